@@ -1,0 +1,41 @@
+"""Functions that several layers and losses share, written over the primitives."""
+
+import zlib
+
+from graphc_compiler.ir.elementwise import apply, equal, exp, log, stop_gradient
+from graphc_compiler.ir.layout import expand_dims
+from graphc_compiler.ir.leaves import iota, random_seed, step_number
+from graphc_compiler.ir.reductions import flat_index
+from graphc_compiler.ir.tensor import Shape, Tensor
+
+
+def _peak(x: Tensor, axis: int) -> Tensor:
+    # Subtracting it keeps exp from overflowing, and cancels out of every gradient.
+    return stop_gradient(x.max(axis, keepdims=True))
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    powers = exp(x - _peak(x, axis))
+    return powers * (1 / powers.sum(axis, keepdims=True))
+
+
+def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    shifted = x - _peak(x, axis)
+    return shifted - log(exp(shifted).sum(axis, keepdims=True))
+
+
+def log_sum_exp(x: Tensor, axis: int = -1) -> Tensor:
+    """Keeps the axis, at size one."""
+    peak = _peak(x, axis)
+    return peak + log(exp(x - peak).sum(axis, keepdims=True))
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """A new last axis that is true at each label. Select with it, as `where(one_hot(...), x, 0)`."""
+    return equal(expand_dims(labels, -1), iota((classes,), 0))
+
+
+def random_uniform(shape: Shape, stream: str) -> Tensor:
+    """Numbers in [0, 1) that depend only on the seed, the step, the stream's name and the position."""
+    key = apply("mix", step_number(), apply("mix", random_seed(), zlib.crc32(stream.encode()) >> 1))
+    return apply("unit_interval", apply("mix", flat_index(shape, tuple(range(len(shape)))), key))

@@ -1,0 +1,157 @@
+"""Primitives that work on each position alone. A rule gives the NumPy meaning and the gradient together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from graphc_compiler.ir import layout
+from graphc_compiler.ir.leaves import constant
+from graphc_compiler.ir.tensor import Array, DType, Operand, Primitive, Shape, ShapeError, Tensor
+
+_REAL: tuple[DType, ...] = ("float32",)
+_NUMBER: tuple[DType, ...] = ("float32", "int32")
+
+
+@dataclass(frozen=True)
+class Rule:
+    meaning: Callable[..., Array]
+    gradients: tuple[Callable[..., Tensor] | None, ...] = ()
+    """For each input, a function of the cotangent, the result and the inputs."""
+    accepts: tuple[DType, ...] = _REAL
+    returns: DType | None = None
+
+
+def _mix(counter: Array, key: Array) -> Array:
+    bits = (counter.astype(np.uint32) * np.uint32(0x9E3779B1)) ^ key.astype(np.uint32)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        bits = (bits ^ (bits >> shift)) * np.uint32(factor)
+    return np.asarray(bits ^ (bits >> 16)).astype(np.int32)
+
+
+RULES: dict[str, Rule] = {
+    "add": Rule(np.add, (lambda g, y, a, b: g, lambda g, y, a, b: g), _NUMBER),
+    "subtract": Rule(np.subtract, (lambda g, y, a, b: g, lambda g, y, a, b: -g), _NUMBER),
+    "multiply": Rule(np.multiply, (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a), _NUMBER),
+    "divide": Rule(np.divide, (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b) * y)),
+    "negative": Rule(np.negative, (lambda g, y, x: -g,), _NUMBER),
+    "absolute": Rule(np.abs, (lambda g, y, x: where(x > 0, g, where(x < 0, -g, 0)),)),
+    # A tie goes to the second operand, so relu has gradient 0 at 0. Comparing the result frees the input early.
+    "maximum": Rule(
+        lambda a, b: np.where(a < b, b, a),
+        (lambda g, y, a, b: where(y > b, g, 0), lambda g, y, a, b: where(y > b, 0, g)),
+        _NUMBER,
+    ),
+    "minimum": Rule(
+        lambda a, b: np.where(b < a, b, a),
+        (lambda g, y, a, b: where(y < b, g, 0), lambda g, y, a, b: where(y < b, 0, g)),
+        _NUMBER,
+    ),
+    "sqrt": Rule(np.sqrt, (lambda g, y, x: g * 0.5 / y,)),
+    "exp": Rule(np.exp, (lambda g, y, x: g * y,)),
+    "expm1": Rule(np.expm1, (lambda g, y, x: g * (y + 1),)),
+    "log": Rule(np.log, (lambda g, y, x: g / x,)),
+    "log1p": Rule(np.log1p, (lambda g, y, x: g / (1 + x),)),
+    "tanh": Rule(np.tanh, (lambda g, y, x: g * (1 - y * y),)),
+    "sigmoid": Rule(lambda x: np.exp(-np.logaddexp(0, -x)), (lambda g, y, x: g * (y * (1 - y)),)),
+    "softplus": Rule(partial(np.logaddexp, 0), (lambda g, y, x: g * sigmoid(x),)),
+    "erf": Rule(
+        np.vectorize(math.erf, otypes=[np.float64]), (lambda g, y, x: g * (2 / math.sqrt(math.pi) * exp(-(x * x))),)
+    ),
+    "stop_gradient": Rule(np.asarray),
+    "less": Rule(np.less, accepts=_NUMBER, returns="bool"),
+    "less_equal": Rule(np.less_equal, accepts=_NUMBER, returns="bool"),
+    "equal": Rule(np.equal, accepts=_NUMBER, returns="bool"),
+    "logical_and": Rule(np.logical_and, accepts=("bool",)),
+    "logical_or": Rule(np.logical_or, accepts=("bool",)),
+    "logical_not": Rule(np.logical_not, accepts=("bool",)),
+    "where": Rule(
+        np.where, (None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)), _NUMBER
+    ),
+    "to_float": Rule(np.asarray, accepts=("int32", "bool"), returns="float32"),
+    "to_int": Rule(np.asarray, accepts=("float32", "bool"), returns="int32"),
+    "mix": Rule(_mix, accepts=("int32",)),
+    "unit_interval": Rule(lambda bits: (bits & 0xFFFFFF) / 2**24, accepts=("int32",), returns="float32"),
+}
+
+
+@dataclass(frozen=True)
+class Elementwise(Primitive):
+    """Its inputs have the result's shape: `apply` makes broadcasting explicit."""
+
+    name: str
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        rule, values = RULES[self.name], inputs
+        if self.name == "where":
+            condition, *branches = inputs
+            if condition.dtype != "bool":
+                raise ShapeError(f"`where` needs a comparison as its condition, but got {condition.dtype}")
+            values = tuple(branches)
+        dtype = values[0].dtype
+        if dtype not in rule.accepts or any(value.dtype != dtype for value in values):
+            found = " and ".join(value.dtype for value in values)
+            raise ShapeError(f"`{self.name}` needs {' or '.join(rule.accepts)} throughout, but got {found}")
+        return inputs[0].shape, rule.returns or dtype
+
+    def evaluate(self, shape: Shape, *inputs: Array) -> Array:
+        return RULES[self.name].meaning(*inputs)
+
+    def gradient(self, result: Tensor, cotangent: Tensor, position: int) -> Tensor | None:
+        gradients = RULES[self.name].gradients
+        rule = gradients[position] if gradients else None
+        return rule(cotangent, result, *result.inputs) if rule else None
+
+
+def apply(name: str, *operands: Operand) -> Tensor:
+    """Broadcast the operands together and apply a rule. A Python number takes the type of the tensor beside it."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    shape = layout.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    dtype: DType = next((tensor.dtype for tensor in tensors if tensor.dtype != "bool"), "float32")
+
+    def lift(operand: Operand) -> Tensor:
+        if isinstance(operand, Tensor):
+            return layout.broadcast_to(operand, shape)
+        if dtype == "int32" and not float(operand).is_integer():
+            raise ShapeError(f"`{name}` of an int32 tensor and {operand} needs a cast to float32 first")
+        return constant(operand, shape, dtype)
+
+    return Elementwise(name)(*map(lift, operands))
+
+
+def _function(name: str) -> Callable[..., Tensor]:
+    return partial(apply, name)
+
+
+maximum = _function("maximum")
+"""The greater of two values. A NaN in the first is kept, so write `maximum(x, 0)`."""
+minimum = _function("minimum")
+sqrt = _function("sqrt")
+exp = _function("exp")
+expm1 = _function("expm1")
+log = _function("log")
+log1p = _function("log1p")
+tanh = _function("tanh")
+sigmoid = _function("sigmoid")
+softplus = _function("softplus")
+erf = _function("erf")
+stop_gradient = _function("stop_gradient")
+equal = _function("equal")
+where = _function("where")
+
+
+def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
+    return minimum(maximum(x, low), high)
+
+
+def to_float(x: Tensor) -> Tensor:
+    return x if x.dtype == "float32" else apply("to_float", x)
+
+
+def to_int(x: Tensor) -> Tensor:
+    """Rounds towards zero."""
+    return x if x.dtype == "int32" else apply("to_int", x)

@@ -1,0 +1,1 @@
+"""Runs compiled programs: data, the trainer loop, threads and model files."""
