@@ -1,1 +1,32 @@
-"""graphc: a compiler for neural networks."""
+"""graphc: a compiler for neural networks.
+
+Names are imported when first used, so that a command pays only for what it needs.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from graphc_runtime.errors import GraphcError as GraphcError
+from graphc_runtime.errors import GraphcWarning as GraphcWarning
+
+__version__ = "0.1.0"
+
+_PUBLIC_MODULES: list[str] = []
+"""Each lists its public names in `__all__`."""
+
+if TYPE_CHECKING:
+    pass
+
+
+def __getattr__(name: str) -> Any:
+    for module in map(importlib.import_module, _PUBLIC_MODULES if name[0] != "_" else []):
+        if name in module.__all__:
+            return getattr(module, name)
+    raise AttributeError(f"module 'graphc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    names = [name for module in map(importlib.import_module, _PUBLIC_MODULES) for name in module.__all__]
+    return sorted([*names, "GraphcError", "GraphcWarning", "__version__"])

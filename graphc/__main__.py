@@ -1,0 +1,3 @@
+from graphc.commands import main
+
+main()

@@ -1,0 +1,57 @@
+"""The command line. Each command is a function in the module of its name, and imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import graphc
+from graphc.terminal import complain
+from graphc_runtime.errors import GraphcError
+
+COMMANDS: list[str] = []
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exits with 0, with 1 for bad input or a failed run, 2 for bad usage, or 130 after Ctrl-C."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+        try:
+            typer.main.get_command(application()).main(arguments, prog_name="graphc")
+        except GraphcError as error:
+            complain("error", str(error))
+        except OSError as error:
+            complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except MemoryError as error:
+            complain("error", f"out of memory: {error}" if str(error) else "out of memory")
+    sys.exit(1)
+
+
+def application() -> typer.Typer:
+    # Help is plain text: importing rich to draw it would take longer than everything else.
+    app = typer.Typer(
+        no_args_is_help=True, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_common_options)
+    for name in COMMANDS:
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"graphc {graphc.__version__}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """A compiler for neural networks: describe a model in YAML, and train it as vectorised CPU code."""

@@ -1,0 +1,29 @@
+"""Runs the command line in this process."""
+
+import contextlib
+import io
+import json
+from dataclasses import dataclass
+
+from graphc.commands import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.stderr
+        return json.loads(self.stdout)
+
+
+def graphc(*arguments):
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            return Outcome(stop.code, stdout.getvalue(), stderr.getvalue())
