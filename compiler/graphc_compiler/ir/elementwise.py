@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -42,12 +43,12 @@ RULES: dict[str, Rule] = {
     "absolute": Rule(np.abs, (lambda g, y, x: where(x > 0, g, where(x < 0, -g, 0)),)),
     # A tie goes to the second operand, so relu has gradient 0 at 0. Comparing the result frees the input early.
     "maximum": Rule(
-        lambda a, b: np.where(a < b, b, a),
+        np.maximum,
         (lambda g, y, a, b: where(y > b, g, 0), lambda g, y, a, b: where(y > b, 0, g)),
         _NUMBER,
     ),
     "minimum": Rule(
-        lambda a, b: np.where(b < a, b, a),
+        np.minimum,
         (lambda g, y, a, b: where(y < b, g, 0), lambda g, y, a, b: where(y < b, 0, g)),
         _NUMBER,
     ),
@@ -123,25 +124,23 @@ def apply(name: str, *operands: Operand) -> Tensor:
     return Elementwise(name)(*map(lift, operands))
 
 
-def _function(name: str) -> Callable[..., Tensor]:
-    return partial(apply, name)
+_Applied: TypeAlias = Callable[..., Tensor]
 
-
-maximum = _function("maximum")
+maximum: _Applied = partial(apply, "maximum")
 """The greater of two values. A NaN in the first is kept, so write `maximum(x, 0)`."""
-minimum = _function("minimum")
-sqrt = _function("sqrt")
-exp = _function("exp")
-expm1 = _function("expm1")
-log = _function("log")
-log1p = _function("log1p")
-tanh = _function("tanh")
-sigmoid = _function("sigmoid")
-softplus = _function("softplus")
-erf = _function("erf")
-stop_gradient = _function("stop_gradient")
-equal = _function("equal")
-where = _function("where")
+minimum: _Applied = partial(apply, "minimum")
+sqrt: _Applied = partial(apply, "sqrt")
+exp: _Applied = partial(apply, "exp")
+expm1: _Applied = partial(apply, "expm1")
+log: _Applied = partial(apply, "log")
+log1p: _Applied = partial(apply, "log1p")
+tanh: _Applied = partial(apply, "tanh")
+sigmoid: _Applied = partial(apply, "sigmoid")
+softplus: _Applied = partial(apply, "softplus")
+erf: _Applied = partial(apply, "erf")
+stop_gradient: _Applied = partial(apply, "stop_gradient")
+equal: _Applied = partial(apply, "equal")
+where: _Applied = partial(apply, "where")
 
 
 def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
