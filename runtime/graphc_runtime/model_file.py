@@ -1,0 +1,97 @@
+"""Model files and checkpoints: arrays and one JSON description in a safetensors file, under a checksum."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc_runtime.batches import Arrays
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.files import replacing
+
+VERSION = 1
+Kind: TypeAlias = Literal["model", "checkpoint"]
+
+_KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
+_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether `path` is meant as a model and not as a spec. It may still be refused when it is read."""
+    if path.suffix.lower() in (".safetensors", ".checkpoint"):
+        return True
+    start = _first_bytes(path) if path.is_file() else b""
+    return start[7:9] == b"\0{" or start.startswith(_PICKLE_STARTS)
+
+
+def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays) -> None:
+    from safetensors.numpy import save
+
+    # safetensors takes an array's memory as it lies, whatever the strides.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    header = {"version": VERSION, "kind": kind, **description}
+    metadata = json.dumps({**header, "checksum": fingerprint(header, arrays)})
+    with replacing(path) as file:
+        file.write(save(arrays, {_KEY: metadata}))
+
+
+@contextlib.contextmanager
+def read(path: Path, kind: Kind) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
+    """The description and arrays. A block that finds parts missing or of the wrong type has met a damaged file."""
+    header, arrays = _parse(path, kind)
+    version = header.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise GraphcError(
+            f"{path} was written by a newer graphc: its format is version {version}, and this one reads {VERSION}"
+        )
+    if header.pop("checksum", None) != fingerprint(header, arrays):
+        raise GraphcError(f"{path} is damaged or was edited: its contents do not match its checksum")
+    if header.get("kind") != kind:
+        raise GraphcError(f"{path} is a {header.get('kind')}, not a {kind}")
+    try:
+        yield header, arrays
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise GraphcError(f"{path} is damaged: it does not describe a {kind} ({error!r})") from None
+
+
+def fingerprint(description: object, arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _first_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(9)
+    except OSError as error:
+        raise GraphcError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _parse(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    from safetensors import SafetensorError, safe_open
+
+    start = _first_bytes(path)
+    if start[7:9] != b"\0{":
+        pickled = start.startswith(_PICKLE_STARTS)
+        cause = (
+            "it is a pickle or a zip archive, and loading one could run code" if pickled else "it is not safetensors"
+        )
+        raise GraphcError(f"{path} is not a graphc {kind}: {cause if start else 'it is empty'}")
+    try:
+        with safe_open(path, framework="numpy") as file:  # type: ignore[no-untyped-call, unused-ignore]
+            metadata = file.metadata() or {}
+            if _KEY not in metadata:
+                raise GraphcError(f"{path} is not a graphc {kind}: it holds arrays, but no spec")
+            return dict(json.loads(metadata[_KEY])), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise GraphcError(f"{path} is damaged or cut short: {error}") from None

@@ -1,0 +1,1 @@
+"""The trainer: a bare loop over an Executable, and the handlers that give it everything else."""
