@@ -7,18 +7,16 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_compiler.layers.definition import Family, option
+from graphc_compiler.layers.definition import Definition, Family, option
 
 __all__ = ["ConstantRate", "CosineDecay", "ExponentialDecay", "LinearDecay", "PolynomialDecay", "ReduceOnPlateau"]
 
 Numbers: TypeAlias = NDArray[np.float64]
 
-_STEPS = "The step at which the decay ends. By default, the end of the run."
 _WARMUP = "Steps over which the rate first rises from zero."
-_END = "The final rate, as a share of the optimizer's."
 
 
-class Schedule:
+class Schedule(Definition):
     def factors(self, steps: Numbers, total: int) -> Numbers:
         """What the optimizer's rate is multiplied by at each of `steps`, counted from 0, in a run of `total`."""
         return np.ones_like(steps)
@@ -30,9 +28,11 @@ schedule = Family[Schedule]("schedule")
 class Decay(Schedule):
     """Rises from zero over a warm-up, then falls along a curve to `end`."""
 
-    steps: int | None
-    warmup: int
-    end: float
+    steps: int | None = option(
+        "The step at which the decay ends. By default, the end of the run.", default=None, minimum=1
+    )
+    warmup: int = option(_WARMUP, default=0, minimum=0)
+    end: float = option("The final rate, as a share of the optimizer's.", default=0.0, minimum=0)
 
     def remaining(self, progress: Numbers) -> Numbers:
         """Falls from 1 to 0 as `progress` goes from 0 to 1."""
@@ -61,10 +61,6 @@ class ConstantRate(Schedule):
 class LinearDecay(Decay):
     """Falls in a straight line."""
 
-    steps: int | None = option(_STEPS, default=None, minimum=1)
-    warmup: int = option(_WARMUP, default=0, minimum=0)
-    end: float = option(_END, default=0.0, minimum=0)
-
     def remaining(self, progress: Numbers) -> Numbers:
         return 1 - progress
 
@@ -72,10 +68,6 @@ class LinearDecay(Decay):
 @schedule("cosine")
 class CosineDecay(Decay):
     """Falls along half a cosine wave (Loshchilov and Hutter, 2017)."""
-
-    steps: int | None = option(_STEPS, default=None, minimum=1)
-    warmup: int = option(_WARMUP, default=0, minimum=0)
-    end: float = option(_END, default=0.0, minimum=0)
 
     def remaining(self, progress: Numbers) -> Numbers:
         return (1 + np.cos(np.pi * progress)) / 2
@@ -85,10 +77,7 @@ class CosineDecay(Decay):
 class PolynomialDecay(Decay):
     """Falls as a power of the share of steps that is left."""
 
-    steps: int | None = option(_STEPS, default=None, minimum=1)
     power: float = option("The exponent.", default=2.0, exclusiveMinimum=0)
-    warmup: int = option(_WARMUP, default=0, minimum=0)
-    end: float = option(_END, default=0.0, minimum=0)
 
     def remaining(self, progress: Numbers) -> Numbers:
         return (1 - progress) ** self.power

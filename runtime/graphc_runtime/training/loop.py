@@ -118,7 +118,7 @@ class Run:
         started = perf_counter()
         result = learner.program.train(self.data, self.batches, learner.step, rates)
         seconds = max(perf_counter() - started, 1e-7)
-        learner.steps_per_call = max(1, int(count * SECONDS_PER_CALL / seconds))
+        learner.steps_per_call = max(1, int(result.rows / self.batches.size * SECONDS_PER_CALL / seconds))
         learner.step += result.steps
         self.steps += result.steps
         self.results.append(result)
