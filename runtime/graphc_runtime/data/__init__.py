@@ -1,0 +1,27 @@
+"""Reads users' data, learns how to encode it, and writes predictions back in its own terms.
+
+readers/ and sources.py turn files, frames and arrays into a Table or a Bundle. fitting.py splits one and learns a
+Preprocessing, made of an encoding for each input and target. predictions.py streams new data through it.
+"""
+
+from graphc_runtime.data.arrays import explain_non_finite
+from graphc_runtime.data.dataset import Dataset, prepare
+from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.predictions import write_predictions
+from graphc_runtime.data.preprocessing import Preprocessing
+from graphc_runtime.data.request import Input, Output, Request, Split
+from graphc_runtime.data.targets import TargetEncoding
+
+__all__ = [
+    "Dataset",
+    "Input",
+    "InputEncoding",
+    "Output",
+    "Preprocessing",
+    "Request",
+    "Split",
+    "TargetEncoding",
+    "explain_non_finite",
+    "prepare",
+    "write_predictions",
+]

@@ -1,0 +1,105 @@
+"""Converts any array to what kernels read, or refuses it. An array that is ready is neither copied nor scanned."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from graphc_runtime.data.memory import ensure_room
+from graphc_runtime.data.request import Array, Shape, Split
+from graphc_runtime.data.wording import quoted
+from graphc_runtime.errors import GraphcError
+
+MOST_INDICES = 2**31 - 1
+_SCAN = 2**20
+"""Values to look at in one go."""
+
+
+def row_shape(array: Array, what: str) -> Shape:
+    """A row of a vector is one value wide."""
+    if array.ndim == 0:
+        raise GraphcError(f"{what} must be an array with a row for each example, not {quoted(array)}")
+    if len(array) > MOST_INDICES:
+        raise GraphcError(f"{what} has {len(array):,} rows, and the limit is {MOST_INDICES:,}")
+    if 0 in array.shape[1:]:
+        raise GraphcError(f"{what} has shape {array.shape}, so its rows are empty")
+    return array.shape[1:] or (1,)
+
+
+def reshaped(array: Array, shape: Shape, what: str) -> Array:
+    """Rows can be flattened or unflattened. The same axes in another order would be scrambled, so they are refused."""
+    given = row_shape(array, what)
+    if array.shape[1:] == shape:
+        return array
+    have, want = ([size for size in axes if size != 1] for axes in (given, shape))
+    if math.prod(given) != math.prod(shape):
+        one_row = math.prod(shape) == array.size
+        advice = "\nhelp: for one example, add a first axis, as in x[None]" if one_row else ""
+        raise GraphcError(f"{what} has rows of shape {given}, but the model needs {shape}{advice}")
+    if have != want and sorted(have) == sorted(want):
+        raise GraphcError(
+            f"{what} has rows of shape {given}, but the model needs {shape}\n"
+            "help: transpose it, so that channels come last"
+        )
+    return array.reshape(len(array), *shape)
+
+
+def as_values(array: Array, what: str) -> Array:
+    """float32, or uint8 if it is that already."""
+    if array.dtype == np.float32 or array.dtype == np.uint8:
+        return array
+    ensure_room(4 * array.size, f"{what}, as float32,")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return as_real(array, what).astype(np.float32, order="C")
+
+
+def as_real(array: Array, what: str) -> Array:
+    if array.dtype.kind in "biuf":
+        return array
+    try:
+        if array.dtype.kind == "O":
+            return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise GraphcError(f"{what} must hold numbers: {error}\nhelp: for categories or text, pass a frame") from error
+    raise GraphcError(f"{what} must hold real numbers, but its dtype is {array.dtype}")
+
+
+def index_count(array: Array, what: str, limit: int | None, advice: str = "") -> int:
+    """One more than the largest index, once all are known to be whole numbers below the limit."""
+    array, limit = as_real(array, what), limit or MOST_INDICES
+    if not array.size:
+        return 0
+    largest, is_whole = array.max(), array.dtype.kind != "f" or bool((array == np.trunc(array)).all())
+    if is_whole and array.min() >= 0 and float(largest) < limit:
+        return int(largest) + 1
+    values = array.astype(np.float64)
+    place = np.unravel_index(np.argmin((values >= 0) & (values < limit) & (values == np.trunc(values))), array.shape)
+    allowed = "0 or more" if limit == MOST_INDICES else f"from 0 to {limit - 1}"
+    raise GraphcError(f"{what} has {array[place]} in row {place[0]}, but must hold whole numbers {allowed}{advice}")
+
+
+def as_indices(array: Array, what: str, limit: int | None, advice: str = "") -> Array:
+    index_count(array, what, limit, advice)
+    return as_real(array, what).astype(np.int32, copy=False)
+
+
+def first_non_finite(array: Array, what: str) -> str | None:
+    if array.dtype.kind != "f" or not array.size:
+        return None
+    step = max(1, _SCAN // array[0].size)
+    for start in range(0, len(array), step):
+        finite = np.isfinite(array[start : start + step])
+        if not finite.all():
+            row, *rest = map(int, np.unravel_index(finite.argmin(), finite.shape))
+            value = array[start + row, *rest]
+            fault = "NaN" if np.isnan(value) else "infinity, or a number too large for float32,"
+            return f"{what} has {fault} in row {start + row}" + (f", at {rest}" if rest else "")
+    return None
+
+
+def explain_non_finite(split: Split) -> str | None:
+    """Names the first value that is not finite. It scans all the data, so it is for after a failure."""
+    arrays = {f"input {quoted(name)}": array for name, array in split.inputs.items()}
+    arrays |= {f"the target of {quoted(name)}": array for name, array in split.targets.items()}
+    return next(filter(None, (first_non_finite(array, what) for what, array in arrays.items())), None)

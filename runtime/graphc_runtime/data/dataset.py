@@ -1,0 +1,106 @@
+"""From a spec's `data` section, or from arrays and frames, to splits that a model can train on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from graphc_runtime.data import datasets
+from graphc_runtime.data.fitting import Earlier, Fitted, fit_bundle, fit_table
+from graphc_runtime.data.preprocessing import Preprocessing, warn
+from graphc_runtime.data.request import Request, Split
+from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.sources import Source, Tables, open_dataset, open_source, with_targets
+from graphc_runtime.data.splits import is_size
+from graphc_runtime.data.summary import summarize
+from graphc_runtime.errors import GraphcError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Split
+    validation: Split | None
+    test: Split | None
+    fitted: Fitted
+    settings: Settings
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.fitted.preprocessing
+
+    @property
+    def summary(self) -> list[str]:
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        return summarize(self.fitted, {name: split for name, split in splits.items() if split}, self.settings)
+
+
+def prepare(
+    section: Mapping[str, Any],
+    request: Request,
+    *,
+    folder: Path = Path(),
+    x: Any = None,
+    y: Any = None,
+    validation: Any = None,
+    fitted: Preprocessing | None = None,
+    new_targets: bool = False,
+) -> Dataset:
+    """`x`, `y` and `validation` replace the section's own. Its paths are relative to `folder`, and theirs are not.
+
+    `fitted` is reused instead of being learned again; with `new_targets`, only its inputs and their scaling are.
+    """
+    settings = Settings.of(section)
+    if validation is not None:
+        settings = replace(settings, validation=validation)
+    if settings.dataset in datasets.TABLES and not settings.target and y is None:
+        settings = replace(settings, target=datasets.TABLES[settings.dataset])
+    if settings.dataset in datasets.IMAGES and x is None and not settings.target:
+        settings = replace(settings, task=settings.task or "classification")
+    result = _fit(
+        _source(x, settings, folder), y, settings, request, Earlier(fitted, not new_targets) if fitted else None
+    )
+    if x is None and settings.dataset:
+        result = replace(result, source=settings.dataset)
+
+    splits, encode = dict(result.splits), result.preprocessing.encode_source
+    for name, held in (("validation", settings.validation), ("test", settings.test)):
+        if held is not None and not is_size(held):
+            held_x, held_y = held if isinstance(held, tuple | list) and len(held) == 2 else (held, None)
+            splits[name] = encode(open_source(held_x, Path() if held is validation else folder), held_y, targets=True)
+    if settings.dataset in datasets.IMAGES and x is None and settings.test is None:
+        splits["test"] = encode(open_dataset(settings.dataset, "t10k"), targets=True)
+    return Dataset(splits["train"], splits.get("validation"), splits.get("test"), result, settings)
+
+
+def _source(x: Any, settings: Settings, folder: Path) -> Source:
+    if x is not None:
+        return open_source(x)
+    if settings.train is not None:
+        return open_source(settings.train, folder)
+    if settings.dataset:
+        return open_dataset(settings.dataset, "train")
+    raise GraphcError("there is no data to train on\nhelp: name it in `data.train` or `data.dataset`, or pass it in")
+
+
+def _fit(source: Source, y: Any, settings: Settings, request: Request, earlier: Earlier | None) -> Fitted:
+    old = earlier.preprocessing if earlier else None
+    if old and old.reading and not isinstance(source, Tables):
+        result = fit_table(old.as_table(source), y, settings, request, old.reading, earlier)
+    elif isinstance(source, Tables) and (old is None or old.reading):
+        options = settings.read_options(request)
+        if isinstance(y, str):
+            options = replace(options, targets=(y,))
+        if old:
+            known = old.read_options()
+            missing = tuple(dict.fromkeys(known.missing + options.missing))
+            options = replace(options, missing=missing, verbatim=known.verbatim + options.verbatim)
+        result = fit_table(source.whole(options), y, settings, request, options, earlier)
+    else:
+        bundle = old.as_bundle(source) if old else source
+        assert not isinstance(bundle, Tables)
+        return fit_bundle(with_targets(bundle, y, [out.name for out in request.outputs]), settings, request, earlier)
+    warn(result.source, Counter(), result.surprises)
+    return result

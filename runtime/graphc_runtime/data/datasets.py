@@ -1,0 +1,84 @@
+"""The data sets that a spec can name."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from graphc_runtime.data.readers.arrays import read_array
+from graphc_runtime.data.request import Array
+from graphc_runtime.data.wording import shown
+from graphc_runtime.errors import GraphcError
+
+Part = Literal["train", "t10k"]
+
+TABLES = {"iris": "species", "penguins": "species"}
+"""Those in the package, each with its usual target."""
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    md5: dict[str, str]
+    """As published with the files."""
+
+
+IMAGES = {
+    "mnist": Download(
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        {
+            "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+            "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+            "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+            "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+        },
+    ),
+    "fashion_mnist": Download(
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        {
+            "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+            "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+            "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+        },
+    ),
+}
+
+
+def table_path(name: str) -> Path:
+    return Path(__file__).parent / "bundled" / f"{name}.csv"
+
+
+def images_and_labels(name: str, part: Part) -> tuple[Array, Array]:
+    images, labels = (read_array(_file(name, f"{part}-{kind}-ubyte.gz")) for kind in ("images-idx3", "labels-idx1"))
+    return images[..., None], labels
+
+
+def _file(name: str, file: str) -> Path:
+    """The user's own copy, gzipped or not, or else one that is downloaded once."""
+    if folder := os.environ.get("GRAPHC_DATA"):
+        for path in (Path(folder, name, file).with_suffix(""), Path(folder, name, file)):
+            if path.exists():
+                return path
+    import platformdirs
+
+    path = Path(os.environ.get("GRAPHC_CACHE") or platformdirs.user_cache_dir("graphc"), "datasets", name, file)
+    if not path.exists():  # It gets this name only once its checksum is right, and gzip's own guards it from then on.
+        _download(name, path)
+    return path
+
+
+def _download(name: str, path: Path) -> None:
+    import pooch
+
+    source = IMAGES[name]
+    try:
+        path.parents[2].mkdir(mode=0o700, parents=True, exist_ok=True)
+        pooch.retrieve(source.url + path.name, f"md5:{source.md5[path.name]}", path.name, path.parent)
+    except (OSError, ValueError) as error:
+        raise GraphcError(
+            f"cannot download {source.url}{path.name}: {shown(error, 200)}\n"
+            f"help: put the four files of {name} in $GRAPHC_DATA/{name}/"
+        ) from error

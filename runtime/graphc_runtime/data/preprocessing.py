@@ -1,0 +1,259 @@
+"""All that was learned from the training data. It is saved with the model, and encodes whatever comes later."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphc_runtime.data import arrays
+from graphc_runtime.data.encoders import ENCODERS, Category, Number, Surprises
+from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.readers.frames import is_frame, read_columns, read_frame
+from graphc_runtime.data.readers.options import ReadOptions
+from graphc_runtime.data.request import Request, Split
+from graphc_runtime.data.series import in_time_order, windows
+from graphc_runtime.data.sources import Bundle, Source, Tables, as_array, by_output, open_new, with_targets
+from graphc_runtime.data.table import Table
+from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.data.wording import choices, counted, listed, quoted
+from graphc_runtime.errors import GraphcError, GraphcWarning
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    inputs: dict[str, InputEncoding]
+    targets: dict[str, TargetEncoding]
+    reading: ReadOptions | None = None
+    """How the table was read, if it was one."""
+    window: int | None = None
+    times: tuple[str, ...] = ()
+    """The columns that put a series in order."""
+
+    @staticmethod
+    def plain(request: Request) -> Preprocessing:
+        """For a model that has seen no data: arrays go in and come out as they are."""
+        for node in request.inputs:
+            if node.shape is None:
+                raise GraphcError(f"input {quoted(node.name)} has no shape yet; give it one, or fit the model first")
+        inputs = {
+            node.name: InputEncoding(node.name, node.shape or (), node.dtype or "float32", index_count=node.index_count)
+            for node in request.inputs
+        }
+        targets = {}
+        for output in request.outputs:
+            target = TargetEncoding(output.name, "regression", output.shape or (1,))
+            if output.task == "classification":
+                classes = tuple(range(max(2, target.width)))
+                target = TargetEncoding(output.name, output.task, target.shape[:-1], "int32", classes)
+            targets[output.name] = target.with_positive(None)
+        return Preprocessing(inputs, targets)
+
+    def encode(self, x: Any, y: Any = None, *, targets: bool = False) -> Split:
+        """New data, as the model takes it. With targets, rows that have none are left out."""
+        return self.encode_source(open_new(x), y, targets=targets or y is not None)
+
+    def encode_source(self, source: Source, y: Any = None, *, targets: bool) -> Split:
+        if self.reading is None:
+            return self.encode_bundle(with_targets(self.as_bundle(source), y, self.targets), targets=targets)
+        table, surprises = self.as_table(source), Surprises()
+        table, columns = attach_targets(table, y, {name: target.columns for name, target in self.targets.items()})
+        table = table.take(in_time_order(table, self.times)) if self.window else table
+        split = self.encode_table(table, surprises, columns if targets else None)
+        if targets and not len(split):
+            raise GraphcError(f"{table.source} has no row with a target")
+        skipped = table.skipped + Counter({"row with no target": len(table) - (self.window or 0) - len(split)})
+        warn(table.source, skipped, surprises)
+        return split
+
+    def encode_bundle(self, bundle: Bundle, *, targets: bool) -> Split:
+        keys = [key for target in self.targets.values() for key in target.columns]
+        inputs = {
+            name: encoding.encode_array(bundle.input(name, len(self.inputs) == 1, keys))
+            for name, encoding in self.inputs.items()
+        }
+        encoded = {}
+        for name, target in self.targets.items() if targets else ():
+            if target.input and name not in bundle.y:
+                encoded[name] = inputs[target.input].reshape(-1, *target.shape)
+            else:
+                key = target.columns[0] if target.columns else None
+                encoded[name] = target.encode_array(bundle.target(name, key, len(self.targets) == 1))
+        if len({len(array) for array in (*inputs.values(), *encoded.values())}) > 1:
+            counts = [f"input {quoted(name)} has {len(array):,}" for name, array in inputs.items()]
+            counts += [f"the target of {quoted(name)} has {len(array):,}" for name, array in encoded.items()]
+            raise GraphcError(f"the arrays must have the same number of rows, but {' and '.join(counts)}")
+        if targets and not len(next(iter(inputs.values()))):
+            raise GraphcError(f"{bundle.source} has no rows")
+        return Split(inputs, encoded)
+
+    def encode_table(
+        self, table: Table, surprises: Surprises, target_columns: Mapping[str, tuple[str, ...]] | None = None
+    ) -> Split:
+        """An example for each row or, in a series, for each row that has a whole window before it."""
+        self._require_columns(table)
+        window = self.window or 0
+        if len(table) <= window and window:
+            raise GraphcError(
+                f"{table.source} has {counted(len(table), 'row')}, but needs more than {window}, its window"
+            )
+        inputs, targets, present = {}, {}, np.ones(len(table) - window, bool)
+        for name, encoding in self.inputs.items():
+            rows = encoding.encode_table(table, surprises)
+            inputs[name] = (windows(rows[:-1], window) if window else rows).reshape(-1, *encoding.shape)
+        for name, columns in (target_columns or {}).items():
+            target = self.targets[name]
+            if target.input:
+                targets[name] = inputs[target.input].reshape(-1, *target.shape)
+            else:
+                values, has_target = target.encode_table(table, columns)
+                targets[name], present = values[window:], present & has_target[window:]
+        return Split(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Those that the inputs read."""
+        return tuple(dict.fromkeys(e.column for encoding in self.inputs.values() for e in encoding.encoders))
+
+    def read_options(self, keep: tuple[str, ...] = ()) -> ReadOptions:
+        encoders = [encoder for encoding in self.inputs.values() for encoder in encoding.encoders]
+        labelled = [name for target in self.targets.values() if target.dtype == "int32" for name in target.columns]
+        return replace(
+            self.reading or ReadOptions(),
+            stated=False,
+            features=(*self.columns, *keep),
+            targets=tuple(name for target in self.targets.values() for name in target.columns),
+            verbatim=(*(encoder.column for encoder in encoders if not isinstance(encoder, Number)), *labelled, *keep),
+        )
+
+    def as_table(self, source: Source, keep: tuple[str, ...] = ()) -> Table:
+        """For a model of a table, a matrix holds its columns in order, and a dict holds them by name."""
+        if isinstance(source, Tables):
+            return source.whole(self.read_options(keep))
+        if list(source.arrays) != ["x"] or (self.columns == ("x",) and np.ndim(source.arrays["x"]) == 1):
+            return read_columns(
+                source.source, list(source.arrays), list(source.arrays.values()), self.read_options(keep)
+            )
+        matrix = arrays.reshaped(as_array(source.arrays["x"], "x"), (len(self.columns),), f"x ({listed(self.columns)})")
+        return read_columns(source.source, self.columns, list(matrix.T), self.read_options(keep))
+
+    def as_bundle(self, source: Source) -> Bundle:
+        """For a model of arrays, a table's columns are the values of its only input, in order."""
+        if isinstance(source, Bundle):
+            return source
+        table = source.whole(ReadOptions())
+        return Bundle(table.source, {"x": np.stack([table.numbers(name) for name in table.names], axis=1)})
+
+    def _require_columns(self, table: Table) -> None:
+        if absent := [name for name in self.columns if name not in table]:
+            unused = [name for name in table.names if name not in self.columns] if len(absent) == 1 else table.names
+            hint = choices(absent[0], unused) if unused else ""
+            raise GraphcError(
+                f"{table.source} lacks {counted(len(absent), 'column')} that the model reads: {listed(absent)}"
+                + (f"; {hint}" if hint.endswith("?") or len(absent) > 1 else "")
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+    @staticmethod
+    def from_json(saved: Mapping[str, Any]) -> Preprocessing:
+        try:
+            values = _frozen(dict(saved))
+            values["inputs"] = {name: _input(**one) for name, one in values["inputs"].items()}
+            values["targets"] = {name: TargetEncoding(**one) for name, one in values["targets"].items()}
+            values["reading"] = values["reading"] and ReadOptions(**values["reading"])
+            preprocessing = Preprocessing(**values)
+            if not preprocessing._is_consistent():
+                raise ValueError("its parts do not agree")
+        except (TypeError, KeyError, AttributeError, ValueError) as error:
+            raise GraphcError(f"the model's preprocessing is damaged: {error!r}") from error
+        return preprocessing
+
+    def _is_consistent(self) -> bool:
+        """Kernels trust the sizes and the indices that encoders give, and a file can be edited."""
+        for encoding in self.inputs.values():
+            width = sum(encoder.width for encoder in encoding.encoders) * (self.window or 1)
+            if bool(self.reading) != bool(width) or (width and width != math.prod(encoding.shape)):
+                return False
+            for encoder in encoding.encoders if encoding.dtype == "int32" else ():
+                if isinstance(encoder, Number) or encoder.index_count > (encoding.index_count or 0):
+                    return False
+                if isinstance(encoder, Category) and (encoder.start is None or encoder.start < 0):
+                    return False
+        scalings = [(one.offset, one.scale) for one in self.inputs.values()]
+        scalings += [(one.offset, one.scale) for one in self.targets.values()]
+        return all(len(offset or ()) == len(scale or ()) and all(scale or ()) for offset, scale in scalings)
+
+
+def attach_targets(
+    table: Table, y: Any, columns: Mapping[str, tuple[str, ...]]
+) -> tuple[Table, dict[str, tuple[str, ...]]]:
+    """Each output's target columns. Where `y` holds values rather than names, they become columns of the table."""
+    found = dict(columns)
+    for output, given in by_output(y, columns).items():
+        names = [given] if isinstance(given, str) else given
+        is_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if isinstance(given, str) or (is_text and all(name in table for name in names)):
+            found[output] = tuple(names)
+            continue
+        extra = _target_table(given, output if len(columns) > 1 else "target", columns[output])
+        if len(extra) != len(table):
+            raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, but `y` has {len(extra):,}")
+        found[output] = extra.names
+        for name, column in zip(extra.names, extra.columns, strict=True):
+            table = table.with_column(name, column)
+    return table, found
+
+
+def _target_table(y: Any, fallback: str, known: tuple[str, ...]) -> Table:
+    if is_frame(y):
+        table = read_frame(y, ReadOptions())
+        return replace(table, names=known, columns=tuple(map(table.__getitem__, known))) if known else table
+    if hasattr(y, "name") or (array := as_array(y, "y")).ndim == 1:
+        name = known[0] if known else getattr(y, "name", None)
+        return read_columns("y", [name if name and isinstance(name, str) else fallback], [y], ReadOptions())
+    width = math.prod(arrays.row_shape(array, "y"))
+    names = known if len(known) == width else [f"{fallback}_{i}" for i in range(width)] if width > 1 else [fallback]
+    return read_columns("y", names, list(array.reshape(-1, width).T), ReadOptions())
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    """Such as "2 title lines, 1 row with no target"."""
+    plurals = {kind: kind.replace("row", "rows").replace("line", "lines") for kind in +skipped}
+    return ", ".join(counted(skipped[kind], kind, plural) for kind, plural in plurals.items())
+
+
+def warn(source: str, skipped: Counter[str], surprises: Surprises) -> None:
+    notes = [f"skipped {describe_skipped(skipped)}"] if +skipped else []
+    notes += [
+        f"column {quoted(column)} has {counted(count, 'row')} with {what}; {outcome}"
+        for (column, what, outcome), count in surprises.items()
+    ]
+    for note in notes:
+        warnings.warn(f"{source}: {note}", GraphcWarning, stacklevel=4)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        kind = {"kind": value.kind} if hasattr(value, "kind") else {}
+        return kind | {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple) else value
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _input(encoders: tuple[dict[str, Any], ...], **rest: Any) -> InputEncoding:
+    return InputEncoding(encoders=tuple(ENCODERS[encoder.pop("kind")](**encoder) for encoder in encoders), **rest)

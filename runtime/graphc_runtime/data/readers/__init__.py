@@ -1,0 +1,1 @@
+"""Turns files and frames into tables and arrays. Nothing here touches the network."""

@@ -1,0 +1,51 @@
+"""Opens files, gzipped or not, and tells their format by their first bytes."""
+
+from __future__ import annotations
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Literal
+
+from graphc_runtime.data.wording import shown
+from graphc_runtime.errors import GraphcError
+
+Format = Literal["text", "parquet", "workbook", "npz", "npy", "idx"]
+
+
+def label(path: Path) -> str:
+    return shown(path, longest=300)
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[gzip.GzipFile | BufferedReader]:
+    """A file's bytes, decompressed. A failure to read them is a GraphcError."""
+    try:
+        if path.exists() and not path.is_file():
+            raise GraphcError(f"cannot read {label(path)}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def format_of(path: Path) -> Format:
+    with opened(path) as file:
+        start = file.read(8)
+        if start.startswith(b"PK\x03\x04"):
+            return "npz" if b".npy" in file.read(300) or path.suffix == ".npz" else "workbook"
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return "workbook"
+    if start.startswith(b"\x93NUMPY") or path.suffix == ".npy":
+        return "npy"
+    if start.startswith(b"PAR1") and not start.decode("latin-1").isprintable():
+        return "parquet"
+    return "idx" if start.startswith(b"\0\0") and start[2:3] < b"\x10" else "text"

@@ -1,0 +1,27 @@
+"""What a reader is told about a table before it opens it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphc_runtime.data.spelling import name_key
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    delimiter: str | None = None
+    decimal: str | None = None
+    quote: str | None = None
+    """Empty for no quoting."""
+    missing: tuple[str, ...] = ()
+    column_names: tuple[str, ...] = ()
+    stated: bool = True
+    """False if the delimiter and decimal mark are those of another file, and so only settle a doubt."""
+    features: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    """Columns that should be there, which tell the header from a title."""
+    verbatim: tuple[str, ...] = ()
+    """Columns to keep as text, even if they look like numbers."""
+
+    def is_verbatim(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.verbatim)

@@ -1,0 +1,61 @@
+"""What a model asks of its data, and the rows that it gets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Task: TypeAlias = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input node. What it leaves open is taken from the data."""
+
+    name: str
+    shape: Shape | None = None
+    dtype: str | None = None
+    columns: tuple[str, ...] | None = None
+    index_count: int | None = None
+    """The size of the smallest embedding that reads it."""
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    shape: Shape | None = None
+    task: Task | None = None
+    """What the loss, or a final softmax or sigmoid, implies."""
+    keeps_units: bool = False
+    """Whether the loss or the last activation needs the target as it is, not standardized."""
+
+    @property
+    def width(self) -> int | None:
+        return self.shape[-1] if self.shape else None
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of encoded data. Splits of one source share its arrays, and differ only in `rows`."""
+
+    inputs: dict[str, Array]
+    targets: dict[str, Array]
+    rows: NDArray[np.int32] | None = None
+    """None for all of them."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.inputs.values())) if self.rows is None else self.rows)
+
+    def row_numbers(self) -> NDArray[np.int32]:
+        return np.arange(len(self), dtype=np.int32) if self.rows is None else self.rows

@@ -1,0 +1,29 @@
+"""Fits the shift and scale that bring numbers near the range in which networks train well."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphc_runtime.data.request import Array
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+def fit_scaling(values: Array, method: str) -> tuple[Array, Array]:
+    """An offset and a scale over the first axis. A constant is only shifted: its deviation would be rounding noise."""
+    if method == "none":
+        return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
+    low, high = values.min(0).astype(np.float64), values.max(0).astype(np.float64)
+    if method == "minmax":
+        offset, scale = low, high - low
+    else:
+        offset, scale = values.mean(0, np.float64), values.std(0, np.float64)
+    constant = (high - low <= _ROUNDING * np.maximum(abs(low), abs(high))) | (scale == 0)
+    return np.where(constant, low, offset), np.where(constant, 1.0, scale)
+
+
+def scaled(values: Array, offset: object, scale: object) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        shifted: Array = values - np.asarray(offset, np.float64)
+        shifted /= np.asarray(scale)
+        return shifted.astype(np.float32)

@@ -1,0 +1,87 @@
+"""The `data` section of a spec, with its defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphc_runtime.data.readers.options import ReadOptions
+from graphc_runtime.data.request import Request, Task
+from graphc_runtime.data.wording import choices, listed, quoted
+from graphc_runtime.errors import GraphcError
+
+_NAME_LISTS = ("features", "ignore", "categorical", "column_names", "missing")
+_NAMED_CHARACTERS = {"\\t": "\t", "tab": "\t", "none": ""}
+
+
+def names(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, value)) if isinstance(value, list | tuple) else () if value is None else (str(value),)
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    max_length: int = 64
+    vocab_size: int = 10_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    train: Any = None
+    dataset: str | None = None
+    target: Any = None
+    task: Task | None = None
+    positive: Any = None
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    text: dict[str, TextOptions] = field(default_factory=dict)
+    column_names: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    delimiter: str | None = None
+    decimal: str | None = None
+    quote: str | None = None
+    validation: Any = None
+    test: Any = None
+    split: str | None = None
+    seed: int = 0
+    normalize: str | None = None
+    window: int | None = None
+
+    @staticmethod
+    def of(section: Mapping[str, Any]) -> Settings:
+        values: dict[str, Any] = {key: names(value) if key in _NAME_LISTS else value for key, value in section.items()}
+        for key in values.keys() & {"delimiter", "quote"}:
+            values[key] = _NAMED_CHARACTERS.get(values[key], values[key] or "")
+        if "text" in values:
+            text = values["text"] if isinstance(values["text"], Mapping) else dict.fromkeys(names(values["text"]))
+            values["text"] = {str(column): TextOptions(**(options or {})) for column, options in text.items()}
+        return Settings(**values)
+
+    def targets(self, request: Request) -> dict[str, tuple[str, ...]]:
+        """The columns, array or input that each output is told to predict."""
+        outputs = [output.name for output in request.outputs]
+        if isinstance(self.target, Mapping):
+            for name in self.target.keys() - set(outputs):
+                raise GraphcError(f"`data.target`: the model has no output {quoted(name)}; {choices(name, outputs)}")
+            return {output: names(self.target.get(output)) for output in outputs}
+        columns = names(self.target)
+        if len(outputs) == 1 or not columns:
+            return dict.fromkeys(outputs, columns)
+        raise GraphcError(f"`data.target` must be a map from the model's outputs ({listed(outputs)}) to their targets")
+
+    def read_options(self, request: Request) -> ReadOptions:
+        targets = self.targets(request)
+        classes = [output.name for output in request.outputs if (self.task or output.task) == "classification"]
+        indexed = [name for node in request.inputs if node.dtype == "int32" for name in node.columns or ()]
+        fed = [name for node in request.inputs for name in node.columns or ()]
+        return ReadOptions(
+            self.delimiter,
+            self.decimal,
+            self.quote,
+            self.missing,
+            self.column_names,
+            features=(*self.features, *self.ignore, *self.categorical, *self.text, *fed),
+            targets=tuple(name for columns in targets.values() for name in columns),
+            verbatim=(*self.categorical, *self.text, *indexed, *(name for key in classes for name in targets[key])),
+        )

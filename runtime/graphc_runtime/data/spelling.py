@@ -1,0 +1,107 @@
+"""How cells spell numbers, labels and missing values."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "Null", "NULL")
+
+_CURRENCY = r"(?:[$€£¥₹]\s?)?"
+_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+
+
+@cache
+def _number_pattern(decimal: str) -> re.Pattern[str]:
+    group = rf"[{',' if decimal == '.' else '.'}'\s]"
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
+    digits = rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
+    return re.compile(rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+]?){_CURRENCY}{digits}\s?(?P<unit>[%$€£¥₹])?(?(open)\))")
+
+
+def parse_number(cell: str, decimal: str = ".") -> float | None:
+    """A number as spreadsheets show them, such as `-1.5e3`, `$1,234.50`, `(12)` or `7%`."""
+    match = _number_pattern(decimal).fullmatch(cell.strip().translate(_SIGNS))
+    if not match or not (match["whole"] or match["fraction"]):
+        return None
+    whole = "".join(filter(str.isdigit, match["whole"]))
+    number = float(f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
+    return (-abs(number) if match["open"] else number) / (100 if match["unit"] == "%" else 1)
+
+
+def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
+    """The mark that most of the telling cells use, and a cell such as `1,234` that could use either."""
+    votes, either = {".": 0, ",": 0}, None
+    for cell in cells:
+        if "." in cell or "," in cell:
+            readings = [mark for mark in votes if parse_number(cell, mark) is not None]
+            if len(readings) == 1:
+                votes[readings[0]] += 1
+            elif readings:
+                either = either or cell
+    return (max(votes, key=votes.__getitem__) if any(votes.values()) else None), either
+
+
+def number_label(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def label_key(label: str) -> str:
+    """Equal for spellings of one label, such as `TRUE` and `true`, or `1.50` and `1.5`."""
+    number = parse_number(label)
+    return name_key(label) if number is None or abs(number) >= 2**53 else number_label(number)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    decimal: str = "."
+    markers: tuple[str, ...] = ()
+    """The user's own markers of a missing value."""
+
+    @cached_property
+    def missing(self) -> frozenset[str]:
+        return frozenset((*MISSING, *(marker.strip() for marker in self.markers)))
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        numbers = (parse_number(marker, "," if "," in marker else ".") for marker in self.markers)
+        return [number for number in numbers if number is not None]
+
+    def numbers(self, cells: Sequence[str]) -> NDArray[np.float64]:
+        """NaN for a missing cell, and infinity for one that is no finite number."""
+        if self.decimal == ".":
+            with suppress(ValueError):
+                if "_" not in "".join(cells):  # Python would read the code 1_2 as twelve.
+                    return np.fromiter(map(float, map(self._as_nan.get, cells, cells)), np.float64, len(cells))
+        return np.fromiter(map(self._number, cells), np.float64, len(cells))
+
+    def label(self, cell: str) -> str:
+        """A cell as a category, which is empty if it is missing. `5.0` and `5` are the same one."""
+        label = unicodedata.normalize("NFC", cell.strip())
+        if label in self.missing or (self.missing_numbers and self._number(label) in self.missing_numbers):
+            return ""
+        whole, _, fraction = label.partition(self.decimal)
+        return whole if fraction and not fraction.strip("0") and whole.removeprefix("-").isdigit() else label
+
+    @cached_property
+    def _as_nan(self) -> dict[str, str]:
+        return dict.fromkeys(self.missing, "nan")
+
+    def _number(self, cell: str) -> float:
+        if cell.strip() in self.missing:
+            return math.nan
+        number = parse_number(cell, self.decimal)
+        return math.inf if number is None else number

@@ -1,0 +1,53 @@
+"""Tells what a column is, where the spec does not say."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from graphc_runtime.data.table import Table, Text
+
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(u?u?id|guid)|^(id[\W_].*|index|idx|row|#|no\.?|unnamed: \d+|__index_level_\d+__)"
+    r"|^(row|serial|record|case|obs)[\W_]*(no\.?|num|number))$|[a-z]I[dD]$"
+)
+_FEWEST_UNIQUE = 10
+"""With fewer values than this, a column's being all different says little."""
+_FEWEST_COUNTED = 50
+_PROBE = 1000
+
+
+def is_numeric(table: Table, name: str) -> bool:
+    """True also of numbers with a few other cells among them, which are then an error rather than categories."""
+    column = table[name]
+    if not isinstance(column, Text):
+        return True
+    if len(column.values) > _PROBE and np.isinf(table.spelling.numbers(column.values[:_PROBE])).mean() > 0.9:
+        return False
+    parsed = table.parsed(name)
+    others, numbers = column.codes[np.isinf(parsed)], column.codes[np.isfinite(parsed)]
+    if len(others) <= min(len(numbers), max(3, len(numbers) // 9)):
+        return True
+    return len(np.unique(others)) <= 3 and len(np.unique(numbers)) > _FEWEST_UNIQUE
+
+
+def reason_to_leave_out(table: Table, name: str, rows: np.typing.NDArray[np.int32] | slice) -> str | None:
+    """Why a column would teach a model nothing, or only which row is which."""
+    if is_numeric(table, name):
+        numbers = table.parsed(name)
+        if np.isnan(numbers[rows]).all():
+            return "empty"
+        return "an identifier" if _identifies(table, name, numbers) else None
+    counts = table.labels(name).counts()
+    counts.pop("", None)
+    if len(counts) >= _FEWEST_UNIQUE and 2 * len(counts) > sum(counts.values()):
+        return "near-unique text"
+    return "an identifier" if _IDENTIFIER.search(name) and len(counts) == len(table) else None
+
+
+def _identifies(table: Table, name: str, numbers: np.typing.NDArray[np.float64]) -> bool:
+    if _IDENTIFIER.search(name):
+        return bool((numbers == np.trunc(numbers)).all()) and 2 * len(np.unique(numbers)) > len(numbers)
+    may_count_rows = table.position(name) == 0 and len(table.names) > 3 and len(table) >= _FEWEST_COUNTED
+    return may_count_rows and numbers[0] in (0, 1) and np.array_equal(numbers, numbers[0] + np.arange(len(numbers)))
