@@ -3,35 +3,106 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, dataclass_transform
 
 T = TypeVar("T")
+C = TypeVar("C", bound=type)
+
+Spelling: TypeAlias = str | Mapping[str, Any]
+"""`kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
 
 
-def option(description: str, *, default: Any = dataclasses.MISSING, **constraints: Any) -> Any:
-    """A field that a spec can set. `constraints` are JSON Schema keywords; the type comes from the annotation."""
-    return dataclasses.field(default=default, metadata={"description": description, "constraints": constraints})
+def option(
+    description: str,
+    *,
+    default: Any = dataclasses.MISSING,
+    kw_only: bool = False,
+    from_data: Literal["width", "vocabulary"] | None = None,
+    **constraints: Any,
+) -> Any:
+    """A field that a spec can set. `constraints` are JSON Schema keywords; the type comes from the annotation.
+
+    With `from_data`, a value of None or `auto` is replaced by the target's width or the size of the input's vocabulary.
+    """
+    metadata = {"description": description, "from_data": from_data, "constraints": constraints}
+    return dataclasses.field(default=default, kw_only=kw_only, metadata=metadata)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(option,))
+class Definition:
+    """Makes each subclass a frozen dataclass, in a way that type checkers and editors follow."""
+
+    kind: ClassVar[str]
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        # A dataclass takes half a millisecond to make, so one that would equal its parent keeps the parent's methods.
+        differs = inspect.get_annotations(cls) or "__post_init__" in vars(cls) or len(cls.__bases__) > 1
+        if differs or not dataclasses.is_dataclass(cls):
+            dataclasses.dataclass(frozen=True)(cls)
+
+
+def options_of(definition: Any) -> dict[str, dataclasses.Field[Any]]:
+    """The options of a class or an instance, with those that can be given by position first."""
+    return {field.name: field for field in sorted(dataclasses.fields(definition), key=lambda field: field.kw_only)}
+
+
+def first_option(definition: Any) -> str | None:
+    """The option that `kind: value` sets."""
+    return next((field.name for field in dataclasses.fields(definition) if not field.kw_only), None)
+
+
+def given_options(instance: Any) -> dict[str, Any]:
+    """The options that differ from their defaults."""
+    values = {name: (getattr(instance, name), field.default) for name, field in options_of(instance).items()}
+    return {name: value for name, (value, default) in values.items() if repr(value) != repr(default)}
+
+
+def spell(instance: Any) -> Spelling:
+    """How a spec writes `instance`: the inverse of `Family.build`."""
+    options = given_options(instance)
+    return {instance.kind: options} if options else instance.kind
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 class Family(Generic[T]):
-    """The kinds that can stand in one place of a spec, such as layers or optimizers. Call it to define one."""
+    """The kinds that can stand in one place of a spec, such as layers or optimizers. Call it to define one.
 
-    def __init__(self, noun: str) -> None:
-        self.noun = noun
+    A class that does not inherit `base` is given it.
+    """
+
+    def __init__(self, noun: str, base: type[Definition] = Definition) -> None:
+        self.noun, self.base = noun, base
         self.kinds: dict[str, type[Any]] = {}
 
-    @dataclass_transform(frozen_default=True, field_specifiers=(option,))
-    def __call__(self, kind: str) -> Callable[[type[Any]], type[Any]]:
-        def define(cls: type[Any]) -> type[Any]:
+    def __call__(self, kind: str) -> Callable[[C], C]:
+        def define(cls: Any) -> Any:
+            if not issubclass(cls, Definition):
+                cls = dataclasses.dataclass(frozen=True)(cls)
+            if self.base is not Definition and not issubclass(cls, self.base):
+                names = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}
+                cls = type(cls.__name__, (cls, self.base), names)
+            known = self.kinds.get(kind, cls)
+            if known.__module__ != cls.__module__ and known.__module__.startswith("graphc_compiler."):
+                raise ValueError(f"`{kind}` is a built-in {self.noun}; give yours another name")
             cls.kind = kind
-            self.kinds[kind] = dataclasses.dataclass(frozen=True)(cls)
-            return self.kinds[kind]
+            self.kinds[kind] = cls
+            return cls
 
         return define
 
-    def build(self, spelling: str | Mapping[str, Any]) -> T:
-        """From a valid `kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
-        ((kind, options),) = ({spelling: {}} if isinstance(spelling, str) else spelling).items()
-        built: T = self.kinds[kind](**options) if isinstance(options, Mapping) else self.kinds[kind](options)
+    def build(self, spelling: Spelling | T) -> T:
+        """From a valid spelling. An instance stands for itself."""
+        if not isinstance(spelling, str | Mapping):
+            return spelling
+        ((kind, options),) = ({spelling: None} if isinstance(spelling, str) else spelling).items()
+        if not isinstance(options, Mapping):
+            options = {} if options is None else {first_option(self.kinds[kind]): options}
+        built: T = self.kinds[kind](**{name: _frozen(value) for name, value in options.items()})
         return built

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
 
-import numpy as np
+from graphc_compiler.ir import Shape, ShapeError, Tensor, placeholder, random_uniform
+from graphc_compiler.layers.base import Layer, layer
+from graphc_compiler.layers.initializers import Draw, Initializer
+from graphc_compiler.layers.initializers import initializer as initializers
 
-from graphc_compiler.ir import Shape, Tensor, placeholder, random_uniform
-from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.definition import Family
-
-Initializer: TypeAlias = Callable[[np.random.Generator, Shape], Array]
+__all__ = ["Initializer", "Layer", "LayerError", "Scope", "Trace", "Weight", "layer"]
 
 
-class Layer(Protocol):
-    def forward(self, scope: Scope, *inputs: Tensor) -> Tensor: ...
+class LayerError(ShapeError):
+    """A layer that cannot take its inputs. The report points at `option`, and shows the inputs' shapes."""
 
-
-layer = Family[Layer]("layer")
+    def __init__(self, message: str, *, help: str | None = None, option: str | None = None) -> None:
+        super().__init__(message)
+        self.help, self.option = help, option
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Weight:
     node: str
     name: str
     tensor: Tensor
-    initializer: Initializer
+    initializer: Draw
     trainable: bool
     """False for state, and for the parameters of a frozen node."""
 
@@ -50,6 +48,8 @@ class Trace:
     """The state's values after a training step."""
     penalties: list[Tensor] = field(default_factory=list)
     """Scalars that training adds to the loss."""
+    masks: dict[str, Tensor | None] = field(default_factory=dict)
+    """For a node whose result is a padded sequence: (batch, time), true where a step is real."""
 
 
 @dataclass(frozen=True)
@@ -61,32 +61,57 @@ class Scope:
     owner: str
     """The node whose weights it uses: itself, unless it shares another's."""
     frozen: bool = False
+    masks: tuple[Tensor | None, ...] = ()
+    """The padding mask of each input."""
+    used: list[Weight] = field(default_factory=list)
 
     @property
     def training(self) -> bool:
         return self.trace.training
+
+    @property
+    def mask(self) -> Tensor | None:
+        """The first input's padding mask: (batch, time), true where a step is real."""
+        return self.masks[0] if self.masks else None
+
+    def set_mask(self, mask: Tensor | None) -> None:
+        """Give the result this mask. Otherwise a sequence of the same length keeps its inputs'."""
+        self.trace.masks[self.node] = mask
 
     def param(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
         """A weight that the optimizer learns."""
         return self._weight(name, shape, initializer, trainable=not self.frozen)
 
     def state(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
-        """A weight that the layer itself changes, through `update`."""
-        return self._weight(name, shape, initializer, trainable=False)
+        """A weight that the layer itself changes, through `update`. Nodes that share it change it in turn."""
+        return self._latest(self._weight(name, shape, initializer, trainable=False))
 
     def update(self, state: Tensor, value: Tensor) -> None:
         if self.training and not self.frozen:
-            self.trace.updates[state] = value
+            stored = next(weight.tensor for weight in self.used if self._latest(weight.tensor) is state)
+            self.trace.updates[stored] = value
 
     def penalize(self, penalty: Tensor) -> None:
-        if not self.frozen:
+        """Add a penalty on the weights to the loss: once, however many nodes share them."""
+        if not self.frozen and self.node == self.owner:
             self.trace.penalties.append(penalty)
 
     def uniform(self, shape: Shape) -> Tensor:
         """Random numbers in [0, 1), fresh at each step."""
         return random_uniform(shape, self.node)
 
+    def _latest(self, state: Tensor) -> Tensor:
+        return self.trace.updates.get(state, state)
+
     def _weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool) -> Tensor:
         key = f"{self.owner}.{name}"
-        fresh = Weight(self.owner, name, placeholder("weight", key, shape), initializer, trainable)
-        return self.trace.weights.setdefault(key, fresh).tensor
+        fresh = Weight(self.owner, name, placeholder("weight", key, shape), initializers.build(initializer), trainable)
+        weight = self.trace.weights.setdefault(key, fresh)
+        if weight.tensor.shape != fresh.tensor.shape:
+            raise LayerError(
+                f"the shared `{key}` would have to be both {list(weight.tensor.shape)} and {list(shape)}",
+                help="nodes that share weights need inputs of the same width, and the same options",
+                option="share",
+            )
+        self.used.append(weight)
+        return weight.tensor
