@@ -1,0 +1,34 @@
+"""How one output of a network is trained and judged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from graphc_compiler.ir import Tensor
+
+if TYPE_CHECKING:
+    from graphc_compiler.training.losses import Loss
+    from graphc_compiler.training.metrics import Metric
+
+Task: TypeAlias = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    output: str
+    target: Tensor
+    """Class labels in int32, or float32 values of the output's shape."""
+    task: Task
+    loss: Loss
+    metrics: Sequence[Metric] = ()
+    weight: float = 1.0
+    class_weights: Sequence[float] | None = None
+    positive: int = 1
+    """Which of two classes the metrics count as positive."""
+    offset: ArrayLike = 0.0
+    scale: ArrayLike = 1.0
+    """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""

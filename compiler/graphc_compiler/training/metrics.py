@@ -1,0 +1,245 @@
+"""Metrics, exact over all rows: the compiled step adds up sums, and a little NumPy finishes them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from graphc_compiler.ir import Tensor, contract, equal, iota, to_float, where
+from graphc_compiler.ir.interpreter import interpret
+from graphc_compiler.ir.tensor import Array
+from graphc_compiler.layers.definition import Definition, Family, option
+from graphc_compiler.training.head import Task
+from graphc_compiler.training.pair import Pair
+from graphc_runtime.errors import GraphcError
+
+
+class Metric(Definition):
+    keeps_rows: ClassVar[bool] = False
+    """Whether it is no sum, and so needs what it measures of every row."""
+
+    @property
+    def label(self) -> str:
+        """The name that it is reported under."""
+        return self.kind
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        """Batched tensors."""
+        raise NotImplementedError
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        """From each tensor's mean over rows or, with `keeps_rows`, from all its rows."""
+        raise NotImplementedError
+
+
+metric = Family[Metric]("metric", Metric)
+
+
+def default_metrics(task: Task) -> tuple[Metric, ...]:
+    return tuple(map(metric.build, ["accuracy"] if task == "classification" else ["rmse", "r2"]))
+
+
+class Sample:
+    """The rows that a metric is taken over."""
+
+    def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None) -> None:
+        self.pair, self._data, self._rows = pair, data, rows
+
+    def in_own_units(self, errors: Array, power: int) -> Array:
+        return np.asarray(errors * np.abs(self.pair.head.scale, dtype=np.float64) ** power)
+
+    @cached_property
+    def variance(self) -> Array:
+        """Of each target value. No weight affects it, so it is found once, in float64, and costs the steps nothing."""
+        target, rows = self.pair.target, self._rows
+        count = len(next(iter(self._data.values())) if rows is None else rows)
+        chunk = max(1, 2**16 // math.prod(target.shape[1:]))
+        origin, sums = None, np.zeros((2, math.prod(target.shape[1:])))
+        for start in range(0, count, chunk):
+            part = slice(start, start + chunk) if rows is None else rows[start : start + chunk]
+            batch = {name: array[part] for name, array in self._data.items()}
+            values = interpret([target], {"data": batch})[target].reshape(-1, sums.shape[1]).T
+            origin = values[:, :1] if origin is None else origin  # so that a large mean cannot cancel the spread
+            values = np.subtract(values, origin, order="C")
+            sums += values.sum(1), (values * values).sum(1)
+        mean, square = sums / count
+        return np.reshape(square - mean * mean, target.shape[1:])
+
+
+@metric("mae")
+class MeanAbsoluteError(Metric):
+    """The mean absolute error, in the target's own units."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return [pair.absolute_error]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return float(sample.in_own_units(measured[0], 1).mean())
+
+
+@metric("mse")
+class MeanSquaredError(Metric):
+    """The mean squared error, in the square of the target's own units."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return [pair.squared_error]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return float(sample.in_own_units(measured[0], 2).mean())
+
+
+@metric("rmse")
+class RootMeanSquaredError(MeanSquaredError):
+    """The root of the mean squared error, in the target's own units."""
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return math.sqrt(super().finish(sample, measured))
+
+
+@metric("r2")
+class RSquared(MeanSquaredError):
+    """The share of the target's variance that the model explains, averaged over its columns."""
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        squares, varies = measured[0], sample.variance > 0
+        return float(np.where(varies, 1 - squares / np.where(varies, sample.variance, 1), squares == 0).mean())
+
+
+def _require_classes(pair: Pair, kind: str) -> None:
+    if pair.head.task != "classification":
+        raise GraphcError(f"the metric `{kind}` needs classes, but the target of `{pair.head.output}` is numeric")
+
+
+def _scored_class(pair: Pair) -> int | None:
+    """The positive one of two classes. With more, a metric is averaged over them."""
+    return pair.head.positive if pair.width == 1 or (pair.width == 2 and pair.exclusive) else None
+
+
+@metric("accuracy")
+class Accuracy(Metric):
+    """The share of predicted labels that are right."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        _require_classes(pair, "accuracy")
+        if pair.exclusive:
+            return [to_float(equal(pair.predicted_index, pair.actual_index))]
+        return [where(pair.actual, to_float(pair.predicted), to_float(~pair.predicted))]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return float(measured[0].mean())
+
+
+@metric("top_k_accuracy")
+class TopKAccuracy(Accuracy):
+    """The share of rows whose class is among the `k` highest scores. It is reported as `top_5_accuracy`, say."""
+
+    k: int = option("How many of the highest scores count.", default=5, minimum=1)
+
+    @property
+    def label(self) -> str:
+        return f"top_{self.k}_accuracy"
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        _require_classes(pair, "top_k_accuracy")
+        if not pair.exclusive:
+            raise GraphcError(f"the metric `top_k_accuracy` needs `{pair.head.output}` to have a unit for each class")
+        scores = pair.shifted_logits
+        own = where(pair.actual, scores, 0).sum(-1, keepdims=True)
+        earlier = to_float(iota((pair.width,), 0)) < pair.actual_index
+        ahead = (scores > own) | (equal(scores, own) & earlier)
+        return [to_float(to_float(ahead).sum(-1) < self.k)]
+
+
+class _Ratio(Metric):
+    """A ratio of true and false positives and negatives: of the positive class, or averaged over those that occur."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        """From the share of rows in which a class is predicted and actual, predicted, and actual."""
+        raise NotImplementedError
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        _require_classes(pair, self.kind)
+        return pair.outcomes
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        pair = sample.pair
+        hits, predicted, actual = (share.reshape(-1, share.shape[-1]).mean(0) for share in measured)
+        above, below = self.terms(hits, predicted, actual)
+        ratios = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+        if (positive := _scored_class(pair)) is not None:
+            return float(ratios[positive])
+        return float(ratios[predicted + actual > 0].mean() if pair.exclusive else ratios.mean())
+
+
+@metric("precision")
+class Precision(_Ratio):
+    """The share of predicted positives that are positive."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return hits, predicted
+
+
+@metric("recall")
+class Recall(_Ratio):
+    """The share of positives that are predicted positive, also called sensitivity."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return hits, actual
+
+
+@metric("specificity")
+class Specificity(_Ratio):
+    """The share of negatives that are predicted negative."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return (1 - actual) - (predicted - hits), 1 - actual
+
+
+@metric("f1")
+class F1(_Ratio):
+    """The harmonic mean of precision and recall."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return 2 * hits, predicted + actual
+
+
+@metric("auc")
+class AreaUnderCurve(Metric):
+    """The area under the ROC curve: the chance that a positive outscores a negative. NaN if either is absent."""
+
+    keeps_rows = True
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        _require_classes(pair, "auc")
+        # Logarithms keep apart the scores that would round to a probability of 1.
+        if not pair.exclusive:
+            scores = pair.logits
+        elif pair.width == 2:
+            scores = 2 * pair.logits - pair.logits.sum(-1, keepdims=True)
+        else:
+            scores = pair.shifted_logits - pair.log_partition
+        return [scores, to_float(pair.actual)]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        scores, actual = measured
+        columns = zip(*(x.reshape(-1, sample.pair.width).T for x in (scores, actual > 0)), strict=True)
+        areas = [_area(np.sort(x[mask]), np.sort(x[~mask])) for x, mask in columns if mask.any() and not mask.all()]
+        return float(np.mean(areas)) if areas else math.nan
+
+
+def _area(positives: Array, negatives: Array) -> float:
+    """Both sorted. A tie counts half."""
+    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(beaten.mean()) / (2 * len(negatives))
+
+
+def confusion_matrix(pair: Pair) -> Tensor | None:
+    """Counts by actual and then predicted class, where each row has one class."""
+    if pair.head.task != "classification" or not (pair.exclusive or pair.width == 1):
+        return None
+    _, predicted, actual = pair.outcomes
+    return contract("...a,...p->ap", actual, predicted)

@@ -1,0 +1,223 @@
+"""From a traced network and its heads to the functions that train and judge it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Protocol
+
+import numpy as np
+
+from graphc_compiler.ir import (
+    Function,
+    Origin,
+    ShapeError,
+    Tensor,
+    constant,
+    gradients,
+    learning_rate,
+    maximum,
+    row_count,
+    table,
+    tracing,
+)
+from graphc_compiler.ir.tensor import Array
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.training.head import Head
+from graphc_compiler.training.metrics import Metric, Sample, confusion_matrix
+from graphc_compiler.training.optimizers import Optimizer
+from graphc_compiler.training.pair import Pair
+from graphc_compiler.training.transforms import Moment, Parameter, clip_gradients
+from graphc_runtime.errors import GraphcError
+
+
+class Run(Protocol):
+    """What running a function over some rows gave."""
+
+    @property
+    def rows(self) -> int: ...
+    @property
+    def totals(self) -> Mapping[str, Array]: ...
+    @property
+    def outputs(self) -> Mapping[str, Array]: ...
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    function: Function
+    moments: dict[str, Moment]
+    """The optimizer's arrays. Their bias correction takes it that they hold `initial` at step zero."""
+
+
+class _Term:
+    """One head's share of the loss: the mean of `values`, each of which counts for 1 or for its `count`."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.head, self.count = pair, pair.head, None
+        self.values = self.head.loss.forward(pair)
+        if not self.values.batched:
+            raise ShapeError(f"the loss `{self.head.loss.kind}` must give values for each row, not {self.values}")
+        if self.head.loss.weighs_classes:
+            self.count = pair.weight
+        elif pair.weight is not None:
+            weight = pair.weight
+            self.values = self.values * weight.reshape(weight.shape[: self.values.rank])
+
+    def mean(self, rows: Tensor | float) -> Tensor:
+        """Over the batch, times the head's weight and the batch's rows, over `rows`."""
+        if self.count is not None:
+            return self.values.sum() * (self.head.weight * row_count() / rows / maximum(self.count.sum(), 1e-30))
+        return self.values.sum() * (self.head.weight / math.prod(self.values.shape[1:]) / rows)
+
+
+class Objective:
+    """What a network is trained to do. Totals are sums over rows, so scores do not depend on the batch size."""
+
+    def __init__(self, trace: Trace, heads: Sequence[Head]) -> None:
+        self.trace = trace
+        self._pairs = [Pair(trace, head) for head in heads]
+
+    def training(
+        self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
+    ) -> TrainingStep:
+        found = {
+            name: gradient
+            for name, gradient in self._gradients(self._loss(row_count())).items()
+            if gradient is not None
+        }
+        if not found:
+            raise GraphcError("there is nothing to train: the loss depends on no parameter that is not frozen")
+        with tracing(Origin("optimizer", "update")):
+            transform, rate = optimizer.transform(), learning_rate()
+            clipped = clip_gradients(list(found.values()), clip_norm, clip_value)
+        updates = dict(self.trace.updates)
+        moments: dict[str, Moment] = {}
+        for name, gradient in zip(found, clipped, strict=True):
+            weight = self.trace.weights[name]
+            parameter = Parameter(name, weight.tensor)
+            with tracing(Origin(weight.node, "update")):
+                updates[weight.tensor] = weight.tensor - rate * transform(gradient, parameter)
+            updates |= parameter.updates
+            moments |= parameter.moments
+        scores = self.evaluation()
+        return TrainingStep(Function(scores.outputs, scores.totals, updates), moments)
+
+    def evaluation(self, *, confusion: bool = False) -> Function:
+        with tracing(Origin("metrics")):
+            totals = {name: values.sum(0) for values, name in self._summed.items()}
+            for pair in self._pairs if confusion else ():
+                if (matrix := confusion_matrix(pair)) is not None:
+                    totals[f"confusion of {pair.head.output}"] = matrix
+        return Function({name: values for values, name in self._kept.items()}, totals)
+
+    def row_losses(self) -> Function:
+        with tracing(Origin("loss")):
+            parts = (term.values.mean(range(1, term.values.rank)) * term.head.weight for term in self._terms)
+            return Function({"loss": _total(parts)})
+
+    def prediction(self, *, probabilities: bool = False) -> Function:
+        """The outputs, a regression's in its own units. With `probabilities`, a classifier's have had their link."""
+        outputs = dict(self.trace.outputs)
+        for pair in self._pairs:
+            head = pair.head
+            with tracing(Origin(head.output)):
+                if probabilities and (head.task == "classification" or head.loss.expects == pair.link):
+                    outputs[head.output] = pair.probabilities
+                if np.any(np.not_equal(head.scale, 1)) or np.any(head.offset):
+                    outputs[head.output] = outputs[head.output] * table(head.scale) + table(head.offset)
+        return Function(outputs)
+
+    def value_and_grad(self) -> Function:
+        """Totals of the loss, with its penalties, and of each parameter's gradient: divide them by the rows."""
+        loss = self._loss(1.0)
+        totals = {
+            name: constant(0, self.trace.weights[name].tensor.shape) if gradient is None else gradient
+            for name, gradient in self._gradients(loss).items()
+        }
+        return Function(totals={"loss": loss, **totals})
+
+    def scorer(self, data: Mapping[str, Array], rows: Array | None = None) -> Callable[[Run], dict[str, float]]:
+        """A function from a run of `training` or `evaluation` over these rows to its loss and metrics."""
+        samples = {pair: Sample(pair, data, rows) for pair in self._pairs}
+
+        def score(run: Run) -> dict[str, float]:
+            def read(values: Tensor, keeps_rows: bool = False) -> Array:
+                return run.outputs[self._kept[values]] if keeps_rows else run.totals[self._summed[values]] / run.rows
+
+            scores = {"loss": 0.0}
+            for term in self._terms:
+                count = 1.0 if term.count is None else float(read(term.count).mean())
+                loss = float(read(term.values).mean()) / count if count else 0.0
+                scores["loss"] += term.head.weight * loss
+                if len(self._terms) > 1:
+                    scores[self._name(term.head, "loss")] = loss
+            for name, (pair, metric, measured) in self._measures.items():
+                scores[name] = metric.finish(samples[pair], [read(x, metric.keeps_rows) for x in measured])
+            return scores
+
+        return score
+
+    def confusion(self, run: Run) -> dict[str, Array]:
+        """By output, the counts of each actual and predicted class in a run of `evaluation(confusion=True)`."""
+        keys = {pair.head.output: f"confusion of {pair.head.output}" for pair in self._pairs}
+        return {output: run.totals[key].astype(np.int64) for output, key in keys.items() if key in run.totals}
+
+    @cached_property
+    def _terms(self) -> list[_Term]:
+        with tracing(Origin("loss")):
+            return [_Term(pair) for pair in self._pairs]
+
+    @cached_property
+    def _measures(self) -> dict[str, tuple[Pair, Metric, Sequence[Tensor]]]:
+        with tracing(Origin("metrics")):
+            return {
+                self._name(pair.head, metric.label): (pair, metric, metric.measure(pair))
+                for pair in self._pairs
+                for metric in pair.head.metrics
+            }
+
+    @cached_property
+    def _summed(self) -> dict[Tensor, str]:
+        """The name of each tensor's total. One that the loss and several metrics need is added up once."""
+        names = self._measured(keeps_rows=False)
+        for term in self._terms:
+            names[term.values] = self._name(term.head, "loss")
+            if term.count is not None:
+                names[term.count] = self._name(term.head, "class weight")
+        return names
+
+    @cached_property
+    def _kept(self) -> dict[Tensor, str]:
+        return self._measured(keeps_rows=True)
+
+    def _measured(self, *, keeps_rows: bool) -> dict[Tensor, str]:
+        return {
+            values: f"{name} {number}"
+            for name, (_, metric, measured) in self._measures.items()
+            if metric.keeps_rows == keeps_rows
+            for number, values in enumerate(measured)
+        }
+
+    def _name(self, head: Head, name: str) -> str:
+        return f"{head.output}_{name}" if len(self._pairs) > 1 else name
+
+    def _loss(self, rows: Tensor | float) -> Tensor:
+        """The loss summed over the batch, over `rows`. The division is a scalar's, and so is the first cotangent."""
+        terms = self._terms
+        with tracing(Origin("loss")):
+            penalties = [
+                penalty if isinstance(rows, Tensor) else penalty * row_count() for penalty in self.trace.penalties
+            ]
+            return _total([*(term.mean(rows) for term in terms), *penalties])
+
+    def _gradients(self, loss: Tensor) -> dict[str, Tensor | None]:
+        trainable = {name: weight.tensor for name, weight in self.trace.weights.items() if weight.trainable}
+        return dict(zip(trainable, gradients(loss, list(trainable.values())), strict=True))
+
+
+def _total(parts: Iterable[Tensor]) -> Tensor:
+    total: Tensor = reduce(add, parts)
+    return total
