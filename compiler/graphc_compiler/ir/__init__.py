@@ -28,6 +28,7 @@ from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import gather, scatter_add
 from graphc_compiler.ir.layout import broadcast_to, concat, expand_dims, pad, permute, slice_axis, unwindow, window
 from graphc_compiler.ir.leaves import constant, iota, learning_rate, placeholder, row_count, step_number, table
+from graphc_compiler.ir.loops import scan
 from graphc_compiler.ir.reductions import contract, count
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "placeholder",
     "random_uniform",
     "row_count",
+    "scan",
     "scatter_add",
     "sigmoid",
     "slice_axis",
