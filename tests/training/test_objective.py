@@ -131,6 +131,7 @@ def test_several_outputs_have_weighted_losses_and_named_metrics():
     objective = Objective(trace, [price, sold])
     found = scores(objective, data, batch_size=4)
     assert list(found) == ["loss", "price_loss", "sold_loss", "price_rmse", "sold_accuracy"]
+    assert objective.higher_is_better == {name: name == "sold_accuracy" for name in found}
     assert found["price_loss"] == pytest.approx(((data["x"] - data["a"]) ** 2).mean())
     assert found["loss"] == pytest.approx(0.3 * found["price_loss"] + found["sold_loss"])
     assert run(objective.row_losses(), data).outputs["loss"].mean() == pytest.approx(found["loss"])

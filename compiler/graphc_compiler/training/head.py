@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from graphc_compiler.ir import Tensor
+from graphc_runtime.errors import GraphcError
 
 if TYPE_CHECKING:
     from graphc_compiler.training.losses import Loss
@@ -32,3 +33,12 @@ class Head:
     offset: ArrayLike = 0.0
     scale: ArrayLike = 1.0
     """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""
+
+    def __post_init__(self) -> None:
+        need_classes = [metric.kind for metric in self.metrics if metric.task == "classification"]
+        need_classes += ["class_weights"] * (self.class_weights is not None)
+        if need_classes and self.task != "classification":
+            raise GraphcError(
+                f"`{need_classes[0]}` needs classes, but the target of `{self.output}` is a quantity; "
+                "if its values are classes, set `task: classification` under `data`"
+            )

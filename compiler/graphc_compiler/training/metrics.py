@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphc_compiler.ir import Tensor, contract, equal, iota, to_float, where
+from graphc_compiler.ir import Function, Tensor, contract, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import Definition, Family, option
@@ -19,6 +19,9 @@ from graphc_runtime.errors import GraphcError
 
 
 class Metric(Definition):
+    task: ClassVar[Task] = "classification"
+    """The task that it suits. Those for regression also apply to a classifier's probabilities."""
+    higher_is_better: ClassVar[bool] = True
     keeps_rows: ClassVar[bool] = False
     """Whether it is no sum, and so needs what it measures of every row."""
 
@@ -57,11 +60,12 @@ class Sample:
         """Of each target value. No weight affects it, so it is found once, in float64, and costs the steps nothing."""
         target, rows = self.pair.target, self._rows
         count = len(next(iter(self._data.values())) if rows is None else rows)
+        names = Function({"target": target}).inputs("data")
         chunk = max(1, 2**16 // math.prod(target.shape[1:]))
         origin, sums = None, np.zeros((2, math.prod(target.shape[1:])))
         for start in range(0, count, chunk):
             part = slice(start, start + chunk) if rows is None else rows[start : start + chunk]
-            batch = {name: array[part] for name, array in self._data.items()}
+            batch = {name: self._data[name][part] for name in names}
             values = interpret([target], {"data": batch})[target].reshape(-1, sums.shape[1]).T
             origin = values[:, :1] if origin is None else origin  # so that a large mean cannot cancel the spread
             values = np.subtract(values, origin, order="C")
@@ -70,8 +74,13 @@ class Sample:
         return np.reshape(square - mean * mean, target.shape[1:])
 
 
+class _Error(Metric):
+    task = "regression"
+    higher_is_better = False
+
+
 @metric("mae")
-class MeanAbsoluteError(Metric):
+class MeanAbsoluteError(_Error):
     """The mean absolute error, in the target's own units."""
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
@@ -82,7 +91,7 @@ class MeanAbsoluteError(Metric):
 
 
 @metric("mse")
-class MeanSquaredError(Metric):
+class MeanSquaredError(_Error):
     """The mean squared error, in the square of the target's own units."""
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
@@ -104,14 +113,11 @@ class RootMeanSquaredError(MeanSquaredError):
 class RSquared(MeanSquaredError):
     """The share of the target's variance that the model explains, averaged over its columns."""
 
+    higher_is_better = True
+
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
         squares, varies = measured[0], sample.variance > 0
         return float(np.where(varies, 1 - squares / np.where(varies, sample.variance, 1), squares == 0).mean())
-
-
-def _require_classes(pair: Pair, kind: str) -> None:
-    if pair.head.task != "classification":
-        raise GraphcError(f"the metric `{kind}` needs classes, but the target of `{pair.head.output}` is numeric")
 
 
 def _scored_class(pair: Pair) -> int | None:
@@ -124,7 +130,6 @@ class Accuracy(Metric):
     """The share of predicted labels that are right."""
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
-        _require_classes(pair, "accuracy")
         if pair.exclusive:
             return [to_float(equal(pair.predicted_index, pair.actual_index))]
         return [where(pair.actual, to_float(pair.predicted), to_float(~pair.predicted))]
@@ -144,7 +149,6 @@ class TopKAccuracy(Accuracy):
         return f"top_{self.k}_accuracy"
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
-        _require_classes(pair, "top_k_accuracy")
         if not pair.exclusive:
             raise GraphcError(f"the metric `top_k_accuracy` needs `{pair.head.output}` to have a unit for each class")
         scores = pair.shifted_logits
@@ -162,7 +166,6 @@ class _Ratio(Metric):
         raise NotImplementedError
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
-        _require_classes(pair, self.kind)
         return pair.outcomes
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
@@ -214,7 +217,6 @@ class AreaUnderCurve(Metric):
     keeps_rows = True
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
-        _require_classes(pair, "auc")
         # Logarithms keep apart the scores that would round to a probability of 1.
         if not pair.exclusive:
             scores = pair.logits

@@ -80,6 +80,13 @@ class Objective:
         self.trace = trace
         self._pairs = [Pair(trace, head) for head in heads]
 
+    @property
+    def higher_is_better(self) -> dict[str, bool]:
+        """By the name of every score."""
+        losses = ["loss", *(self._name(pair.head, "loss") for pair in self._pairs)]
+        metrics = {name: metric.higher_is_better for name, (_, metric, _) in self._measures.items()}
+        return dict.fromkeys(losses, False) | metrics
+
     def training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
     ) -> TrainingStep:

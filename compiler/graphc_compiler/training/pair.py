@@ -148,8 +148,6 @@ class Pair:
         weights = self.head.class_weights
         if weights is None:
             return None
-        if self.head.task != "classification":
-            raise GraphcError(f"`class_weights` needs classes, but the target of `{self.head.output}` is numeric")
         if len(weights) != self.classes:
             raise GraphcError(f"`{self.head.output}` has {self.classes} classes, but there are {len(weights)} weights")
         if self.width == 1:
