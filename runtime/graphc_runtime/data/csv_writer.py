@@ -9,7 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from graphc_runtime.data.request import Array
-from graphc_runtime.data.spelling import parse_number
+from graphc_runtime.data.spelling import looks_numeric
 from graphc_runtime.data.table import Text
 
 _NEEDS_CARE = re.compile(r'^[-=+@\s]|[,";\x00-\x1f\x7f-\x9f]')
@@ -21,8 +21,7 @@ def cell(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
     if not _NEEDS_CARE.search(text):
         return text
-    is_number = parse_number(text) is not None or parse_number(text, ",") is not None
-    if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number and text.strip("+-"):
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not looks_numeric(text) and text.strip("+-"):
         text = "'" + text
     text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
     return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',";\t\r\n') else text
@@ -50,7 +49,7 @@ def _formatted(column: Text | Array, is_alone: bool) -> tuple[str, Array]:
         return "%s", Text(column.codes, [cell(value) or empty for value in column.values]).cells()
     if column.dtype.kind != "f":
         return "%d", column
-    pattern = "%.9g" if column.dtype == np.float32 else "%.12g"
+    pattern = "%.8g" if column.dtype == np.float32 else "%.12g"
     if not (missing := np.isnan(column)).any():
         return pattern, column
     return "%s", np.where(missing, empty, np.strings.mod(pattern, column))

@@ -62,6 +62,8 @@ def prepare(
     result = _fit(
         _source(x, settings, folder), y, settings, request, Earlier(fitted, not new_targets) if fitted else None
     )
+    if fitted and result.preprocessing == fitted:
+        result = replace(result, preprocessing=fitted)
     if x is None and settings.dataset:
         result = replace(result, source=settings.dataset)
 

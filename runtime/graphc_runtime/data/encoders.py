@@ -24,14 +24,22 @@ from graphc_runtime.errors import GraphcError
 MOST_ONE_HOT = 500
 """Rarer categories count as unknown."""
 PADDING, UNKNOWN_WORD = 0, 1
+_IN_CACHE = 2**13
 
 Surprises: TypeAlias = Counter[tuple[str, str, str]]
-"""Counts of cells unlike any in training, by column, what they were and what became of them."""
+"""Counts of cells unlike any in training, by column, what became of them and what they were."""
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
     """Numbers by value, so that 10 follows 9, and then text."""
     return sorted(labels, key=lambda label: ((number := parse_number(label)) is None, number or 0, label))
+
+
+def _median(values: Array) -> float:
+    """Reorders the values. NumPy's own takes twice as long, and imports its masked arrays."""
+    middle = len(values) // 2
+    values.partition(middle)
+    return float(values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2)
 
 
 class Lookup:
@@ -66,27 +74,26 @@ class Number:
     @staticmethod
     def fit(table: Table, column: str, rows: Array | slice, normalize: str) -> Number:
         numbers = table.numbers(column)
-        values = numbers[rows]
+        values = numbers[rows] if isinstance(rows, np.ndarray) else numbers[rows].copy()
         missing = np.isnan(values)
         if missing.all():
             raise GraphcError(f"{table.source}: column {quoted(column)} has no value in the training rows")
-        known = values[~missing]
-        fill = float(np.median(known, overwrite_input=True))
-        offset, scale = fit_scaling(np.where(missing, fill, values) if missing.any() else values, normalize)
-        return Number(column, fill, float(offset), float(scale), int(np.isnan(numbers).sum()))
+        values[missing] = fill = _median(values[~missing] if missing.any() else values)
+        offset, scale = fit_scaling(values, normalize)
+        return Number(column, fill, float(offset), float(scale), int(np.count_nonzero(np.isnan(numbers))))
 
     @property
     def names(self) -> list[str]:
         return [self.column]
 
-    def encode(self, table: Table, out: Array, surprises: Surprises) -> None:
+    def encode(self, table: Table, out: Array) -> Surprises:
         values = table.numbers(self.column)
-        missing = np.isnan(values)
-        if missing.any():
-            values = np.where(missing, self.fill, values)
-            if not self.filled:
-                surprises[self.column, "a missing value", f"filled with {self.fill:g}"] += int(missing.sum())
-        out[:, 0] = scaled(values, self.offset, self.scale)
+        missing = np.flatnonzero(np.isnan(values))
+        for start in range(0, len(values), _IN_CACHE):
+            out[start : start + _IN_CACHE, 0] = scaled(values[start : start + _IN_CACHE], self.offset, self.scale)
+        out[missing, 0] = (self.fill - self.offset) / self.scale
+        unexpected = 0 if self.filled else len(missing)
+        return Counter({(self.column, f"filled with {self.fill:g}", "a missing value"): unexpected})
 
 
 @dataclass(frozen=True)
@@ -101,10 +108,10 @@ class Category:
     kind: ClassVar = "category"
 
     @staticmethod
-    def fit(table: Table, column: str, rows: Array | slice, start: int | None) -> Category:
+    def fit(table: Table, column: str, rows: Array | slice, as_index: bool) -> Category:
         counts = table.labels(column)[rows].counts()
-        common = sorted(counts, key=lambda label: (-counts[label], label))[: MOST_ONE_HOT if start is None else None]
-        return Category(column, tuple(in_order(common)), start)
+        common = sorted(counts, key=lambda label: (-counts[label], label))[: None if as_index else MOST_ONE_HOT]
+        return Category(column, tuple(in_order(common)), 0 if as_index else None)
 
     @property
     def width(self) -> int:
@@ -122,19 +129,19 @@ class Category:
     def _lookup(self) -> Lookup:
         return Lookup(self.values)
 
-    def encode(self, table: Table, out: Array, surprises: Surprises) -> None:
+    def encode(self, table: Table, out: Array) -> Surprises:
         labels = table.labels(self.column)
         indices = self._lookup(labels)
         known = np.flatnonzero(indices >= 0)
-        if len(known) < len(indices):
-            example = shown(labels.values[labels.codes[indices.argmin()]]) or "an empty cell"
-            earlier = next((what for column, what, _ in surprises if column == self.column), None)
-            what = earlier or f"a category that training did not learn, such as {example}"
-            surprises[self.column, what, "encoded as unknown"] += len(indices) - len(known)
         if self.start is None:
             out[known, indices[known]] = 1
         else:
             out[:, 0] = self.start + 1 + indices
+        if len(known) == len(indices):
+            return Counter()
+        example = shown(labels.values[labels.codes[indices.argmin()]]) or "an empty cell"
+        what = f"a category that training did not learn, such as {example}"
+        return Counter({(self.column, "encoded as unknown", what): len(indices) - len(known)})
 
 
 _END = "\0"
@@ -185,7 +192,7 @@ class Words:
     def _index_of(self) -> dict[str, int]:
         return {_END: PADDING} | {word: index for index, word in enumerate(self.vocabulary, self.first_index)}
 
-    def encode(self, table: Table, out: Array, surprises: Surprises) -> None:
+    def encode(self, table: Table, out: Array) -> Surprises:
         words = _words(as_text(table[self.column]).cells())
         indices = np.fromiter(map(self._index_of.get, words, repeat(UNKNOWN_WORD)), np.int32, len(words))
         ends = np.flatnonzero(indices == PADDING)
@@ -198,6 +205,7 @@ class Words:
         else:
             kept = indices >= self.first_index
             out[rows[kept], indices[kept] - self.first_index] = 1
+        return Counter()
 
 
 Encoder: TypeAlias = Number | Category | Words

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
 
 from graphc_runtime.data.encoders import Category, Encoder, Number, Words
 from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array, Input, Request
 from graphc_runtime.data.settings import Settings
 from graphc_runtime.data.survey import is_numeric, reason_to_leave_out
@@ -62,9 +65,8 @@ class Features:
         indexed = [node.name for node in nodes if node.name not in shares and node.dtype == "int32"]
         valued = [node.name for node in nodes if node.name not in shares and node.dtype != "int32"]
         if len(indexed) > 1 or len(valued) > 1:
-            raise GraphcError(
-                f"inputs {listed(indexed if len(indexed) > 1 else valued)} need `columns`, to say which feed each"
-            )
+            rivals = indexed if len(indexed) > 1 else valued
+            raise GraphcError(f"inputs {listed(rivals)} need `columns`, to say which feed each")
         words = [name for name in names if name in self.text]
         discrete = (words or [name for name in names if not self._is_number(name)]) if indexed else []
         rest = [name for name in names if name not in discrete]
@@ -89,15 +91,16 @@ class Features:
                 f"{where} reads the words of {quoted(words[0])}, so it cannot read other columns too: {listed(names)}\n"
                 "help: give it `columns`, and the others an input of their own"
             )
-        encoders: list[Encoder] = []
-        for name in names:
-            if name in self.text:
-                encoders.append(Words.fit(self.table, name, self.rows, self.text[name], dtype == "int32"))
-            elif dtype == "int32":
-                start = sum(1 + len(encoder.values) for encoder in encoders if isinstance(encoder, Category))
-                encoders.append(Category.fit(self.table, name, self.rows, start))
-            elif self._is_number(name):
-                encoders.append(Number.fit(self.table, name, self.rows, self.settings.normalize or "standard"))
-            else:
-                encoders.append(Category.fit(self.table, name, self.rows, None))
+        fit = partial(self._fit_column, as_indices=dtype == "int32")
+        encoders, start = list(mapped(fit, names, is_large(len(self.table)))), 0
+        for position, encoder in enumerate(encoders):
+            if isinstance(encoder, Category) and dtype == "int32":
+                encoders[position], start = replace(encoder, start=start), start + encoder.index_count
         return InputEncoding.for_columns(node, tuple(encoders), dtype, self.settings.window)
+
+    def _fit_column(self, name: str, as_indices: bool) -> Encoder:
+        if name in self.text:
+            return Words.fit(self.table, name, self.rows, self.text[name], as_indices)
+        if as_indices or not self._is_number(name):
+            return Category.fit(self.table, name, self.rows, as_indices)
+        return Number.fit(self.table, name, self.rows, self.settings.normalize or "standard")

@@ -156,7 +156,9 @@ def fit_table(
     encodings, labels, present = {}, {}, np.arange(len(table)) >= (window or 0)
     for output in request.outputs:
         if names := columns[output.name]:
-            target = kept.get(output.name) or targets.fit_columns(output, table, names, settings.task or output.task)
+            is_listed = names[0] in map(table.own_name, settings.categorical)
+            task = settings.task or output.task or ("classification" if is_listed else None)
+            target = kept.get(output.name) or targets.fit_columns(output, table, names, task)
             labels[output.name], has_target = target.encode_table(table, names)
             encodings[output.name], present = replace(target, columns=names), present & has_target
     if not present.any():
@@ -216,10 +218,7 @@ def _classes(values: Mapping[str, Array], encodings: Mapping[str, TargetEncoding
 
 def _with_positive(encodings: dict[str, TargetEncoding], settings: Settings) -> dict[str, TargetEncoding]:
     positive = settings.positive
-    if positive is not None and not any(target.has_class(positive) for target in encodings.values()):
+    if positive is not None and all(target.class_index(positive) is None for target in encodings.values()):
         classes = listed(label for target in encodings.values() for label in target.classes or ())
         raise GraphcError(f"`data.positive` is {quoted(positive)}, but the classes are: {classes or 'none'}")
-    return {
-        name: target if positive is None and target.positive is not None else target.with_positive(positive)
-        for name, target in encodings.items()
-    }
+    return {name: target.with_positive(positive) for name, target in encodings.items()}

@@ -11,6 +11,7 @@ import numpy as np
 from graphc_runtime.data import arrays
 from graphc_runtime.data.encoders import Encoder, Number, Surprises, Words
 from graphc_runtime.data.memory import ensure_room
+from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array, Input, Shape
 from graphc_runtime.data.scaling import fit_scaling, scaled
 from graphc_runtime.data.table import Table
@@ -104,8 +105,9 @@ class InputEncoding:
         """A row for each of the table's, not yet in the input's shape."""
         width = sum(encoder.width for encoder in self.encoders)
         ensure_room(4 * len(table) * width, f"input {quoted(self.name)}, of {len(table):,} rows by {width:,},")
-        out, start = np.zeros((len(table), width), self.dtype), 0
-        for encoder in self.encoders:
-            encoder.encode(table, out[:, start : start + encoder.width], surprises)
-            start += encoder.width
+        out = np.zeros((len(table), width), self.dtype)
+        parts = np.split(out, np.cumsum([encoder.width for encoder in self.encoders[:-1]], dtype=int), axis=1)
+        jobs = zip(self.encoders, parts, strict=True)
+        for found in mapped(lambda job: job[0].encode(table, job[1]), jobs, is_large(len(table))):
+            surprises += found
         return out

@@ -90,7 +90,7 @@ class _Job:
             table = concatenate([table.take(slice(1, None)), following])
             yield [("step", np.array([step])), *self._columns(outputs)]
         if horizon > 1 and (held := [name for name in fitted.columns if name not in foreseen]):
-            surprises[listed(held), "no forecast of its own", "held at the last value"] = horizon - 1
+            surprises[listed(held), "held at the last value", "no forecast of its own"] = horizon - 1
         warn(table.source, table.skipped, surprises)
 
     @property

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,7 @@ class Preprocessing:
         return replace(
             self.reading or ReadOptions(),
             stated=False,
+            needs_targets=False,
             features=(*self.columns, *keep),
             targets=tuple(name for target in self.targets.values() for name in target.columns),
             verbatim=(*(encoder.column for encoder in encoders if not isinstance(encoder, Number)), *labelled, *keep),
@@ -232,10 +234,10 @@ def describe_skipped(skipped: Counter[str]) -> str:
 
 def warn(source: str, skipped: Counter[str], surprises: Surprises) -> None:
     notes = [f"skipped {describe_skipped(skipped)}"] if +skipped else []
-    notes += [
-        f"column {quoted(column)} has {counted(count, 'row')} with {what}; {outcome}"
-        for (column, what, outcome), count in surprises.items()
-    ]
+    for (column, outcome), group in groupby(sorted(surprises), key=lambda key: key[:2]):
+        keys = list(group)
+        rows = counted(sum(surprises[key] for key in keys), "row")
+        notes.append(f"column {quoted(column)} has {rows} with {keys[0][2]}; {outcome}")
     for note in notes:
         warnings.warn(f"{source}: {note}", GraphcWarning, stacklevel=4)
 

@@ -24,17 +24,27 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
     group = rf"[{',' if decimal == '.' else '.'}'\s]"
     whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
     digits = rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
-    return re.compile(rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+]?){_CURRENCY}{digits}\s?(?P<unit>[%$€£¥₹])?(?(open)\))")
+    signed = rf"{_CURRENCY}(?P<sign>[-+])?{_CURRENCY}{digits}(?(sign)|(?P<minus>-)?)"
+    return re.compile(rf"(?P<open>\()?{signed}\s?(?P<unit>[%$€£¥₹])?(?(open)\))")
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().translate(_SIGNS)
 
 
 def parse_number(cell: str, decimal: str = ".") -> float | None:
     """A number as spreadsheets show them, such as `-1.5e3`, `$1,234.50`, `(12)` or `7%`."""
-    match = _number_pattern(decimal).fullmatch(cell.strip().translate(_SIGNS))
+    match = _number_pattern(decimal).fullmatch(cell.strip() if cell.isascii() else _plain(cell))
     if not match or not (match["whole"] or match["fraction"]):
         return None
     whole = "".join(filter(str.isdigit, match["whole"]))
-    number = float(f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
-    return (-abs(number) if match["open"] else number) / (100 if match["unit"] == "%" else 1)
+    number = float(f"{match['sign'] or ''}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
+    return (-abs(number) if match["open"] or match["minus"] else number) / (100 if match["unit"] == "%" else 1)
+
+
+def looks_numeric(cell: str) -> bool:
+    """With either decimal mark."""
+    return parse_number(cell) is not None or parse_number(cell, ",") is not None
 
 
 def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
@@ -50,8 +60,8 @@ def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
     return (max(votes, key=votes.__getitem__) if any(votes.values()) else None), either
 
 
-def number_label(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
+def number_label(number: float, decimal: str = ".") -> str:
+    return repr(float(number)).removesuffix(".0").replace(".", decimal)
 
 
 def name_key(name: str) -> str:

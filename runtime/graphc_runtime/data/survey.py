@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from graphc_runtime.data.spelling import looks_numeric
 from graphc_runtime.data.table import Table, Text
 
 _IDENTIFIER = re.compile(
@@ -23,20 +24,22 @@ def is_numeric(table: Table, name: str) -> bool:
     column = table[name]
     if not isinstance(column, Text):
         return True
-    if len(column.values) > _PROBE and np.isinf(table.spelling.numbers(column.values[:_PROBE])).mean() > 0.9:
+    if len(column.values) > _PROBE and sum(map(looks_numeric, column.values[:_PROBE])) < _PROBE / 10:
         return False
     parsed = table.parsed(name)
     others, numbers = column.codes[np.isinf(parsed)], column.codes[np.isfinite(parsed)]
     if len(others) <= min(len(numbers), max(3, len(numbers) // 9)):
         return True
-    return len(np.unique(others)) <= 3 and len(np.unique(numbers)) > _FEWEST_UNIQUE
+    odd = [column.values[code] for code in np.flatnonzero(np.bincount(others))]
+    has_other_mark = all(map(looks_numeric, odd))
+    return has_other_mark or (len(odd) <= 3 and int(np.count_nonzero(np.bincount(numbers))) > _FEWEST_UNIQUE)
 
 
 def reason_to_leave_out(table: Table, name: str, rows: np.typing.NDArray[np.int32] | slice) -> str | None:
     """Why a column would teach a model nothing, or only which row is which."""
     if is_numeric(table, name):
         numbers = table.parsed(name)
-        if np.isnan(numbers[rows]).all():
+        if np.isnan(numbers).any() and np.isnan(numbers[rows]).all():
             return "empty"
         return "an identifier" if _identifies(table, name, numbers) else None
     counts = table.labels(name).counts()

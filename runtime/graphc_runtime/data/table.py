@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, count
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array
-from graphc_runtime.data.spelling import Spelling, name_key, number_label
+from graphc_runtime.data.spelling import Spelling, looks_numeric, name_key, number_label
 from graphc_runtime.data.wording import choices, counted, quoted
 from graphc_runtime.errors import GraphcError
 
@@ -62,7 +63,7 @@ def as_text(column: Column, decimal: str = ".") -> Text:
     if isinstance(column, Text):
         return column
     numbers, codes = np.unique(column, return_inverse=True)
-    values = ["" if number != number else number_label(number).replace(".", decimal) for number in numbers.tolist()]
+    values = ["" if number != number else number_label(number, decimal) for number in numbers.tolist()]
     return Text(codes.astype(np.int32), values)
 
 
@@ -121,7 +122,11 @@ class Table:
         if np.fmax.reduce(numbers, initial=0) > _LARGEST or np.fmin.reduce(numbers, initial=0) < -_LARGEST:
             bad = np.flatnonzero(np.abs(numbers) > _LARGEST)
             cell = as_text(self[name][bad[:1]]).cells()[0]
-            fault = "is too large for float32" if np.isfinite(numbers[bad[0]]) else "is not a finite number"
+            fault = "is not a finite number"
+            if np.isfinite(numbers[bad[0]]):
+                fault = "is too large for float32"
+            elif looks_numeric(cell) and "e" not in cell.lower():
+                fault = f"does not have the decimal mark of the other numbers, {quoted(self.spelling.decimal)}"
             others = f" (with {counted(len(bad) - 1, 'more cell')} in this column)" if len(bad) > 1 else ""
             raise GraphcError(
                 f"{self.place(bad[0], name)}: {quoted(cell)} {fault}{others}\n"
@@ -160,10 +165,11 @@ def concatenate(tables: Sequence[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
+    threaded = is_large(sum(map(len, tables)))
     by_column = zip(*(table.columns for table in tables), strict=True)
     return replace(
         first,
-        columns=tuple(_joined(parts, first.spelling.decimal) for parts in by_column),
+        columns=tuple(mapped(partial(_joined, decimal=first.spelling.decimal), by_column, threaded)),
         lines=np.concatenate([table.lines for table in tables]),
         skipped=sum((table.skipped for table in tables), Counter()),
     )
@@ -175,5 +181,5 @@ def _joined(parts: Sequence[Column], decimal: str) -> Column:
         return np.concatenate(numbers)
     texts = [as_text(part, decimal) for part in parts]
     merged = Text.of(list(chain.from_iterable(text.values for text in texts)))
-    starts = np.cumsum([0, *(len(text.values) for text in texts[:-1])])
-    return merged[np.concatenate([text.codes + start for text, start in zip(texts, starts, strict=True)])]
+    recodings = np.split(merged.codes, np.cumsum([len(text.values) for text in texts[:-1]]))
+    return Text(np.concatenate([new[text.codes] for text, new in zip(texts, recodings, strict=True)]), merged.values)

@@ -26,6 +26,7 @@ from graphc_runtime.errors import GraphcError
 
 Label: TypeAlias = str | int | float | bool
 
+_WHAT = "the target"
 _MOST_CLASSES = 1_000_000
 _FEW_CLASSES = 20
 _INDEX_ADVICE = "\nhelp: labels in an array are indices from 0; as text or in a table, they are mapped for you"
@@ -55,12 +56,10 @@ class TargetEncoding:
         return len(self.classes) if self.classes and self.dtype == "int32" else self.shape[-1]
 
     def decode(self, outputs: Array) -> Array:
-        if self.scale is None or self.offset is None:
+        if self.scale is None:
             return outputs
-        # Standardizing can keep more digits than float32 would have room for.
-        dtype = np.float64 if any(self.offset) else np.float32
-        flat = outputs.reshape(-1, len(self.scale)) * np.array(self.scale, dtype) + np.array(self.offset, dtype)
-        return np.reshape(flat, outputs.shape)
+        offset, scale = self._own_units
+        return np.reshape(outputs.reshape(-1, len(scale)) * scale + offset, outputs.shape)
 
     def class_probabilities(self, probabilities: Array) -> Array:
         """With a column for each class, even if the network gives only the second's."""
@@ -78,27 +77,24 @@ class TargetEncoding:
         return labels
 
     def encode_array(self, array: Array) -> Array:
-        what = "the target"
-        if self.classes is not None and self.dtype == "int32":
-            if array.ndim > 1 and array.shape[1:] == (*self.shape, len(self.classes)):
-                return _one_hot_indices(array, what)
-            array = arrays.reshaped(array, self.shape, what)
-            if self._is_indexed and array.dtype.kind in "biuf":
-                return arrays.as_indices(array, what, len(self.classes), _INDEX_ADVICE)
-            indices, present = self.encode_table(_as_table(array), ("y",))
-            if not present.all():
-                raise GraphcError(f"{what} is missing in row {present.argmin() // math.prod(self.shape)}")
-            return indices.reshape(array.shape)
-        if self.classes is not None and self.width > 1 and array.shape[1:] == self.shape[:-1]:
-            indices = arrays.as_indices(array, what, self.width, _INDEX_ADVICE)
-            return np.equal.outer(indices, np.arange(self.width)).astype(np.float32)
-        array = arrays.reshaped(array, self.shape, what)
-        if self.scale is not None and self.factor == 1:
-            return scaled(arrays.as_real(array, what), self.offset, self.scale)
-        values = arrays.as_values(array, what)
-        if self.task == "classification" and values.size and (values.min() < -1 or values.max() > 1):
-            raise GraphcError(f"{what} has a value for each class, so none may lie beyond 1")
-        return values
+        """Classes can come as labels or as a value for each, whichever they were in training."""
+        if self.task == "regression":
+            array = arrays.reshaped(array, self.shape, _WHAT)
+            if self.scale is None or self.factor != 1:
+                return arrays.as_values(array, _WHAT)
+            return scaled(arrays.as_real(array, _WHAT), self.offset, self.scale)
+        label_shape = self.shape if self.dtype == "int32" else self.shape[:-1]
+        if array.ndim > 1 and array.shape[1:] == (*label_shape, self.width):
+            return _class_values(array)
+        if self.classes is None or (len(self.classes) == 2 and self._is_indexed and _is_soft(array)):
+            return _class_values(arrays.reshaped(array, self.shape or (1,), _WHAT))
+        array = arrays.reshaped(array, label_shape, _WHAT)
+        if self._is_indexed and array.dtype.kind in "biuf":
+            return arrays.as_indices(array, _WHAT, len(self.classes), _INDEX_ADVICE)
+        labels, present = replace(self, dtype="int32").encode_table(_as_table(array), ("y",))
+        if not present.all():
+            raise GraphcError(f"{_WHAT} is missing in row {present.argmin() // math.prod(label_shape)}")
+        return labels.reshape(array.shape)
 
     def encode_table(self, table: Table, columns: Sequence[str]) -> tuple[Array, Array]:
         """The targets, and which rows have one."""
@@ -115,7 +111,7 @@ class TargetEncoding:
         present = ~np.asarray(np.isnan(values).any(axis=1))
         values = scaled(values, self.offset or 0, self.scale or 1)
         values[~present] = 0
-        return arrays.reshaped(values, self.shape, "the target"), present
+        return arrays.reshaped(values, self.shape, _WHAT), present
 
     def normalized(self, values: Array, method: str) -> TargetEncoding:
         if method == "none":
@@ -125,13 +121,19 @@ class TargetEncoding:
 
     def with_positive(self, positive: Any) -> TargetEncoding:
         """The second of two classes, unless another is named."""
-        if self.classes is None or positive is None:
-            return replace(self, positive=1) if len(self.classes or ()) == 2 else self
-        index = int(self._lookup(Text.of([Spelling().label(str(positive))]))[0])
-        return replace(self, positive=index) if index >= 0 else self.with_positive(None)
+        index = self.positive if positive is None else self.class_index(positive)
+        index = 1 if index is None and len(self.classes or ()) == 2 else index
+        return self if index == self.positive else replace(self, positive=index)
 
-    def has_class(self, label: Any) -> bool:
-        return bool(self._lookup(Text.of([Spelling().label(str(label))]))[0] >= 0)
+    def class_index(self, label: Any) -> int | None:
+        index = int(self._lookup(Text.of([Spelling().label(str(label))]))[0])
+        return index if index >= 0 else None
+
+    @cached_property
+    def _own_units(self) -> Array:
+        """In float64 where float32 would round away the differences, as with timestamps."""
+        offset, scale = np.array([self.offset, self.scale])
+        return np.array([offset, scale], np.float64 if (abs(offset) > 100 * scale).any() else np.float32)
 
     @cached_property
     def _is_indexed(self) -> bool:
@@ -159,20 +161,19 @@ def reproducing(output: Output, source: InputEncoding) -> TargetEncoding:
 
 def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool) -> TargetEncoding:
     """`like_bytes`: the target is an image, to be scaled as the input's bytes are."""
-    what = "the target"
-    given = arrays.row_shape(array, what)
+    given = arrays.row_shape(array, _WHAT)
     per_unit = output.shape is not None and math.prod(given) == math.prod(output.shape)
     values = TargetEncoding(output.name, "regression", output.shape if per_unit and output.shape else given)
     if like_bytes:
         return _in_bytes(values)
     if array.dtype.kind in "USO" and task != "regression" and math.prod(given) == 1:
         return replace(fit_columns(output, _as_table(array), ("y",), task), columns=())
-    array = arrays.as_real(array, what)
+    array = arrays.as_real(array, _WHAT)
     one_each = math.prod(given) == 1
     task = task or _guess_task(output, array, one_each)
     if task == "regression":
         if output.shape and not per_unit:
-            arrays.reshaped(array, output.shape, what)
+            arrays.reshaped(array, output.shape, _WHAT)
         return values
     label_shape = () if one_each else given if output.shape is None else output.shape[:-1]
     if output.shape is None and not one_each and array.max() <= 1:
@@ -184,7 +185,7 @@ def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool)
         return replace(values, task=task, classes=(0, 1))
     if one_each and array.dtype.kind in "if" and array.min() == -1 and (np.abs(array) == 1).all():
         return TargetEncoding(output.name, task, (), "int32", (-1, 1))
-    count = max(2, output.width or arrays.index_count(array, what, _MOST_CLASSES, _INDEX_ADVICE))
+    count = max(2, output.width or arrays.index_count(array, _WHAT, _MOST_CLASSES, _INDEX_ADVICE))
     classes = (False, True) if array.dtype == bool and count == 2 else tuple(range(count))
     return TargetEncoding(output.name, task, label_shape, "int32", classes)
 
@@ -262,12 +263,11 @@ def _in_bytes(target: TargetEncoding) -> TargetEncoding:
     return replace(target, factor=1 / BYTE_RANGE, offset=(0.0,), scale=(float(BYTE_RANGE),))
 
 
-def _one_hot_indices(array: Array, what: str) -> Array:
-    flags = arrays.as_indices(array, what, 2)
-    if (flags.sum(-1) != 1).any():
-        raise GraphcError(f"{what} must have a single 1 in each row, since the model learned one class a row")
-    indices: Array = flags.argmax(-1).astype(np.int32)
-    return indices
+def _class_values(array: Array) -> Array:
+    values = arrays.as_values(array, _WHAT)
+    if values.size and (values.min() < -1 or values.max() > 1):
+        raise GraphcError(f"{_WHAT} has a value for each class, so none can be beyond 1")
+    return values
 
 
 def _as_table(labels: Array) -> Table:

@@ -13,13 +13,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
+from dataclasses import dataclass
 from itertools import chain, compress
 from operator import itemgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from graphc_runtime.data.parallel import mapped
 from graphc_runtime.data.readers.files import label, opened
 from graphc_runtime.data.readers.layout import Layout, detect_layout
 from graphc_runtime.data.readers.options import ReadOptions
@@ -28,11 +31,15 @@ from graphc_runtime.data.table import Column, Table, Text
 from graphc_runtime.data.wording import counted, quoted
 from graphc_runtime.errors import GraphcError
 
-BLOCK = 2**24
-"""Characters to read at a time."""
-WORTH_DUCKDB = 2**21
-"""Python parses this many characters in the time that DuckDB takes to start."""
+if TYPE_CHECKING:
+    from graphc_runtime.data.readers.duck import BlockParser
 
+BLOCK = 2**23
+"""Bytes to read at a time."""
+WORTH_DUCKDB = 2**21
+"""Python parses this many bytes in the time that DuckDB takes to start."""
+
+_HEAD = 2**22
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -44,79 +51,100 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("graphc.windows-1252", _as_windows_1252)
 
 
+@dataclass(frozen=True)
+class _Block:
+    """Whole records, in UTF-8."""
+
+    text: bytes
+    lines: Array
+    is_last: bool
+
+
 def read_delimited(path: Path, options: ReadOptions) -> Iterator[Table]:
     with opened(path) as file:
         encoding = json.detect_encoding(file.read(4))  # Any of the UTF family, with or without a byte-order mark.
-        file.seek(0)
-        with io.TextIOWrapper(file, encoding, errors="graphc.windows-1252") as text:
-            yield from parse_delimited(label(path), text, options)
+        file.seek(len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0)
+        if encoding.startswith("utf-8"):
+            pieces = iter(lambda: file.read(BLOCK) + file.readline(), b"")
+        else:
+            text = io.TextIOWrapper(file, encoding)
+            pieces = iter(lambda: (text.read(BLOCK) + text.readline()).encode(), b"")
+        yield from parse_delimited(label(path), pieces, options)
 
 
-def parse_delimited(source: str, file: io.TextIOBase, options: ReadOptions, line_word: str = "line") -> Iterator[Table]:
-    """At least one table, perhaps of no rows."""
-    first = _lines(source, file)
-    layout = detect_layout(source, first, options)
-    body = "".join(first.split("\n", layout.header_end)[layout.header_end :])
-    skipped, line, fast = Counter({"title line": layout.title_lines}), layout.header_end + 1, None
-    with ExitStack() as stack:
-        for block, is_last in _blocks(source, body, file, layout.dialect.quote):
-            if fast is None and len(block) >= WORTH_DUCKDB:
-                from graphc_runtime.data.readers.duck import BlockParser
+def parse_delimited(source: str, pieces: Iterator[bytes], options: ReadOptions, unit: str = "line") -> Iterator[Table]:
+    """At least one table, perhaps of no rows. Each piece ends with a whole line."""
+    pieces = (_normalized(source, piece) for piece in pieces)
+    first = next(pieces, b"")
+    layout = detect_layout(source, first[: first.find(b"\n", _HEAD) + 1 or None].decode(), options)
+    body = b"".join(first.split(b"\n", layout.header_end)[layout.header_end :])
 
-                fast = stack.enter_context(BlockParser(layout, options))
-            count = block.count("\n")
-            columns, lines = fast.parse(block, count) if fast else None, np.arange(line, line + count)
-            if columns is None:
-                columns, lines, skipped["empty row"] = _parse(f"{source}, {line_word}", block, line, layout)
-            table = Table(
-                source, layout.names, columns, lines, line_word, layout.spelling, layout.dialect.delimiter, +skipped
-            )
-            if is_last:
-                _refuse_totals(table)
-            yield table
-            skipped, line = Counter(), line + count
+    def table_of(block: _Block) -> Table:
+        skipped = Counter({"title line": layout.title_lines if layout.header_end + 1 in block.lines[:1] else 0})
+        columns, lines = fast.parse(block.text, len(block.lines)) if fast else None, block.lines
+        if columns is None:
+            columns, lines, skipped["empty row"] = _parse(f"{source}, {unit}", block, layout)
+        table = Table(source, layout.names, columns, lines, unit, layout.spelling, layout.dialect.delimiter, +skipped)
+        if block.is_last:
+            _refuse_totals(table)
+        return table
+
+    with _fast_parser(layout, options) if len(body) >= WORTH_DUCKDB else nullcontext() as fast:
+        blocks = _blocks(body, pieces, layout.dialect.quote.encode(), layout.header_end + 1)
+        yield from mapped(table_of, blocks, threaded=fast is not None)
 
 
-def _lines(source: str, file: io.TextIOBase) -> str:
-    """About a block of whole lines."""
-    text = file.read(BLOCK) + file.readline()
-    if "\0" in text:
-        raise GraphcError(f"{source} is not text, nor a Parquet, xlsx, NumPy or IDX file")
-    return text if not text or text.endswith("\n") else text.removesuffix("\x1a") + "\n"
+def _fast_parser(layout: Layout, options: ReadOptions) -> BlockParser:
+    from graphc_runtime.data.readers.duck import BlockParser
+
+    return BlockParser(layout, options)
 
 
-def _blocks(source: str, block: str, file: io.TextIOBase, quote: str) -> Iterator[tuple[str, bool]]:
-    """Blocks that do not end inside a quoted cell, and whether each is the last."""
-    for following in chain(iter(lambda: _lines(source, file), ""), [""]):
-        if following and quote and quote in block and block.count(quote) % 2:
-            block, following = _closed(block, following, quote)
+def _normalized(source: str, piece: bytes) -> bytes:
+    """In UTF-8, with a line feed after each line."""
+    if b"\0" in piece:
+        raise GraphcError(f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy or IDX")
+    if not piece.isascii():
+        piece = piece.decode(errors="graphc.windows-1252").encode()
+    if b"\r" in piece:
+        piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return piece if piece.endswith(b"\n") else piece.removesuffix(b"\x1a") + b"\n"
+
+
+def _blocks(text: bytes, pieces: Iterator[bytes], quote: bytes, line: int) -> Iterator[_Block]:
+    for following in chain(pieces, [b""]):
+        if not following:
+            text = text.rstrip(b"\n") + b"\n"
+        elif quote and quote in text and text.count(quote) % 2:
+            text, following = _closed(text, following, quote)
             if not following:
                 continue
-        yield (block, False) if following else (block.rstrip("\n") + "\n" if block.strip() else "", True)
-        block = following
+        count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        yield _Block(text, np.arange(line, line + count), is_last=not following)
+        text, line = following, line + count
 
 
-def _closed(block: str, following: str, quote: str) -> tuple[str, str]:
-    """Moves lines into a block until its quotes pair up."""
+def _closed(text: bytes, following: bytes, quote: bytes) -> tuple[bytes, bytes]:
+    """Moves lines to the text until its quotes pair up, so that it does not end inside a cell."""
     end = 0
-    for line in io.StringIO(following):
+    for line in io.BytesIO(following):
         end += len(line)
         if line.count(quote) % 2:
             break
-    return block + following[:end], following[end:]
+    return text + following[:end], following[end:]
 
 
-def _parse(place: str, block: str, first_line: int, layout: Layout) -> tuple[tuple[Column, ...], Array, int]:
+def _parse(place: str, block: _Block, layout: Layout) -> tuple[tuple[Column, ...], Array, int]:
     """A block's columns, the line of each row, and the number of empty rows."""
     try:
-        records = layout.dialect.records(block)
+        records = layout.dialect.records(block.text.decode())
     except csv.Error as error:
         raise GraphcError(
-            f"{place} {first_line + error.args[1] - 1}: a quoted cell does not end where it should\n"
+            f"{place} {block.lines[error.args[1] - 1]}: a quoted cell does not end where it should\n"
             'help: write a quote inside a quoted cell twice, or set `data.quote: ""` if quotes are ordinary text'
         ) from error
     rows = list(map(itemgetter(0), records))
-    starts = first_line + np.fromiter(chain([0], map(itemgetter(1), records)), np.int64)[:-1]
+    starts = block.lines[np.fromiter(chain([0], map(itemgetter(1), records)), np.int64)[:-1]]
     filled = np.fromiter(map(bool, map(str.strip, map("".join, rows))), bool)
     rows, lines, width = list(compress(rows, filled.tolist())), starts[filled], len(layout.names)
     ragged = np.fromiter(map(len, rows), np.int64) < width

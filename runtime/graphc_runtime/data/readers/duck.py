@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -14,6 +17,7 @@ import numpy as np
 from graphc_runtime.data.readers.files import label
 from graphc_runtime.data.readers.layout import Layout
 from graphc_runtime.data.readers.options import ReadOptions
+from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import Spelling
 from graphc_runtime.data.table import Column, Table, Text
 from graphc_runtime.data.wording import shown
@@ -26,11 +30,10 @@ _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 _NUMERIC = {"float", "double", "decimal", *_INTEGERS, *(f"u{name}" for name in _INTEGERS)}
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
+def _connect(**config: int) -> duckdb.DuckDBPyConnection:
     """With no extension to install or load, DuckDB cannot reach the network."""
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-    )
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**offline, **config, "temp_directory": ""})
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -40,9 +43,13 @@ def _literal(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
+def _filled(array: Any, value: object) -> Array:
+    return np.asarray(array.filled(value) if hasattr(array, "filled") else array)
+
+
 def _columns(relation: duckdb.DuckDBPyRelation) -> tuple[Column, ...]:
     return tuple(
-        Text.of(np.ma.filled(array, "").tolist()) if array.dtype == object else np.ma.filled(array, np.nan)
+        Text.of(_filled(array, "").tolist()) if array.dtype == object else _filled(array, np.nan)
         for array in relation.fetchnumpy().values()
     )
 
@@ -67,43 +74,28 @@ def read_parquet(path: Path, options: ReadOptions) -> Iterator[Table]:
 
 
 class BlockParser(AbstractContextManager["BlockParser"]):
-    """Parses blocks of a file whose layout is known. DuckDB guesses nothing, so it cannot take rows for a preamble."""
+    """Parses blocks of a file whose layout is known, on any thread. DuckDB guesses nothing, so it can drop nothing."""
 
     def __init__(self, layout: Layout, options: ReadOptions) -> None:
         self.layout = layout
-        self.connection, self.folder = _connect(), TemporaryDirectory(prefix="graphc-")
+        self.folder, self.local = TemporaryDirectory(prefix="graphc-"), threading.local()
         width = max(len(layout.names), len(layout.sample[0]) if layout.sample else 0)
-        self.numeric = [
-            position < len(layout.names) and not options.is_verbatim(layout.names[position]) and self._plain(position)
-            for position in range(width)
-        ]
+        self.verbatim = [position for position, name in enumerate(layout.names) if options.is_verbatim(name)]
+        self.numeric = [position not in self.verbatim and self._plain(position) for position in range(width)]
+        # Each marker is one more comparison for every cell, so the others wait until a block needs them.
+        self.markers = layout.spelling.missing & {"", *chain.from_iterable(layout.sample)}
 
     def __exit__(self, *_: object) -> None:
-        self.connection.close()
         self.folder.cleanup()
 
-    def parse(self, block: str, lines: int) -> tuple[Column, ...] | None:
+    def parse(self, block: bytes, lines: int) -> tuple[Column, ...] | None:
         """None unless each line is one full row."""
-        dialect, spelling, width = self.layout.dialect, self.layout.spelling, len(self.layout.names)
-        path = Path(self.folder.name, "block.csv")
+        markers, width = self.markers, len(self.layout.names)
         try:
-            path.write_bytes(block.encode())
-            relation = self.connection.read_csv(
-                _literal(path),
-                auto_detect=False,
-                header=False,
-                hive_partitioning=False,
-                columns={f"c{i}": "DOUBLE" if numeric else "VARCHAR" for i, numeric in enumerate(self.numeric)},
-                sep=dialect.delimiter,
-                quotechar=dialect.quote,
-                escapechar=dialect.quote,
-                decimal=spelling.decimal,
-                na_values=sorted(spelling.missing),
-                force_not_null=[f"c{i}" for i, numeric in enumerate(self.numeric) if not numeric] or None,
-            )
-            columns = _columns(relation)
+            columns = self._read(block, markers)
         except (duckdb.Error, OSError):
-            return None
+            self.markers = self.layout.spelling.missing
+            return None if markers == self.markers else self.parse(block, lines)
         if len(columns[0]) != lines or not all(_blank(extra).all() for extra in columns[width:]):
             return None
         blank = np.ones(lines, bool)
@@ -113,6 +105,36 @@ class BlockParser(AbstractContextManager["BlockParser"]):
                 return columns[:width]
         return None
 
+    def _read(self, block: bytes, markers: Collection[str]) -> tuple[Column, ...]:
+        if not hasattr(self.local, "connection"):
+            self.local.connection = _connect(threads=1)
+        path = Path(self.folder.name, f"{threading.get_ident()}.csv")
+        path.touch()
+        with path.open("r+b") as file:  # Overwriting in place reuses the system's cached pages.
+            file.write(block)
+            file.truncate()
+        columns = list(_columns(self._scan(path, self.numeric, markers)))
+        for position in self.verbatim:
+            column = columns[position]
+            if len(markers) > 1 and isinstance(column, Text) and "" in column.values:  # Markers were blanked in it too.
+                [columns[position]] = _columns(self._scan(path, [False] * len(columns), [""]).project(f"c{position}"))
+        return tuple(columns)
+
+    def _scan(self, path: Path, numeric: list[bool], markers: Collection[str]) -> duckdb.DuckDBPyRelation:
+        connection: duckdb.DuckDBPyConnection = self.local.connection
+        return connection.read_csv(
+            _literal(path),
+            auto_detect=False,
+            header=False,
+            hive_partitioning=False,
+            columns={f"c{position}": "DOUBLE" if flag else "VARCHAR" for position, flag in enumerate(numeric)},
+            sep=self.layout.dialect.delimiter,
+            quotechar=self.layout.dialect.quote,
+            escapechar=self.layout.dialect.quote,
+            decimal=self.layout.spelling.decimal,
+            na_values=sorted(markers),
+        )
+
     def _plain(self, position: int) -> bool:
         """Whether the sample holds only numbers that DuckDB can read."""
         spelling = self.layout.spelling
@@ -121,5 +143,5 @@ class BlockParser(AbstractContextManager["BlockParser"]):
         return bool(cells) and plain and bool(np.isfinite(spelling.numbers(list(cells))).all())
 
 
-def _blank(column: Column) -> np.typing.NDArray[np.bool_]:
+def _blank(column: Column) -> Array:
     return column.renamed(map(str.strip, column.values)).is_empty() if isinstance(column, Text) else np.isnan(column)

@@ -20,7 +20,7 @@ def _library(value: object) -> str | None:
 
 
 def is_frame(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and _library(value) is not None and hasattr(value, "columns")
+    return not isinstance(value, np.ndarray) and _library(value) is not None and hasattr(type(value), "columns")
 
 
 def read_frame(frame: Any, options: ReadOptions) -> Table:

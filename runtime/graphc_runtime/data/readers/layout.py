@@ -11,7 +11,7 @@ from itertools import chain, islice, repeat
 from operator import attrgetter
 
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.spelling import Spelling, decimal_marks, name_key, parse_number
+from graphc_runtime.data.spelling import Spelling, decimal_marks, looks_numeric, name_key
 from graphc_runtime.data.wording import counted, quoted
 from graphc_runtime.errors import GraphcError
 
@@ -147,7 +147,7 @@ def _header(source: str, rows: list[list[str]], options: ReadOptions) -> int | N
 
 def _is_data(row: list[str]) -> bool:
     cells = [cell for cell in row if cell.strip()]
-    numbers = sum(parse_number(cell) is not None or parse_number(cell, ",") is not None for cell in cells)
+    numbers = sum(map(looks_numeric, cells))
     return 2 * numbers > len(cells)
 
 
@@ -161,7 +161,7 @@ def _given_names(source: str, first_row: list[str], options: ReadOptions) -> tup
     """A file to predict on may leave out the targets."""
     targets = set(map(name_key, options.targets))
     features = tuple(name for name in options.column_names if name_key(name) not in targets)
-    if len(first_row) == len(features) and not options.stated:
+    if len(first_row) == len(features) and not options.needs_targets:
         return features
     if len(first_row) < len(options.column_names):
         raise GraphcError(

@@ -20,6 +20,7 @@ class ReadOptions:
     features: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     """Columns that should be there, which tell the header from a title."""
+    needs_targets: bool = True
     verbatim: tuple[str, ...] = ()
     """Columns to keep as text, even if they look like numbers."""
 

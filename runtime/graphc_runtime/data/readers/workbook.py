@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from graphc_runtime.data.readers.delimited import parse_delimited
 from graphc_runtime.data.readers.files import label
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.spelling import name_key, number_label
+from graphc_runtime.data.spelling import decimal_marks, name_key, number_label
 from graphc_runtime.data.table import Table
 from graphc_runtime.data.wording import quoted, shown
 from graphc_runtime.errors import GraphcError
@@ -38,17 +38,23 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[Table]:
         return len(expected & top), bool(sheets[name])
 
     name = max(sheets, key=fitness)
-    text = io.StringIO(newline=None)
-    csv.writer(text, lineterminator="\n").writerows(map(_text, row) for row in sheets[name])
-    text.seek(0)
+    typed_in = (cell for cell in chain.from_iterable(sheets[name][:1000]) if isinstance(cell, str))
+    decimal = decimal_marks(typed_in)[0] or options.decimal or "."  # That of any numbers stored as text.
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_text(cell, decimal) for cell in row] for row in sheets[name])
     source = label(path) if len(sheets) == 1 else f"{label(path)}, sheet {quoted(name)}"
-    yield from parse_delimited(source, text, replace(options, delimiter=",", decimal=".", quote='"'), "row")
+    options = replace(options, delimiter=",", decimal=decimal, quote='"', stated=True)
+    yield from parse_delimited(source, iter([text.getvalue().encode()]), options, "row")
 
 
 def _rows(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
-    return workbook.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+    return workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+        skip_empty_area=False, preserve_errors=True
+    )
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, decimal: str = ".") -> str:
     """An error such as #DIV/0! stays one, where it could pass for an empty cell. A row stays on one line."""
-    return number_label(cell) if isinstance(cell, float) else " ".join(str(getattr(cell, "value", cell)).splitlines())
+    if isinstance(cell, float):
+        return number_label(cell, decimal)
+    return " ".join(str(getattr(cell, "value", cell)).splitlines())
