@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_compiler import backend
 from graphc_compiler.ir import Function
-from graphc_compiler.ir.interpreter import interpret
+from graphc_compiler.ir.leaves import Role
+from graphc_compiler.target import Target, host
 from graphc_runtime.batches import Arrays, Batches, Result
+from graphc_runtime.cache import cached
+from graphc_runtime.program import Feed
+from graphc_runtime.runner import Runner, Support
 from graphc_runtime.store import Store
+
+_SPARSE_BELOW = 0.3
+"""The share of non-zeros under which skipping the zeros pays."""
+_SAMPLED_ROWS = 32
 
 
 class Engine:
-    """An Executable. It is cheap to make, compiles when first used, and is worth keeping after that.
+    """An Executable, safe to call from many threads. It compiles when first used, and is worth keeping after that.
 
-    `batch_size` is the most rows that one step sees. Without it, rows must not affect one another except through
-    totals, and any number of them can run. Data may be uint8, int32 or float32 in any layout, or anything that
-    casts to the placeholder's type.
+    `batch_size` is the most rows that one step sees; without it, any number can run. Data may be uint8, int32 or
+    float32 in any layout, or anything that casts to the placeholder's type.
     """
 
     def __init__(
@@ -29,44 +38,97 @@ class Engine:
         *,
         batch_size: int | None = None,
         threads: int | None = None,
+        profiled: bool = False,
     ) -> None:
         self.function, self.weights, self.moments = function, weights, moments or Store({})
-        self.batch_size, self.threads = batch_size, threads
+        self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
+        self._inputs = function.inputs("data")
+        self._runners: dict[tuple[object, ...], Runner] = {}
+        self._for_one_row: dict[tuple[object, ...], Runner] = {}
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
-        rows = np.arange(len(next(iter(data.values()))), dtype=np.int32) if rows is None else rows
-        batches = Batches(rows, self.batch_size or len(rows), shuffle=False)
-        return self.train(data, batches, 0, np.zeros(batches.per_pass, np.float32))
+        data, count = self._ready(data), len(next(iter(data.values())) if rows is None else rows)
+        size = self.batch_size or (count if self._mixes_rows else None)
+        return self.runner(data, size, count).run(data, rows, size)
+
+    def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
+        data = self._ready(data)
+        return self.runner(data, batches.size, len(batches.rows)).train(data, batches, first_step, rates)
+
+    def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
+        return _support(host()).rows_of(batches, step)
 
     def predict(self, x: object) -> NDArray[Any] | None:
         """The quickest way through a function of one input and one output.
 
         None if `x` is not a finite array of the input's own shape, ready to use as it is: `run` takes the rest.
         """
-        return None
+        if type(x) is not np.ndarray or not x.flags.c_contiguous:
+            return None
+        runner = self._for_one_row.get((x.dtype, x.shape)) or self._predictor(x)
+        return runner.predict(x) if runner else None
 
-    def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
-        function, seen, steps, finite = self.function, 0, 0, True
-        totals = {name: np.zeros(value.shape) for name, value in function.totals.items()}
-        outputs: dict[str, list[NDArray[Any]]] = {name: [] for name in function.outputs}
-        while finite and steps < len(rates):
-            rows = self.rows_of(batches, first_step + steps)
-            scalars = {"rate": rates[steps], "step": first_step + steps, "seed": batches.seed}
-            batch = {name: array[rows] for name, array in data.items()}
-            stores: Any = {"weight": self.weights, "moment": self.moments}
-            values = interpret(function.tensors(), {"data": batch, "scalar": scalars, **stores}, np.float32)
-            for name, value in function.totals.items():
-                totals[name] += values[value]
-            for name, value in function.outputs.items():
-                outputs[name].append(values[value].copy())
-            updates: Any = [(old.op, values[new].copy()) for old, new in function.updates.items()]
-            for old, new in updates:
-                stores[old.role][old.name][...] = new
-            seen, steps, finite = seen + len(rows), steps + 1, all(np.isfinite(x).all() for x in totals.values())
-        return Result(finite, steps, seen, totals, {name: np.concatenate(parts) for name, parts in outputs.items()})
+    def runner(self, data: Arrays, size: int | None, rows: int) -> Runner:
+        """The program for batches of `size` out of `rows` rows of this data, compiled if it has to be."""
+        feeds, capacity = self.feeds(data), self._capacity(size, rows)
+        key = capacity, *feeds.values()
+        if key not in self._runners:
+            request = self.request(feeds, capacity)
+            program = cached(request.fingerprint, request.build)
+            support = _support(request.target)
+            self._runners[key] = Runner(program, support, self.weights, self.moments, capacity, self.threads)
+        return self._runners[key]
 
-    def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
-        number, batch = divmod(step, batches.per_pass)
-        generator = np.random.default_rng([batches.seed, number])
-        order = generator.permutation(batches.rows) if batches.shuffle else batches.rows
-        return order[batch * batches.size :][: batches.size]
+    def feeds(self, data: Arrays) -> dict[str, Feed]:
+        return {name: Feed(data[name].dtype.name, _is_sparse(data[name])) for name in self._inputs}
+
+    def request(self, feeds: dict[str, Feed], capacity: int | None, target: Target | None = None) -> backend.Request:
+        stores: dict[Role, Store] = {"weight": self.weights, "moment": self.moments}
+        for role, store in stores.items():
+            for name, wanted in self.function.inputs(role).items():
+                if store.shapes.get(name) != wanted.shape:
+                    raise ValueError(f"the function needs a {role} {name!r} of shape {wanted.shape}")
+        shapes = self.weights.shapes, self.moments.shapes
+        return backend.Request(self.function, feeds, *shapes, capacity, target or host(), self.profiled)
+
+    def _capacity(self, size: int | None, rows: int) -> int | None:
+        if size is not None and size != rows:
+            return size
+        # The batch is all of the data, whose row count must not cost a compilation.
+        if rows == 1:
+            return 1
+        return 2 ** max(rows - 1, 31).bit_length() if self._mixes_rows else None
+
+    @cached_property
+    def _mixes_rows(self) -> bool:
+        return self.function.mixes_rows()
+
+    def _ready(self, data: Arrays) -> Arrays:
+        """Each array in a type that kernels read, copied only if it must be."""
+        ready = dict(data)
+        for name, wanted in self._inputs.items():
+            dtype = np.uint8 if data[name].dtype == np.uint8 else wanted.dtype
+            ready[name] = np.ascontiguousarray(data[name], dtype)
+        return ready
+
+    def _predictor(self, x: NDArray[Any]) -> Runner | None:
+        ((name, wanted),), (output,) = self._inputs.items(), self.function.outputs.values()
+        fits = x.ndim and len(x) and x.shape[1:] == wanted.shape[1:] and x.dtype in (wanted.dtype, np.uint8)
+        if not fits or output.dtype != "float32" or self.batch_size or self._mixes_rows:
+            return None
+        runner = self.runner({name: x}, None, len(x))
+        if len(x) == 1:
+            self._for_one_row[x.dtype, x.shape] = runner
+        return runner if len(x) <= runner.rows_per_call else None
+
+
+def _is_sparse(array: NDArray[Any]) -> bool:
+    if len(array) < 2 or array.size < 64 * len(array):
+        return False
+    sample = array[:: -(-len(array) // _SAMPLED_ROWS)]
+    return bool(np.count_nonzero(sample != 0) < _SPARSE_BELOW * sample.size)
+
+
+@cache
+def _support(target: Target) -> Support:
+    return Support(cached(backend.fingerprint("support", target), lambda: backend.build_support(target)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from graphc_compiler.ir.indexed import ScatterAdd
 from graphc_compiler.ir.leaves import Input, Role
 from graphc_compiler.ir.tensor import Tensor, format_shape, topological_order
 
@@ -23,6 +24,17 @@ class Function:
 
     def inputs(self, role: Role) -> dict[str, Input]:
         return {x.op.name: x.op for x in self.tensors() if isinstance(x.op, Input) and x.op.role == role}
+
+    def mixes_rows(self) -> bool:
+        """Whether a step needs all of its rows in memory at once, so that their number must have a limit."""
+        from_rows: set[Tensor] = set()
+        for x in self.tensors():
+            gathered = any(source in from_rows and not source.batched for source in x.inputs)
+            if isinstance(x.op, ScatterAdd) or (x.batched and gathered):
+                return True
+            if x.batched or not from_rows.isdisjoint(x.inputs):
+                from_rows.add(x)
+        return False
 
     def __str__(self) -> str:
         names = {tensor: f"%{number}" for number, tensor in enumerate(self.tensors())}

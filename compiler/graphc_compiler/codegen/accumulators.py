@@ -1,0 +1,69 @@
+"""Sums and maxima that stay in registers: one for each copy of a tile."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+from llvmlite import ir
+
+from graphc_compiler.codegen.loops import Index, Tile, active_lanes
+from graphc_compiler.codegen.values import I32, Number, Value, current, literal, matched, maximum, shuffle, where
+
+
+class Accumulator:
+    identity: ClassVar[float]
+
+    def __init__(self) -> None:
+        emitter = current.get()
+        start, rest = (emitter.builder.append_basic_block() for _ in range(2))
+        emitter.builder.branch(start)
+        self._initializer = ir.IRBuilder(start)
+        self._initializer.position_before(self._initializer.branch(rest))
+        emitter.enter(rest)
+        self._cells: dict[tuple[Index, ...], dict[int, ir.Value]] = {}
+
+    def combine(self, new: Value, old: Value) -> Value:
+        raise NotImplementedError
+
+    def add(self, number: Number, *copy: Index, lanes: tuple[Tile, Index] | None = None) -> None:
+        """Take in a value for one copy of the tile. Where the lanes run along the sum, give their tile and index."""
+        emitter = current.get()
+        vector = lanes is not None or any(index.lane_stride for index in copy)
+        value = Value(matched(number, vector=vector)[0])
+        chain = lanes[0].index(lanes[1]) if lanes else 0
+        cells = self._cells.setdefault(copy, {})
+        if chain not in cells:
+            cells[chain] = emitter.variable(value.llvm.type)
+            self._initializer.store(literal(value.llvm.type, self.identity), cells[chain])
+        mask = active_lanes(lanes[1]) if lanes else None
+        value = value if mask is None else where(mask, value, self.identity)
+        emitter.builder.store(self.combine(value, Value(emitter.builder.load(cells[chain]))).llvm, cells[chain])
+
+    def result(self, *copy: Index) -> Value:
+        builder = current.get().builder
+        total, *others = (Value(builder.load(cell)) for cell in self._cells[copy].values())
+        for other in others:
+            total = self.combine(other, total)
+        if not total.is_vector or any(index.lane_stride for index in copy):
+            return total
+        width = total.llvm.type.count
+        while width > 1:
+            width //= 2
+            positions = ([start + lane % width for lane in range(total.llvm.type.count)] for start in (0, width))
+            total = self.combine(*(Value(shuffle(total.llvm, total.llvm, half)) for half in positions))
+        return Value(builder.extract_element(total.llvm, I32(0)))
+
+
+class Sum(Accumulator):
+    identity = 0.0
+
+    def combine(self, new: Value, old: Value) -> Value:
+        return old + new
+
+
+class Max(Accumulator):
+    identity = -math.inf
+
+    def combine(self, new: Value, old: Value) -> Value:
+        return maximum(new, old)

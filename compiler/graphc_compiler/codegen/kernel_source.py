@@ -1,0 +1,207 @@
+"""Writes a loop nest as a function in the kernel language."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction
+from graphc_compiler.passes.nests import Loop, Nest
+
+_POINTERS = {"float32": "Float32", "int32": "Int32", "uint8": "Uint8", "bool": "Bool"}
+_OPERATORS = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "less": "<",
+    "less_equal": "<=",
+    "logical_and": "&",
+    "logical_or": "|",
+}
+_PREFIXES = {"negative": "-", "logical_not": "~"}
+_LONGEST_EXPRESSION = 60
+
+
+class KernelSource:
+    """`lines` is the function's body. It takes the `counts`, by their names, and then the `buffers`."""
+
+    def __init__(self, nest: Nest) -> None:
+        self.lines: list[str] = []
+        self.counts: dict[str, str] = {}
+        self.buffers: dict[Buffer, str] = {}
+        self._depth = 1
+        self._names: dict[Axis, str] = {}
+        self._temporaries = count()
+        outer, inner = iter("ijmnpqabcd"), iter("klguvhefyz")
+        for loops, letters in ((nest.outer, outer), (nest.inner, inner)):
+            for loop in loops:
+                name = loop.axis.limit[0][0] if loop.axis.limit else next(letters, f"i{len(self._names)}")
+                self._names |= {loop.axis: name, loop.start: f"{name}_tile.start"}
+        self._write(nest, [])
+
+    @property
+    def parameters(self) -> str:
+        pointers = {name: _POINTERS[buffer.dtype] for buffer, name in self.buffers.items()}
+        return ", ".join(f"{name}: {kind}" for name, kind in (self.counts | pointers).items())
+
+    def _write(self, nest: Nest, inherited: list[Loop]) -> None:
+        with self._indented():
+            for position, loop in enumerate(nest.outer, start=1):
+                self._open(f"for {self._variable(loop)} in {self._range(loop, exact=False)}:")
+                if nest.packing and nest.packing[0] == position:
+                    self._write(nest.packing[1], [outer for outer in nest.outer[:position] if outer.vector])
+            tile = [loop for loop in (*nest.outer, *inherited) if _is_tiled(loop)]
+            copy = [self._names[loop.axis] for loop in tile]
+            inner, outer = nest.parts()
+            totals = {n: f"acc{n}" for n in inner if nest.body[n].reduces}
+            totals = {n: "acc" if len(totals) == 1 else name for n, name in totals.items()}
+            for number, name in totals.items():
+                self._line(f"{name} = {nest.body[number].op.title()}()")
+            if inner:
+                with self._indented():
+                    for loop in nest.inner:
+                        self._open(f"for {self._variable(loop)} in {self._range(loop, exact=True)}:")
+                    # The shorter side goes innermost: its loads stay in registers while the other side's stream past.
+                    self._unroll([*filter(_is_tiled, nest.inner), *sorted(tile, key=lambda loop: -loop.copies)])
+                    lanes = [
+                        f"lanes=({name}_tile, {name})" for name in (self._names[k.axis] for k in nest.inner if k.vector)
+                    ]
+                    self._statements(
+                        nest.body,
+                        inner,
+                        {},
+                        {n: f"{name}.add({', '.join(['{}', *copy, *lanes])})" for n, name in totals.items()},
+                    )
+            if outer:
+                self._unroll(sorted(tile, key=lambda loop: loop.vector))
+                self._statements(
+                    nest.body, outer, {n: f"{name}.result({', '.join(copy)})" for n, name in totals.items()}, {}
+                )
+
+    def _statements(
+        self, body: Sequence[Instruction], numbers: list[int], given: dict[int, str], sums: dict[int, str]
+    ) -> None:
+        """Values that are used once are written where they are used. Stores come last, after every load."""
+        uses = Counter(arg for number in numbers for arg in body[number].args)
+        texts: dict[int, str] = {}
+        effects: list[str] = []
+        stores = sum(body[number].writes for number in numbers) + len(sums)
+
+        def named(text: str) -> str:
+            if text.isidentifier():
+                return text
+            name = f"v{next(self._temporaries)}"
+            self._line(f"{name} = {_bare(text)}")
+            return name
+
+        texts.update({number: named(text) if uses[number] > 1 else text for number, text in given.items()})
+        for number in numbers:
+            instruction = body[number]
+            operands = [texts[arg] for arg in instruction.args]
+            if instruction.reduces:
+                effects.insert(0, sums[number].format(_bare(operands[0])))
+            elif instruction.writes:
+                value = named(operands[0]) if stores > 1 else _bare(operands[0])
+                effects.append(
+                    f"{self._access(instruction, operands)} {'=' if instruction.op == 'store' else '+='} {value}"
+                )
+            else:
+                text = self._expression(instruction, operands)
+                is_long = (uses[number] > 1 and instruction.op != "constant") or len(text) > _LONGEST_EXPRESSION
+                texts[number] = named(text) if is_long else text
+        for effect in effects:
+            self._line(effect)
+
+    def _expression(self, instruction: Instruction, operands: list[str]) -> str:
+        match instruction.op:
+            case "constant":
+                return repr({"float32": float, "int32": int, "bool": bool}[instruction.dtype](instruction.value))
+            case "argument":
+                name = self._count(str(instruction.value))
+                return f"({name} > 0)" if instruction.dtype == "bool" else f"to_int({name})"
+            case "position":
+                return f"position({self._index(instruction.at)})"
+            case "load":
+                return self._access(instruction, operands)
+            case op if op in _OPERATORS:
+                return f"({operands[0]} {_OPERATORS[op]} {operands[1]})"
+            case op if op in _PREFIXES:
+                return f"({_PREFIXES[op]}{operands[0]})"
+            case op:
+                return f"{'abs' if op == 'absolute' else op}({', '.join(map(_bare, operands))})"
+
+    def _access(self, instruction: Instruction, operands: list[str]) -> str:
+        index = self._index(instruction.at)
+        if instruction.lookup is not None:
+            index = f"{instruction.value} * lookup({_bare(operands[-1])}) + {index}".removesuffix(" + 0")
+        return f"{self._pointer(instruction)}[{index}]"
+
+    def _pointer(self, instruction: Instruction) -> str:
+        buffer = instruction.buffer
+        assert buffer is not None
+        if buffer not in self.buffers:
+            namesakes = sum(other.name == buffer.name for other in self.buffers)
+            self.buffers[buffer] = f"{buffer.name}{namesakes + 1}" if namesakes else buffer.name
+        return self.buffers[buffer]
+
+    def _index(self, at: Affine) -> str:
+        terms = [
+            (self._count("t", "Index") if axis is TIME else self._names[axis], stride) for axis, stride in at.terms
+        ]
+        terms.sort(key=lambda term: (-abs(term[1]), term[0]))
+        parts = [{1: name, -1: f"-{name}"}.get(stride, f"{stride} * {name}") for name, stride in terms]
+        return " + ".join(parts + [str(at.offset)] * (at.offset != 0 or not parts)).replace("+ -", "- ")
+
+    def _count(self, name: str, kind: str = "Value") -> str:
+        self.counts[name] = kind
+        return name
+
+    def _variable(self, loop: Loop) -> str:
+        return self._names[loop.axis] + "_tile" * _is_tiled(loop)
+
+    def _range(self, loop: Loop, *, exact: bool) -> str:
+        extent, options = loop.axis.extent, ""
+        if loop.axis.limit:
+            name, factor = loop.axis.limit
+            limit = f"{factor} * {self._count(name)}".removeprefix("1 * ")
+            if exact and loop.vector:
+                return f"exact_vectors({limit}, {loop.copies})"
+            options += f", until={limit}"
+        if loop.shared:
+            options += f", share=({self._count('thread')}, {self._count('threads')})"
+        if loop.skipping:
+            start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
+            return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"
+        if _is_tiled(loop):
+            return f"{'vectors' if loop.vector else 'tiles'}({extent}, {loop.copies}{options})"
+        return f"loop({extent}{options})"
+
+    def _unroll(self, loops: list[Loop]) -> None:
+        for loop in loops:
+            self._open(f"for {self._names[loop.axis]} in {self._variable(loop)}:")
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    def _open(self, header: str) -> None:
+        self._line(header)
+        self._depth += 1
+
+    @contextmanager
+    def _indented(self) -> Iterator[None]:
+        """Closes every loop that is opened within."""
+        depth = self._depth
+        yield
+        self._depth = depth
+
+
+def _is_tiled(loop: Loop) -> bool:
+    return loop.vector or loop.copies > 1
+
+
+def _bare(text: str) -> str:
+    """Without the parentheses that every operator's text comes in."""
+    return text[1:-1] if text.startswith("(") else text

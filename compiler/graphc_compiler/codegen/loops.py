@@ -1,0 +1,192 @@
+"""Loops and their indices. A loop is a generator: its body runs once for the main turns, and once more for a tail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from graphc_compiler.codegen.values import I64, Value, current, integers, literal, minimum, to_int
+
+Count: TypeAlias = Value | int
+Share: TypeAlias = tuple[Value, Value]
+"""This thread's number, and how many there are."""
+
+
+class Run(NamedTuple):
+    """An index's place among the unrolled copies of a loop."""
+
+    position: int
+    length: int
+    stride: int
+
+
+@dataclass(frozen=True)
+class Index:
+    """A sum of multiples of run-time values, a constant, and a multiple of the lane's number."""
+
+    terms: tuple[tuple[Value, int], ...] = ()
+    offset: int = 0
+    lane_stride: int = 0
+    active: Count | None = None
+    """How many lanes are in use, where they are not all."""
+    runs: tuple[Run, ...] = ()
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return replace(self, offset=self.offset + other)
+        terms = dict(self.terms)
+        for value, factor in other.terms:
+            terms[value] = terms.get(value, 0) + factor
+        active = other.active if self.active is None else self.active
+        return Index(
+            tuple(terms.items()),
+            self.offset + other.offset,
+            self.lane_stride + other.lane_stride,
+            active,
+            self.runs + other.runs,
+        )
+
+    def __mul__(self, factor: int) -> Index:
+        terms = tuple((value, own * factor) for value, own in self.terms)
+        runs = tuple(run._replace(stride=run.stride * factor) for run in self.runs)
+        return Index(terms, self.offset * factor, self.lane_stride * factor, self.active, runs)
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + -other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    @property
+    def by_lane(self) -> list[tuple[Value, int]]:
+        """The terms that were looked up separately for each lane."""
+        return [term for term in self.terms if term[0].is_vector]
+
+    def base(self) -> Value:
+        """The terms that are the same in every lane, added up."""
+        known, terms = current.get().known, tuple(term for term in self.terms if term[1] and not term[0].is_vector)
+        if terms not in known:
+            parts = [value.convert("sext", I64) * factor for value, factor in terms]
+            known[terms] = sum(parts[1:], parts[0]) if parts else count(0)
+        total: Value = known[terms]
+        return total
+
+
+class Tile(tuple[Index, ...]):
+    """The indices that one turn of a loop handles."""
+
+    @property
+    def start(self) -> Index:
+        return Index(self[0].terms, self[0].offset)
+
+
+def count(number: Count) -> Value:
+    return number if isinstance(number, Value) else Value(literal(I64, number))
+
+
+def lookup(value: Count) -> Index:
+    """An index that was computed or loaded."""
+    return Index(((value, 1),)) if isinstance(value, Value) else Index(offset=value)
+
+
+def lane_numbers(stride: int = 1) -> Value:
+    lanes = current.get().target.lanes
+    return Value(integers(tuple(lane * stride for lane in range(lanes))))
+
+
+def position(index: Index | int) -> Value:
+    """An index as an int32."""
+    index = Index() + index
+    first = to_int(index.base()) + index.offset
+    return first + lane_numbers(index.lane_stride) if index.lane_stride else first
+
+
+def when(condition: Value) -> Iterator[None]:
+    emitter = current.get()
+    body, after = (emitter.builder.append_basic_block() for _ in range(2))
+    emitter.builder.cbranch(condition.llvm, body, after)
+    emitter.enter(body)
+    yield
+    emitter.builder.branch(after)
+    emitter.enter(after)
+
+
+def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
+    if isinstance(begin, int) and isinstance(end, int) and end - begin <= step:
+        yield from [Index(offset=begin)] if begin < end else []
+        return
+    emitter = current.get()
+    builder = emitter.builder
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch((count(begin) < end).llvm, body, after)
+    emitter.enter(body)
+    counter = Value(builder.phi(I64))
+    yield lookup(counter)
+    following = counter + step
+    counter.llvm.add_incoming(count(begin).llvm, before)
+    counter.llvm.add_incoming(following.llvm, builder.block)
+    builder.cbranch((following < end).llvm, body, after)
+    emitter.enter(after)
+
+
+def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> Iterator[tuple[Index, int]]:
+    """The start and length of each turn. The last turn before `until` is finished, even if that passes it."""
+    whole = extent - extent % size
+    begin: Count = 0
+    end: Count = extent if until is None else until
+    if share:
+        thread, threads = share
+        turns = (count(end) + (size - 1)) // size
+        begin, end = turns * thread // threads * size, turns * (thread + 1) // threads * size
+    if whole:
+        stop = end if whole == extent else minimum(end, whole) if isinstance(end, Value) else whole
+        for start in _counter(begin, stop, size):
+            yield start, size
+    if whole < extent:
+        for _ in [None] if isinstance(end, int) else when((count(begin) <= whole) & (end > whole)):
+            yield Index(offset=whole), extent - whole
+
+
+def loop(extent: int, until: Count | None = None, share: Share | None = None) -> Iterator[Index]:
+    """One value at a time."""
+    for start, _ in _turns(extent, 1, until, share):
+        yield start
+
+
+def tiles(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
+    """`size` values at a time."""
+    for start, length in _turns(extent, size, until, share):
+        yield Tile(replace(start + copy, runs=(Run(copy, length, 1),)) for copy in range(length))
+
+
+def vectors(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
+    """`size` vectors at a time."""
+    lanes = current.get().target.lanes
+    for start, length in _turns(extent, size * lanes, until, share):
+        yield Tile(
+            replace(start + offset, lane_stride=1, active=None if offset + lanes <= length else length - offset)
+            for offset in range(0, length, lanes)
+        )
+
+
+def exact_vectors(until: Value, size: int) -> Iterator[Tile]:
+    """`size` vectors at a time, and then single ones whose lanes past `until` stay out of every sum."""
+    lanes = current.get().target.lanes
+    whole = until // (size * lanes) * (size * lanes)
+    for start in _counter(0, whole, size * lanes):
+        yield Tile(replace(start + copy * lanes, lane_stride=1) for copy in range(size))
+    for start in _counter(whole, until, lanes):
+        yield Tile([replace(start, lane_stride=1, active=until - start.base())])
+
+
+def active_lanes(index: Index) -> Value | None:
+    if index.active is None:
+        return None
+    known = current.get().known
+    if ("active", index.active) not in known:
+        known["active", index.active] = lane_numbers() < to_int(count(index.active))
+    mask: Value = known["active", index.active]
+    return mask

@@ -1,0 +1,226 @@
+"""Merges a kernel into the one that produces its input, so that values pass in registers.
+
+That gives a product its epilogue, a reduction its prologue, and a weight gradient its in-place update.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import networkx as nx
+
+from graphc_compiler.passes.costs import operation_cost
+from graphc_compiler.passes.kernels import (
+    ROWS,
+    Affine,
+    Axis,
+    Body,
+    Buffer,
+    Instruction,
+    Item,
+    Kernel,
+    Repeat,
+    all_kernels,
+    dependencies,
+    needed,
+    varying,
+)
+
+_LONGEST_BODY = 160
+_HEAVIEST_EPILOGUE = 16
+"""A product's epilogue is repeated for every register of its tile. Past this, a loop of its own is as fast."""
+
+T = TypeVar("T", Item, Kernel)
+
+
+def fuse(items: list[Item]) -> list[Item]:
+    writers = Counter(buffer for kernel in all_kernels(items) for buffer in kernel.writes)
+    items = [replace(item, items=_fuse(item.items, writers)) if isinstance(item, Repeat) else item for item in items]
+    items = _fuse(items, writers)
+    read = {buffer for item in items for buffer in item.reads}
+    return [
+        replace(item, items=[_prune(kernel, read) for kernel in item.items])
+        if isinstance(item, Repeat)
+        else _prune(item, read)
+        for item in items
+    ]
+
+
+def _fuse(items: list[T], writers: Counter[Buffer]) -> list[T]:
+    numbers: dict[Item, int] = {item: number for number, item in enumerate(items)}
+    earlier = dependencies(items)
+    groups: dict[int, T] = {}
+    home: dict[int, int] = {}
+    graph: nx.DiGraph[int] = nx.DiGraph()
+
+    def find(number: int) -> int:
+        while number in home:
+            number = home[number]
+        return number
+
+    def absorb_one(number: int) -> bool:
+        consumer = groups[number]
+        if not isinstance(consumer, Kernel):
+            return False
+        scalars: list[int] = (
+            [other for other, group in groups.items() if _is_scalar(group)] if _is_scalar(consumer) else []
+        )
+        for other in sorted({*graph.predecessors(number), *scalars} - {number}, reverse=True):
+            producer = groups[other]
+            merged = _merge(producer, consumer, writers) if isinstance(producer, Kernel) else None
+            detours = (between for between in graph.predecessors(number) if between != other)
+            if (
+                merged
+                and not any(nx.has_path(graph, other, between) for between in detours)
+                and not nx.has_path(graph, number, other)
+            ):
+                nx.contracted_nodes(graph, number, other, self_loops=False, copy=False, store_contraction_as=None)
+                groups[number], home[other] = merged, number
+                del groups[other]
+                return True
+        return False
+
+    for number, item in enumerate(items):
+        groups[number] = item
+        graph.add_node(number)
+        graph.add_edges_from((find(numbers[other]), number) for other in earlier[item])
+        while absorb_one(number):
+            pass
+    first = {find(number): number for number in reversed(range(len(items)))}
+    return [groups[number] for number in nx.lexicographical_topological_sort(graph, first.get)]
+
+
+def _is_scalar(item: Item) -> bool:
+    return isinstance(item, Kernel) and not item.axes and not item.summed
+
+
+def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer]) -> Kernel | None:
+    """One kernel that does the work of both, if there is one and it is no slower."""
+    if consumer.writes_output or any(buffer.transposed for buffer in consumer.writes):
+        return None  # their loops run another way
+    if (consumer.whole and producer.chunked) or len(producer.body) + len(consumer.body) > _LONGEST_BODY:
+        return None
+    stores = {
+        store.buffer: store
+        for store in producer.body
+        if store.op == "store" and store.buffer and writers[store.buffer] == 1 and not store.buffer.partial
+    }
+    renaming = {} if _is_scalar(producer) and _is_scalar(consumer) else _align(stores, consumer)
+    if renaming is None:
+        return None
+    summed = {axis for own in consumer.summed for axis in ([ROWS] if own is ROWS else renaming[own].strides)}
+    if summed and producer.summed and summed != set(producer.summed):
+        return None
+    body = _join(producer, consumer, stores, renaming)
+    merged = Kernel(
+        tuple(axis for axis in producer.axes if axis not in summed),
+        producer.summed or tuple(axis for axis in producer.axes if axis in summed),
+        tuple(body or ()),
+        tuple(dict.fromkeys(producer.origins + consumer.origins)),
+        producer.whole or consumer.whole,
+    )
+    return merged if body and _is_one_pass(merged) and not _has_heavy_epilogue(merged) else None
+
+
+def _align(stores: dict[Buffer, Instruction], consumer: Kernel) -> dict[Axis, Affine] | None:
+    """The consumer's axes in terms of the producer's, from a buffer that one writes and the other reads, once each."""
+    wanted = {*consumer.axes, *consumer.summed}
+    for load in consumer.body:
+        if load.op != "load" or load.buffer not in stores or load.args:
+            continue
+        written = stores[load.buffer].at
+        covered = {*load.at.strides, *([ROWS] if load.buffer.batched else [])}
+        if covered != wanted or not _covers(load.at, load.buffer) or not _covers(written, load.buffer):
+            continue
+        renaming = {
+            axis: Affine(
+                frozenset(
+                    (part, step // stride) for part, step in written.terms if stride <= step < stride * axis.extent
+                )
+            )
+            for axis, stride in load.at.terms
+        }
+        sizes_agree = all(math.prod(part.extent for part in at.strides) == axis.extent for axis, at in renaming.items())
+        if sizes_agree and load.at.substitute(renaming) == written:
+            return renaming
+    return None
+
+
+def _covers(at: Affine, buffer: Buffer) -> bool:
+    """Whether the address takes each position of the buffer exactly once."""
+    size = 1
+    for axis, stride in sorted(at.terms, key=lambda term: term[1]):
+        if stride != size:
+            return False
+        size *= axis.extent
+    return size == buffer.size and at.offset == 0
+
+
+def _join(
+    producer: Kernel, consumer: Kernel, stores: dict[Buffer, Instruction], renaming: dict[Axis, Affine]
+) -> list[Instruction] | None:
+    """Both bodies as one. None if either would see a value at another point of the loops than its own."""
+    body, numbers = Body(), list[int]()
+    for instruction in producer.body:
+        body.add(instruction)
+    written = set(producer.writes)
+    for original in consumer.body:
+        instruction = original._replace(
+            args=tuple(numbers[arg] for arg in original.args), at=original.at.substitute(renaming)
+        )
+        buffer = instruction.buffer
+        if instruction.op == "load" and buffer in written:
+            if buffer not in stores or instruction.args or stores[buffer].at != instruction.at:
+                return None
+            numbers.append(stores[buffer].args[0])
+            continue
+        if instruction.writes and any(
+            other.buffer is buffer and not other.writes and (other.at != instruction.at or other.args)
+            for other in producer.body
+        ):
+            return None
+        numbers.append(body.add(instruction))
+    return body.instructions
+
+
+def _after_reduction(body: Sequence[Instruction]) -> list[bool]:
+    after: list[bool] = []
+    for instruction in body:
+        after.append(instruction.reduces or any(after[arg] for arg in instruction.args))
+    return after
+
+
+def _is_one_pass(kernel: Kernel) -> bool:
+    """Whether nothing in the inner loop needs that loop's own result."""
+    after = _after_reduction(kernel.body)
+    return not any(
+        any(after[arg] for arg in instruction.args) and (instruction.reduces or not axes.isdisjoint(kernel.summed))
+        for instruction, axes in zip(kernel.body, varying(kernel.body), strict=True)
+    )
+
+
+def _has_heavy_epilogue(kernel: Kernel) -> bool:
+    axes, after = varying(kernel.body), _after_reduction(kernel.body)
+    reuses_loads = any(
+        instruction.op == "load" and not along.isdisjoint(kernel.summed) and not along.issuperset(kernel.axes)
+        for instruction, along in zip(kernel.body, axes, strict=True)
+    )
+    weight = sum(operation_cost(instruction.op) for instruction, late in zip(kernel.body, after, strict=True) if late)
+    return reuses_loads and ROWS in kernel.axes and weight > _HEAVIEST_EPILOGUE
+
+
+def _prune(kernel: Kernel, read: set[Buffer]) -> Kernel:
+    """Without the stores that nothing loads any more."""
+    stores = [
+        n
+        for n, i in enumerate(kernel.body)
+        if i.writes and i.buffer and (i.buffer in read or i.buffer.space != "scratch")
+    ]
+    kept = {old: new for new, old in enumerate(needed(kernel.body, stores))}
+    return replace(
+        kernel, body=tuple(kernel.body[n]._replace(args=tuple(kept[arg] for arg in kernel.body[n].args)) for n in kept)
+    )

@@ -1,0 +1,348 @@
+"""Turns tensors into kernels: one for each tensor that must be in memory, with all the others computed in place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from graphc_compiler.ir.elementwise import Elementwise
+from graphc_compiler.ir.function import Function
+from graphc_compiler.ir.indexed import Gather, ScatterAdd
+from graphc_compiler.ir.layout import IndexMap, Place, Reshape, View
+from graphc_compiler.ir.leaves import Constant, Input, Iota, Table
+from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, Step, carried, loop_membership
+from graphc_compiler.ir.reductions import Contract, Reduce
+from graphc_compiler.ir.tensor import BATCH, Origin, Shape, Tensor, topological_order
+from graphc_compiler.passes.kernels import (
+    ROWS,
+    SLOTS,
+    TIME,
+    Affine,
+    Axis,
+    Body,
+    Buffer,
+    Instruction,
+    Item,
+    Kernel,
+    Repeat,
+    Space,
+)
+from graphc_compiler.passes.materialize import choose_stored
+from graphc_compiler.passes.partition import Partition, row_size
+from graphc_runtime.program import Feed, align
+
+Index: TypeAlias = Sequence[Affine]
+_START = Affine()
+_SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
+
+
+def lower(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> list[Item]:
+    lowering = _Lowering(function, feeds, partition)
+    lowering.define_all(function.tensors())
+    for name, value in function.outputs.items():
+        lowering.copy(value, Buffer("output", value.dtype, row_size(value), True, "output", name))
+    for name, value in function.totals.items():
+        lowering.copy(value, Buffer("total", value.dtype, row_size(value), False, "totals", name))
+    lowering.assign({lowering.buffers[old]: new for old, new in function.updates.items()}, lowering.items)
+    return lowering.items
+
+
+def _axes(shape: Shape) -> list[Axis]:
+    return [ROWS if size == BATCH else Axis(size) for size in shape]
+
+
+def _index(axes: Iterable[Axis]) -> list[Affine]:
+    return [Affine.of(axis) for axis in axes]
+
+
+def _flat(shape: Shape, index: Index) -> Affine:
+    """The row-major position within a row."""
+    return Affine.combine((at, math.prod(shape[axis + 1 :])) for axis, at in enumerate(index) if shape[axis] != BATCH)
+
+
+def _through(index_map: IndexMap, index: Index) -> list[Affine]:
+    moves = [(at, *step) for at, step in zip(index, index_map.steps, strict=True) if step]
+    return [
+        Affine.combine(((at, stride) for at, along, stride in moves if along == axis), start)
+        for axis, start in enumerate(index_map.start)
+    ]
+
+
+def _label(x: Tensor) -> str:
+    """What generated code calls a tensor's buffer. Names that users chose never become identifiers."""
+    return x.op.role if isinstance(x.op, Input) else {"forward": "x", "backward": "dx", "update": "u"}[x.origin.phase]
+
+
+class _Statement:
+    """A kernel being written."""
+
+    def __init__(self, buffers: Mapping[Tensor, Buffer]) -> None:
+        self.buffers, self.body = buffers, Body()
+        self._values: dict[tuple[Tensor, tuple[Affine, ...]], int] = {}
+
+    def apply(self, op: str, *args: int, dtype: str = "float32") -> int:
+        return self.body.add(Instruction(op, args, dtype=dtype))
+
+    def constant(self, value: float, dtype: str = "float32") -> int:
+        return self.body.add(Instruction("constant", value=value, dtype=dtype))
+
+    def argument(self, name: str, dtype: str) -> int:
+        return self.body.add(Instruction("argument", value=name, dtype=dtype))
+
+    def access(self, op: str, buffer: Buffer, at: Affine, *args: int, stride: int = 0) -> int:
+        return self.body.add(Instruction(op, args, buffer, at, stride, buffer.dtype))
+
+    def clamp(self, index: int, entries: int) -> int:
+        above = self.apply("maximum", index, self.constant(0, "int32"), dtype="int32")
+        return self.apply("minimum", above, self.constant(entries - 1, "int32"), dtype="int32")
+
+    def value(self, x: Tensor, index: Index) -> int:
+        key = x, tuple(index)
+        if key not in self._values:
+            self._values[key] = self._compute(x, index)
+        return self._values[key]
+
+    def _compute(self, x: Tensor, index: Index) -> int:
+        if x in self.buffers:
+            return self.access("load", self.buffers[x], _flat(x.shape, index))
+        match x.op:
+            case Constant(value=value):
+                return self.constant(value, x.dtype)
+            case Iota(axis=axis):
+                position = self.body.add(Instruction("position", at=index[axis], dtype="int32"))
+                if x.shape[axis] == BATCH:
+                    return self.apply("add", position, self.argument("first", "int32"), dtype="int32")
+                return position
+            case Elementwise(name=name):
+                return self.apply(name, *(self.value(source, index) for source in x.inputs), dtype=x.dtype)
+            case View(map=index_map):
+                return self.value(x.inputs[0], _through(index_map, index))
+            case Step():
+                return self.value(x.inputs[0], [index[0], Affine.of(TIME), *index[1:]])
+            case Reshape():
+                return self.access("load", self.buffers[x.inputs[0]], _flat(x.shape, index))
+            case Gather():
+                table, indices = x.inputs
+                entry = self.clamp(self.value(indices, index[: indices.rank]), table.shape[0])
+                within = _flat(table.shape[1:], index[indices.rank :])
+                return self.access("load", self.buffers[table], within, entry, stride=math.prod(table.shape[1:]))
+        raise NotImplementedError(f"no lowering for {x.op}")
+
+    def finish(self, axes: Iterable[Axis], summed: Iterable[Axis], origin: Origin, whole: bool) -> Kernel:
+        loops = (tuple(axis for axis in group if axis.extent != 1) for group in (axes, summed))
+        return Kernel(next(loops), next(loops), tuple(self.body.instructions), (origin,), whole)
+
+
+class _Lowering:
+    def __init__(self, function: Function, feeds: Mapping[str, Feed], partition: Partition) -> None:
+        self.feeds, self.partition = feeds, partition
+        tensors = function.tensors()
+        self.loops = loop_membership(tensors)
+        self._undefined = choose_stored(function, self.loops)
+        self.items: list[Item] = []
+        self.buffers: dict[Tensor, Buffer] = {}
+        self._stacked = [x for x in tensors if isinstance(x.op, Stacked)]
+        self._carries: dict[tuple[Loop, int], Buffer] = {}
+        self._repeats = {loop: Repeat[Kernel](loop.length, loop.reverse) for loop in self.loops.values()}
+        self._order = Buffer("order", "int32", 1, True, "order")
+        self._row_range = [Buffer(name, "int32", 1, False, "scalars", name) for name in ("first_row", "last_row")]
+
+    def define_all(self, tensors: Iterable[Tensor]) -> None:
+        for x in tensors:
+            if x in self._undefined:
+                self._undefined.remove(x)
+                self._define(x)
+
+    def _define(self, x: Tensor) -> None:
+        """Give `x` a buffer, and write the kernels that fill it."""
+        buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, sparse=self._is_sparse(x))
+        match x.op:
+            case Input(role="data", name=name):
+                self._gather_rows(x, name, buffer)
+            case Input(role=role, name=name):
+                buffer = replace(buffer, space=_SPACES[role], key=name)
+            case Table(data=data):
+                buffer = replace(buffer, name="table", space="table", contents=data)
+            case Reduce(kind=kind, axes=positions):
+                self._reduce_axes(x, kind, positions, buffer)
+            case Contract() as product:
+                self._contract(x, product, buffer)
+            case Place() as place:
+                self._place(x, place, buffer)
+            case ScatterAdd():
+                self._scatter(x, buffer)
+            case Carry(loop=loop, index=number):
+                self._carries[loop, number] = buffer
+                self.copy(x.inputs[0], buffer, self.items)
+            case Scan(loop=loop):
+                self._close_loop(x, loop)
+                return
+            case Stacked():
+                return
+            case Final(loop=loop, index=number):
+                buffer = self._carries[loop, number]
+            case _:
+                self.copy(x, buffer)
+        self.buffers[x] = buffer
+
+    def copy(
+        self, x: Tensor, buffer: Buffer, into: list[Item] | list[Kernel] | None = None, skip: Affine = _START
+    ) -> None:
+        axes, statement = _axes(x.shape), _Statement(self.buffers)
+        index = _index(axes)
+        at = Affine.combine([(_flat(x.shape, index), 1), (skip, 1)])
+        statement.access("store", buffer, at, statement.value(x, index))
+        self._emit(x, statement, axes, into=into)
+
+    def assign(self, values: Mapping[Buffer, Tensor], into: list[Item] | list[Kernel]) -> None:
+        """Overwrite buffers as if all at once. Fusion removes each copy that turns out not to be needed."""
+        staged = {}
+        for buffer, x in values.items():
+            staged[buffer] = Buffer("new", x.dtype, row_size(x), x.batched)
+            self.copy(x, staged[buffer], into)
+        for buffer, x in values.items():
+            into.append(self._duplicate(staged[buffer], buffer, x.origin))
+
+    def _duplicate(self, source: Buffer, destination: Buffer, origin: Origin) -> Kernel:
+        axis, statement = Axis(source.size), _Statement(self.buffers)
+        statement.access("store", destination, Affine.of(axis), statement.access("load", source, Affine.of(axis)))
+        return statement.finish([ROWS, axis] if source.batched else [axis], [], origin, self.partition.single)
+
+    def _emit(
+        self,
+        x: Tensor,
+        statement: _Statement,
+        axes: Iterable[Axis],
+        summed: Iterable[Axis] = (),
+        *,
+        whole: bool = False,
+        into: list[Item] | list[Kernel] | None = None,
+    ) -> None:
+        if into is None:
+            into = self._repeats[self.loops[x]].items if x in self.loops else self.items
+        into.append(statement.finish(axes, summed, x.origin, whole or self.partition.single))
+
+    def _is_sparse(self, x: Tensor) -> bool:
+        match x.op:
+            case Input(role="data", name=name):
+                return self.feeds[name].sparse
+            case Elementwise(name="multiply") | Reshape() | View() if x.batched:
+                return self._is_sparse(x.inputs[0])
+        return False
+
+    def _gather_rows(self, x: Tensor, name: str, buffer: Buffer) -> None:
+        source = Buffer("source", self.feeds[name].dtype, buffer.size, False, "data", name)
+        axes, statement = _axes(x.shape), _Statement(self.buffers)
+        at = _flat(x.shape, _index(axes))
+        # Kernels round their rows up to a tile, so they read the order past its end.
+        listed, first, last = (statement.access("load", rows, Affine()) for rows in (self._order, *self._row_range))
+        row = statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
+        value = statement.access("load", source, at, row, stride=source.size)
+        if source.dtype != x.dtype:
+            value = statement.apply("to_float" if x.dtype == "float32" else "to_int", value, dtype=x.dtype)
+        statement.access("store", buffer, at, value)
+        self._emit(x, statement, axes)
+
+    def _reduce_axes(self, x: Tensor, kind: str, positions: tuple[int, ...], buffer: Buffer) -> None:
+        every = _axes(x.inputs[0].shape)
+        summed = [every[position] for position in positions]
+        axes = [axis for axis in every if axis not in summed]
+        self._reduce(x, buffer, kind, axes, summed, lambda statement: statement.value(x.inputs[0], _index(every)))
+
+    def _contract(self, x: Tensor, product: Contract, buffer: Buffer) -> None:
+        left, right = x.inputs
+        named = dict(zip(product.left + product.right, _axes(left.shape + right.shape), strict=True))
+        summed = [axis for letter, axis in named.items() if letter not in product.result]
+        whole = ROWS in named.values() and x not in self.loops and self.partition.takes_whole_batch(x)
+
+        def multiply(statement: _Statement) -> int:
+            factors = []
+            for letters, operand in ((product.left, left), (product.right, right)):
+                factor = statement.value(operand, _index(named[letter] for letter in letters))
+                if ROWS in summed and product.result[-1:] not in letters:
+                    factor = self._along_rows(statement, factor, x.origin, whole)
+                factors.append(factor)
+            return statement.apply("multiply", *factors)
+
+        self._reduce(x, buffer, "sum", [named[letter] for letter in product.result], summed, multiply, whole)
+
+    def _along_rows(self, statement: _Statement, factor: int, origin: Origin, whole: bool) -> int:
+        """Read a weight gradient's input from a transposed copy, where striding down its rows would be slow."""
+        load, partition = statement.body.instructions[factor], self.partition
+        rows = partition.chunk * (partition.chunks if whole else 1)
+        if load.buffer is None or len(load.at.terms) != 1 or partition.chunk % partition.target.lanes:
+            return factor
+        if not (load.buffer.sparse and rows >= 32) and 4 * rows * load.buffer.size <= partition.target.l2 // 2:
+            return factor
+        copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)
+        self.items.append(self._duplicate(load.buffer, copy, origin))
+        return statement.access("load", copy, load.at)
+
+    def _reduce(
+        self,
+        x: Tensor,
+        buffer: Buffer,
+        kind: str,
+        axes: list[Axis],
+        summed: list[Axis],
+        term: Callable[[_Statement], int],
+        whole: bool = False,
+    ) -> None:
+        statement, at = _Statement(self.buffers), _flat(x.shape, _index(axes))
+        value = term(statement)
+        if any(axis.extent != 1 for axis in summed):
+            value = statement.apply(kind, value)
+        if ROWS in summed and not (whole or self.partition.single):
+            partial = replace(buffer, name="partial", partial=True)
+            earlier = statement.access("load", partial, at)
+            combined = statement.apply("add" if kind == "sum" else "maximum", value, earlier)
+            statement.access(
+                "store", partial, at, statement.apply("where", statement.argument("fresh", "bool"), value, combined)
+            )
+            self._emit(x, statement, axes, summed)
+            statement, summed = _Statement(self.buffers), [SLOTS]
+            in_slot = Affine.combine([(at, 1), (Affine.of(SLOTS), align(4 * buffer.size) // 4)])
+            value = statement.apply(kind, statement.access("load", partial, in_slot))
+        statement.access("store", buffer, at, value)
+        self._emit(x, statement, axes, summed, whole=whole)
+
+    def _fill(self, x: Tensor, buffer: Buffer, value: float) -> None:
+        axis, statement = Axis(buffer.size), _Statement(self.buffers)
+        statement.access("store", buffer, Affine.of(axis), statement.constant(value, x.dtype))
+        self._emit(x, statement, [ROWS, axis] if x.batched else [axis])
+
+    def _place(self, x: Tensor, place: Place, buffer: Buffer) -> None:
+        one_row = np.arange(buffer.size).reshape([1 if size == BATCH else size for size in x.shape])
+        writes = np.bincount(np.concatenate([part.read(one_row, 1).ravel() for part in place.maps]), None, buffer.size)
+        overlaps = writes.max() > 1
+        if overlaps or not writes.all():
+            self._fill(x, buffer, place.fill)
+        for index_map, source in zip(place.maps, x.inputs, strict=True):
+            axes, statement = _axes(source.shape), _Statement(self.buffers)
+            at = _flat(x.shape, _through(index_map, _index(axes)))
+            statement.access("accumulate" if overlaps else "store", buffer, at, statement.value(source, _index(axes)))
+            self._emit(x, statement, axes)
+
+    def _scatter(self, x: Tensor, buffer: Buffer) -> None:
+        values, indices = x.inputs
+        self._fill(x, buffer, 0)
+        axes, statement = _axes(values.shape), _Statement(self.buffers)
+        index, split = _index(axes), indices.rank
+        entry = statement.clamp(statement.value(indices, index[:split]), x.shape[0])
+        at, stride = _flat(x.shape[1:], index[split:]), math.prod(x.shape[1:])
+        statement.access("accumulate", buffer, at, statement.value(values, index), entry, stride=stride)
+        self._emit(x, statement, axes[split:], axes[:split], whole=True)
+
+    def _close_loop(self, hub: Tensor, loop: Loop) -> None:
+        repeat = self._repeats[loop]
+        stacked = {x: x.inputs[1] for x in self._stacked if x.inputs[0] is hub}
+        self.define_all(topological_order(stacked.values()))
+        for x, value in stacked.items():
+            self.buffers[x] = Buffer(f"{_label(value)}s", x.dtype, row_size(x), batched=True)
+            self.copy(value, self.buffers[x], repeat.items, Affine.combine([(Affine.of(TIME), row_size(value))]))
+        self.assign({self.buffers[old]: new for old, new in carried(hub)}, repeat.items)
+        self.items.append(repeat)

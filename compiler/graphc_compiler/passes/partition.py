@@ -1,0 +1,121 @@
+"""Decides how a batch is cut into chunks that fit the cache, and how threads can share the work.
+
+Nothing here knows how many threads will run, so results do not depend on it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from graphc_compiler.ir.elementwise import Elementwise
+from graphc_compiler.ir.function import Function
+from graphc_compiler.ir.leaves import Input
+from graphc_compiler.ir.loops import Stacked, loop_membership
+from graphc_compiler.ir.reductions import Contract
+from graphc_compiler.ir.tensor import BATCH, Tensor
+from graphc_compiler.passes.costs import operation_cost
+from graphc_compiler.target import Target
+from graphc_runtime.program import CYCLES_PER_THREAD
+
+LONGEST_CHUNK = 256
+MOST_SLOTS = 16
+_FEW_ROWS = 512
+"""With fewer rows than this, moving a large weight between threads costs more than moving the rows."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    target: Target
+    capacity: int | None
+    """The most rows in a step, or None where there is no limit."""
+    chunk: int
+    slots: int
+    """How many partial results a reduction over rows has. A slot's chunks run in order, on one thread."""
+    parallel: bool
+
+    @property
+    def chunks(self) -> int:
+        return -(-(self.capacity or MOST_SLOTS * self.chunk) // self.chunk)
+
+    @property
+    def single(self) -> bool:
+        return self.chunks == 1
+
+    def takes_whole_batch(self, product: Tensor) -> bool:
+        return self.single or _Product.of(product).is_weight_bound(self.capacity, self.target)
+
+
+@dataclass(frozen=True)
+class _Product:
+    """The sizes of a contraction that decide how it is cut."""
+
+    multiplies: int
+    """For each row."""
+    weights: int
+    """The size of the operand or result that has no batch axis; 0 where all three have one."""
+    over_rows: bool
+
+    @staticmethod
+    def of(product: Tensor) -> _Product:
+        assert isinstance(product.op, Contract)
+        left, right = product.inputs
+        sizes = dict(zip(product.op.left + product.op.right, left.shape + right.shape, strict=True))
+        weights = max((row_size(x) for x in (left, right, product) if not x.batched), default=0)
+        return _Product(abs(math.prod(sizes.values())), weights, not product.batched)
+
+    @property
+    def positions(self) -> int:
+        """How often one row uses each weight."""
+        return self.multiplies // self.weights
+
+    def is_weight_bound(self, capacity: int | None, target: Target) -> bool:
+        return capacity is not None and 4 * self.weights >= target.l1 and capacity * self.positions <= _FEW_ROWS
+
+    def rows_wanted(self, target: Target) -> int:
+        """Enough rows in a chunk to pay for streaming the weights, or for adding to their partial gradient."""
+        uses = 16 if 4 * self.weights <= target.l2 // 4 else 48
+        return -(-uses * (4 if self.over_rows else 1) // self.positions)
+
+
+def row_size(x: Tensor) -> int:
+    return math.prod(size for size in x.shape if size != BATCH)
+
+
+def candidates(function: Function, capacity: int | None, target: Target) -> list[Partition]:
+    """The partitions worth trying: the natural one, and one whose chunk fills a vector if that does not."""
+    tensors = function.tensors()
+    loops = loop_membership(tensors)
+    products = {x: _Product.of(x) for x in tensors if isinstance(x.op, Contract) and any(i.batched for i in x.inputs)}
+    chunked = [p for x, p in products.items() if p.weights and (x in loops or not p.is_weight_bound(capacity, target))]
+
+    def cycles(x: Tensor) -> float:
+        work = operation_cost(x.op.name) * row_size(x) if isinstance(x.op, Elementwise) else 0
+        work = products[x].multiplies if x in products else work
+        return work * (loops[x].length if x in loops else 1) / (2 * target.lanes)
+
+    step_cycles = sum(cycles(x) * ((capacity or 2**20) if x.batched or x in products else 1) for x in tensors)
+    parallel = step_cycles >= 2 * CYCLES_PER_THREAD
+    row_bytes = sum(4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked))
+    wanted = max((product.rows_wanted(target) for product in chunked), default=1)
+    longest = min(max(target.l2 // 4 // max(row_bytes, 1), wanted), LONGEST_CHUNK)
+
+    # Each slot costs one more pass over the partial gradients, which should stay a small part of the step.
+    partial_cycles = 4 * sum(product.weights for product in chunked if product.over_rows) / target.lanes
+    affordable = step_cycles / max(50 * partial_cycles, 4 * CYCLES_PER_THREAD)
+    slots = min(2 ** int(math.log2(max(affordable, 2))), MOST_SLOTS) if parallel else 1
+
+    def partition(longest: int) -> Partition:
+        rows = capacity or MOST_SLOTS * longest
+        count = _round_up(-(-rows // longest), min(slots, max(2, rows // wanted)) if rows >= 2 * target.lanes else 1)
+        chunk = -(-rows // count)
+        chunk = _round_up(chunk, target.lanes) if chunk > target.lanes // 2 else chunk
+        return Partition(target, capacity, chunk, min(slots, -(-rows // chunk)), parallel)
+
+    natural = partition(longest)
+    fills_vector = natural.chunk >= target.lanes or (capacity or target.lanes) < target.lanes
+    return [natural] if fills_vector else [natural, partition(target.lanes)]
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,83 @@
+"""The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from graphc_compiler.ir.function import Function
+from graphc_compiler.passes.fuse import fuse
+from graphc_compiler.passes.kernels import Buffer, Item, Kernel, Repeat, all_kernels
+from graphc_compiler.passes.layout import Layout, arrange, choose_layouts
+from graphc_compiler.passes.lower import lower
+from graphc_compiler.passes.memory import Memory, plan_memory
+from graphc_compiler.passes.nests import Nest, build_nests, describe
+from graphc_compiler.passes.partition import Partition, candidates
+from graphc_compiler.passes.schedule import Stage, Task, schedule
+from graphc_compiler.passes.simplify import simplify
+from graphc_compiler.passes.tiling import best_tiling
+from graphc_compiler.target import Target
+from graphc_runtime.program import Feed
+
+_BYTES_PER_CYCLE_BEYOND_L2 = 12
+
+
+@dataclass(frozen=True)
+class Plan:
+    partition: Partition
+    layouts: dict[Buffer, Layout]
+    stages: list[Stage]
+    memory: Memory
+
+    def cycles(self, *, chunked: bool) -> float:
+        """The estimate for one chunk, or for the work that a step does once."""
+        return sum(
+            nest.cycles * (task.length if isinstance(task, Repeat) else 1)
+            for stage in self.stages
+            if stage.chunked == chunked
+            for task in stage.tasks
+            for nest in all_kernels([task])
+        )
+
+    def cycles_per_row(self) -> float:
+        partition, working_set = self.partition, self.memory.local.size
+        spills = 2 * working_set / _BYTES_PER_CYCLE_BEYOND_L2 if working_set > partition.target.l2 else 0
+        step = self.cycles(chunked=False) + partition.chunks * (self.cycles(chunked=True) + spills)
+        return step / (partition.capacity or partition.chunks * partition.chunk)
+
+
+def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> Plan:
+    function = simplify(function)
+    plans = (_plan(fuse(lower(function, feeds, choice)), choice) for choice in candidates(function, capacity, target))
+    return min(plans, key=Plan.cycles_per_row)
+
+
+def _plan(items: list[Item], partition: Partition) -> Plan:
+    target = partition.target
+    runs = {
+        kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
+        for item in items
+        for kernel in all_kernels([item])
+    }
+    costs: dict[tuple[object, ...], float] = {}
+
+    def cost(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> float:
+        key = kernel, *map(layouts.get, kernel.reads + kernel.writes)
+        if key not in costs:
+            problem, _ = describe(arrange(kernel, layouts, partition), runs[kernel], partition.parallel, target)
+            costs[key] = runs[kernel] * best_tiling(problem, target)[1]
+        return costs[key]
+
+    layouts = choose_layouts(list(runs), partition, cost)
+    tasks: list[Task] = []
+
+    def tile(kernel: Kernel) -> Nest:
+        copy, nest = build_nests(arrange(kernel, layouts, partition), runs[kernel], partition.parallel, target)
+        tasks.extend([copy] if copy else [])
+        return nest
+
+    for item in items:
+        task = Repeat(item.length, item.reverse, [*map(tile, item.items)]) if isinstance(item, Repeat) else tile(item)
+        tasks.append(task)
+    stages = schedule(tasks, partition.parallel)
+    return Plan(partition, layouts, stages, plan_memory(stages, layouts, partition))

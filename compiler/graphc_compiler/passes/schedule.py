@@ -1,0 +1,56 @@
+"""Puts loop nests into stages, and says where threads must wait for one another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeAlias
+
+from graphc_compiler.passes.kernels import Repeat, dependencies
+from graphc_compiler.passes.nests import Nest
+
+Task: TypeAlias = Nest | Repeat[Nest]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Tasks that a thread can run one after another without waiting."""
+
+    tasks: list[Task]
+    chunked: bool
+    """Whether they all run on one chunk of rows before any runs on the next."""
+    barrier: bool
+    """Whether it needs what other threads did in earlier stages."""
+
+
+def runs_alone(task: Task) -> bool:
+    """Whether thread 0 does all of it."""
+    return not task.chunked and not (isinstance(task, Nest) and task.shared)
+
+
+def schedule(tasks: list[Task], parallel: bool) -> list[Stage]:
+    """Each task runs as early as it can. Odd levels are chunked; even ones have a wave for each barrier within them."""
+    earlier = dependencies(tasks)
+    places: dict[Task, tuple[int, int]] = {}
+    for task in tasks:
+        level = max((places[other][0] for other in earlier[task]), default=0)
+        level += level % 2 != task.chunked
+        waves = (
+            places[other][1] + (not (runs_alone(task) and runs_alone(other)))
+            for other in earlier[task]
+            if places[other][0] == level and parallel and not task.chunked
+        )
+        places[task] = level, max(waves, default=0)
+
+    stages = []
+    unsynchronised: set[Task] = set()
+    for (level, _), group in groupby(sorted(tasks, key=places.__getitem__), places.__getitem__):
+        members = list(group)
+        barrier = parallel and any(
+            other in unsynchronised and not (runs_alone(task) and runs_alone(other))
+            for task in members
+            for other in earlier[task]
+        )
+        unsynchronised = {*members} if barrier else {*unsynchronised, *members}
+        stages.append(Stage(members, level % 2 == 1, barrier))
+    return stages

@@ -1,0 +1,112 @@
+"""Rewrites the IR into a cheaper one of the same meaning, and merges tensors that are computed twice."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphc_compiler.ir.elementwise import Elementwise
+from graphc_compiler.ir.function import Function
+from graphc_compiler.ir.layout import IndexMap, Place, Reshape, View, reshape, view
+from graphc_compiler.ir.leaves import Constant, constant
+from graphc_compiler.ir.tensor import Primitive, Tensor, tracing
+
+_IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
+_COMMUTATIVE = {"add", "multiply"}
+
+
+def simplify(function: Function) -> Function:
+    simplifier = _Simplifier()
+    for tensor in function.tensors():
+        simplifier.visit(tensor)
+    new = simplifier.simplified
+    return Function(
+        {name: new[value] for name, value in function.outputs.items()},
+        {name: new[value] for name, value in function.totals.items()},
+        {new[old]: new[value] for old, value in function.updates.items() if new[old] is not new[value]},
+    )
+
+
+class _Simplifier:
+    def __init__(self) -> None:
+        self.simplified: dict[Tensor, Tensor] = {}
+        self._known: dict[tuple[Primitive, tuple[Tensor, ...]], Tensor] = {}
+
+    def visit(self, tensor: Tensor) -> Tensor:
+        """Recurses only into what a rewrite has just made, since tensors are visited inputs first."""
+        if tensor not in self.simplified:
+            key = tensor.op, tuple(map(self.visit, tensor.inputs))
+            if key not in self._known:
+                with tracing(tensor.origin):
+                    rebuilt = Tensor(*key, tensor.shape, tensor.dtype)
+                    better = _rewrite(rebuilt)
+                self._known[key] = rebuilt if better is None else self.visit(better)
+            self.simplified[tensor] = result = self._known[key]
+            self.simplified[result] = result
+        return self.simplified[tensor]
+
+
+def _rewrite(x: Tensor) -> Tensor | None:
+    match x.op, *(source.op for source in x.inputs):
+        case View() | Reshape(), Constant(value=value):
+            return constant(value, x.shape, x.dtype)
+        case View(map=index_map), View():
+            return view(x.inputs[0], index_map)
+        case Reshape(), Reshape():
+            return reshape(x.inputs[0], x.shape)
+        case Elementwise(name="stop_gradient"), _:
+            return x.inputs[0]
+        case Elementwise(name="add"), Place(fill=0.0) as first, Place(fill=0.0) as second:
+            # The gradients of several slices become one concatenation.
+            return Place(x.shape, first.maps + second.maps)(*x.inputs[0].inputs, *x.inputs[1].inputs)
+        case Elementwise(name=name), *_:
+            for rule in (_fold_constants, _drop_identity, _compute_before_broadcast, _divide_once):
+                if (better := rule(name, x)) is not None:
+                    return better
+    return None
+
+
+def _value(x: Tensor) -> float | None:
+    return x.op.value if isinstance(x.op, Constant) else None
+
+
+def _repeats(x: Tensor) -> frozenset[int]:
+    """The axes along which a tensor is known not to change."""
+    if isinstance(x.op, View):
+        return frozenset(axis for axis, step in enumerate(x.op.map.steps) if not step)
+    return frozenset(range(x.rank) if isinstance(x.op, Constant) else ())
+
+
+def _fold_constants(name: str, x: Tensor) -> Tensor | None:
+    values = [_value(source) for source in x.inputs]
+    if name == "where" and values[0] is not None:
+        return x.inputs[1 if values[0] else 2]
+    if None in values:
+        return None
+    with np.errstate(all="ignore"):
+        return constant(x.op.evaluate((), *map(np.asarray, values)).item(), x.shape, x.dtype)
+
+
+def _drop_identity(name: str, x: Tensor) -> Tensor | None:
+    if name in _IDENTITIES:
+        left, right = x.inputs
+        if _value(right) == _IDENTITIES[name]:
+            return left
+        if name in _COMMUTATIVE and _value(left) == _IDENTITIES[name]:
+            return right
+    return None
+
+
+def _compute_before_broadcast(name: str, x: Tensor) -> Tensor | None:
+    repeated = frozenset.intersection(*map(_repeats, x.inputs))
+    if all(x.shape[axis] == 1 for axis in repeated):
+        return None
+    kept = [axis for axis in range(x.rank) if axis not in repeated]
+    narrow = IndexMap(tuple(x.shape[axis] for axis in kept), tuple((axis, 1) for axis in kept), (0,) * x.rank)
+    steps = tuple((kept.index(axis), 1) if axis in kept else None for axis in range(x.rank))
+    return view(x.op(*(view(source, narrow) for source in x.inputs)), IndexMap(x.shape, steps, (0,) * len(kept)))
+
+
+def _divide_once(name: str, x: Tensor) -> Tensor | None:
+    if name == "divide" and any(x.shape[axis] != 1 for axis in _repeats(x.inputs[1])):
+        return x.inputs[0] * (1 / x.inputs[1])
+    return None

@@ -1,0 +1,195 @@
+"""Searches for a kernel's register tile: which axis runs along the lanes, which are unrolled, and what is packed.
+
+The search sees only strides and counts, so equal kernels share one answer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations, product
+from typing import NamedTuple
+
+from graphc_compiler.target import Target
+
+INDIRECT = 2**31 - 1
+"""The stride along an axis whose addresses are looked up."""
+TRANSPOSE = 4
+"""Values that lie side by side across the lanes are loaded this many at a time, and transposed in registers."""
+_LATENCY = 4
+_SPARSE_DENSITY = 0.25
+
+
+class Access(NamedTuple):
+    strides: tuple[int, ...]
+    writes: bool
+    inner: bool
+    fixed: bool
+    """Whether it reads the same values each time the kernel runs within a step."""
+    sparse: bool
+
+
+class Problem(NamedTuple):
+    """Axes are numbered, the parallel ones first."""
+
+    extents: tuple[int, ...]
+    parallel: int
+    scalar: frozenset[int]
+    """The axes that must be walked one value at a time."""
+    accesses: tuple[Access, ...]
+    inner_operations: int
+    outer_operations: int
+    reductions: int
+    runs: int
+    """How often the kernel runs in a step."""
+    shared: bool
+    """Whether threads will divide its outermost loop."""
+
+    @property
+    def summed(self) -> range:
+        return range(self.parallel, len(self.extents))
+
+    @property
+    def operands(self) -> list[int]:
+        """The accesses that the inner loop repeats."""
+        return [n for n, a in enumerate(self.accesses) if a.inner and any(a.strides[k] for k in self.summed)]
+
+    @property
+    def is_product(self) -> bool:
+        """Whether a tile can use what it loads more than once."""
+        return self.reductions > 0 and any(0 in self.accesses[n].strides[: self.parallel] for n in self.operands)
+
+    def footprint(self, access: Access) -> int:
+        """About how many bytes it touches."""
+        along = [(extent, abs(stride)) for extent, stride in zip(self.extents, access.strides, strict=True) if stride]
+        return 4 * min(math.prod(extent for extent, _ in along), 1 + sum((n - 1) * stride for n, stride in along))
+
+
+class Tiling(NamedTuple):
+    lane: int | None
+    copies: tuple[tuple[int, int], ...]
+    """The unrolled axes, each with its count: of vectors along the lanes, and of values otherwise."""
+    packed: int | None = None
+    """The access that is first copied into the order in which the inner loop reads it."""
+    skipping: int | None = None
+    """The access whose zeros the inner loop skips."""
+
+
+@lru_cache(maxsize=4096)
+def best_tiling(problem: Problem, target: Target) -> tuple[Tiling, float]:
+    """The tiling that should be quickest, and its cycles."""
+    priced = ((tiling, _cycles(problem, tiling, target)) for tiling in _candidates(problem, target))
+    return min(priced, key=lambda pair: pair[1])
+
+
+def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
+    free = [axis for axis in range(len(problem.extents)) if axis not in problem.scalar]
+    lanes = [axis for axis in free if any(access.strides[axis] == 1 for access in problem.accesses)]
+    if not problem.reductions:
+        # Stores that overlap must not share a vector, and a stride of one cannot overlap itself.
+        lanes = [axis for axis in lanes if axis < problem.parallel]
+    shapes, operands = _tile_shapes(problem, target), problem.operands
+    for lane in (*lanes, None):
+        axes = [axis for axis in free if axis < problem.parallel or axis == lane]
+        units = {axis: _units(problem, axis, lane, target) for axis in axes}
+        axes = [axis for axis in axes if units[axis] > 1]
+        tiles = {
+            tuple((axis, min(count, units[axis])) for axis, count in zip(pair, shape, strict=False) if count > 1): None
+            for pair in (combinations(axes, 2) if len(axes) > 1 else [tuple(axes)])
+            for shape in (shapes if lane is not None or not lanes else shapes[:1])
+        }
+        for copies in tiles:
+            yield Tiling(lane, copies)
+            if lane is None or lane >= problem.parallel or not problem.is_product:
+                continue
+            others = [axis for axis, _ in copies if axis != lane]
+            for number in operands:
+                strides = problem.accesses[number].strides
+                if strides[lane] and not any(strides[axis] for axis in others) and INDIRECT not in strides:
+                    yield Tiling(lane, copies, packed=number)
+            if not others and len(problem.summed) == 1 and problem.inner_operations == 1:
+                for number in operands:
+                    access = problem.accesses[number]
+                    if access.sparse and access.strides[-1] == 1 and not access.strides[lane]:
+                        yield Tiling(lane, copies, skipping=number)
+
+
+def _tile_shapes(problem: Problem, target: Target) -> list[tuple[int, int]]:
+    if not problem.is_product:
+        shapes = [(1, 1), (2, 1), (2, 2), (4, 1), (4, 2)] + [(8, 1)] * (problem.reductions == 1)
+    else:
+        # Every accumulator needs a register, as do the shorter side's operands and one of the longer side's.
+        fits = [(a, b) for b in range(1, 6) for a in range(b, 17) if a * b * problem.reductions + b < target.registers]
+        shapes = [(1, 1), (4, 1)] + [(a, b) for a, b in fits if a * b >= min(8, target.registers // 4)]
+    return [ordered for shape in shapes for ordered in dict.fromkeys([shape, (shape[1], shape[0])])]
+
+
+def _units(problem: Problem, axis: int, lane: int | None, target: Target) -> int:
+    return -(-problem.extents[axis] // target.lanes) if axis == lane else problem.extents[axis]
+
+
+def _access_cycles(access: Access, lane: int | None, tile: dict[int, int], target: Target) -> float:
+    """The time for which one tile's worth occupies the load and store units."""
+    count = math.prod(copies for axis, copies in tile.items() if access.strides[axis])
+    if lane is None or access.strides[lane] in (0, 1):
+        return count * (1 if access.writes else 0.5)
+    if not access.writes and any(access.strides[axis] == 1 and n >= TRANSPOSE for axis, n in tile.items()):
+        return count * target.lanes / TRANSPOSE
+    return count * target.lanes * (1.2 if access.writes else 0.7)
+
+
+def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
+    lane, accesses = tiling.lane, list(problem.accesses)
+    units = [_units(problem, axis, lane, target) for axis in range(len(problem.extents))]
+    cycles = 0.0
+    if tiling.packed is not None:
+        packed = accesses[tiling.packed]
+        side_by_side = {axis: min(TRANSPOSE, units[axis]) for axis in problem.summed if packed.strides[axis] == 1}
+        each = _access_cycles(packed, lane, side_by_side, target) / math.prod(side_by_side.values()) + 1
+        vectors = math.prod(n for n, stride in zip(units, packed.strides, strict=True) if stride)
+        cycles += (20 + vectors * each) / (problem.runs if packed.fixed else 1)
+        accesses[tiling.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
+    operands = [accesses[number] for number in problem.operands]
+    slowdown = max((_striding_penalty(problem, access, lane, target) for access in operands), default=1)
+    if tiling.skipping is not None:
+        slowdown = _SPARSE_DENSITY * 2
+
+    sizes = dict(tiling.copies)
+    rounds = math.prod(units[axis] for axis in range(problem.parallel) if axis not in sizes)
+    steps = math.prod(-(-units[axis] // sizes.get(axis, 1)) for axis in problem.summed)
+    pieces = [
+        [(1, n)] if axis in problem.summed else [(units[axis] // n, n)] + [(1, units[axis] % n)] * (units[axis] % n > 0)
+        for axis, n in sizes.items()
+    ]
+    for piece in product(*pieces):
+        tile = {axis: size for axis, (_, size) in zip(sizes, piece, strict=True)}
+        copies = math.prod(tile.values())
+        results = math.prod(size for axis, size in tile.items() if axis < problem.parallel)
+        memory = sum(_access_cycles(access, lane, tile, target) for access in operands)
+        arithmetic = copies * max(problem.inner_operations, 1) / 2
+        # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
+        step = max(arithmetic, memory, 1.1 * _LATENCY if steps > 8 else 0) + 0.12 * memory + 0.1
+        finish = results * problem.outer_operations / 2 + 2 + (problem.reductions > 0) * (copies / 4 + 4)
+        finish += sum(_access_cycles(access, lane, tile, target) for access in accesses if not access.inner)
+        if lane in problem.summed:
+            finish += results * problem.reductions * 4
+        cycles += (
+            rounds * math.prod(count for count, _ in piece) * (bool(problem.summed) * steps * step * slowdown + finish)
+        )
+        # A nudge towards less code, which compiles sooner.
+        cycles += 0.05 * copies * (problem.inner_operations + problem.outer_operations)
+    if problem.shared and lane in sizes and lane < problem.parallel and problem.is_product:
+        tiles = -(-units[lane] // sizes[lane])
+        first_half = min(tiles // 2 * sizes[lane], units[lane])
+        cycles *= 2 * max(first_half, units[lane] - first_half) / units[lane] if tiles > 1 else 1.1
+    return cycles
+
+
+def _striding_penalty(problem: Problem, access: Access, lane: int | None, target: Target) -> float:
+    """Walking a large operand in long strides defeats the prefetcher, and some strides use few sets of the cache."""
+    stride = min((abs(access.strides[axis]) for axis in problem.summed if access.strides[axis]), default=0)
+    span = 4 * stride * math.prod(problem.extents[axis] for axis in problem.summed)
+    if stride <= 16 or span <= target.l1 // 2 or lane in problem.summed:
+        return 1
+    return (1.3 if stride % 128 == 0 else 1.1) if span > target.l1 else 1.03

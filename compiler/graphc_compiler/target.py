@@ -1,0 +1,78 @@
+"""The processor that code is made for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from graphc_runtime.errors import GraphcError
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    lanes: int
+    """float32 values in a vector."""
+    registers: int
+    l1: int = 32 * KIB
+    l2: int = 512 * KIB
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+TARGETS = {
+    "avx2": Target("avx2", "x86_64-unknown-linux-gnu", "x86-64-v3", "", lanes=8, registers=16),
+    "avx512": Target("avx512", "x86_64-unknown-linux-gnu", "x86-64-v4", "", lanes=16, registers=32, l2=1024 * KIB),
+    "neon": Target("neon", "aarch64-unknown-linux-gnu", "generic", "+neon", lanes=4, registers=32, l1=64 * KIB),
+}
+"""Targets to cross-compile for."""
+
+_SHAPES = {"sse": (4, 16), "neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
+
+
+def target_named(name: str) -> Target:
+    return host() if name == "host" else TARGETS[name]
+
+
+def host() -> Target:
+    """This machine. `$GRAPHC_VECTORS` gives it another's vector width and register count, which any machine can run."""
+    return _host(os.environ.get("GRAPHC_VECTORS"))
+
+
+@cache
+def _host(vectors: str | None) -> Target:
+    import llvmlite.binding as llvm
+
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    if not vectors:
+        x86 = "avx512" if features.get("avx512f") else "avx2" if features.get("avx2") else "sse"
+        vectors = x86 if triple.startswith("x86_64") else "neon"
+    if vectors not in _SHAPES:
+        raise GraphcError(f"$GRAPHC_VECTORS is {vectors!r}, but must be one of {', '.join(_SHAPES)}")
+    if vectors == "avx2":
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
+    caches = _cache_sizes()
+    return Target(
+        "host",
+        triple,
+        llvm.get_host_cpu_name(),
+        features.flatten(),
+        *_SHAPES[vectors],
+        l1=caches.get(0, Target.l1),
+        l2=caches.get(2, Target.l2),
+    )
+
+
+def _cache_sizes() -> dict[int, int]:
+    """By Linux's numbering: 0 is the first level's data cache, and 2 the second level."""
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index[02]/size")
+    return {int(file.parent.name[-1]): int(file.read_text().strip().removesuffix("K")) * KIB for file in files}

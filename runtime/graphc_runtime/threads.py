@@ -1,0 +1,77 @@
+"""The process's worker threads. They start when a job first needs them, and sleep when there is none."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from graphc_runtime import frame as at
+from graphc_runtime.store import aligned_zeros
+
+MOST_THREADS = 64
+
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+
+def available_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(allowed, cgroup_quota(), MOST_THREADS)))
+
+
+@cache
+def cgroup_quota(root: Path = Path("/")) -> float:
+    """In cores: the tightest limit on this process's control group or any above it, in either version of cgroups."""
+    quota = math.inf
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            own = Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    folder = root / "sys/fs/cgroup" / controllers / group
+                    time, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+                    quota = min(quota, time / period) if time > 0 else quota
+    return quota
+
+
+class Pool:
+    """One job at a time has the workers. Any other runs on its caller's thread, with the same result."""
+
+    def __init__(self, serve: int, code: object) -> None:
+        self._serve = serve
+        self._words = aligned_zeros(8 * at.SEAT * (MOST_THREADS + 1)).view(np.int64)
+        self.address: int = self._words.ctypes.data
+        self._growing = threading.Lock()
+        # Workers outlive the interpreter's clean-up, so their memory and their code must never be freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._words, code)))
+        os.register_at_fork(after_in_child=self._forget_workers)
+
+    def grow(self, threads: int) -> None:
+        """Have enough workers for a job on `threads` threads, counting the caller's, if the system allows."""
+        with self._growing:
+            for number in range(int(self._words[at.WORKERS]) + 1, min(threads, MOST_THREADS)):
+                seat = self._words[at.SEAT * (number + 1) :]
+                seat[at.NUMBER], seat[at.LOCK] = number, (lock := _new_lock())
+                _take_lock(lock, 1)
+                if _start_thread(self._serve, seat.ctypes.data) == -1:
+                    return
+                self._words[at.WORKERS] = number
+
+    def _forget_workers(self) -> None:
+        self._words[:] = 0
+        self._growing = threading.Lock()

@@ -1,0 +1,128 @@
+"""Machine code against the interpreter, one primitive or pattern at a time."""
+
+import numpy as np
+import pytest
+
+from graphc_compiler import ir
+from graphc_compiler.ir import BATCH, Function, contract, placeholder
+from graphc_compiler.ir.loops import scan
+from support.compiled import check, descent
+
+
+def data(*shape, dtype="float32", name="x"):
+    return placeholder("data", name, (BATCH, *shape), dtype)
+
+
+def weight(name, *shape):
+    return placeholder("weight", name, shape)
+
+
+def dense(x, units, name):
+    return contract("...i,io->...o", x, weight(f"{name}.kernel", x.shape[-1], units)) + weight(f"{name}.bias", units)
+
+
+def chain(*widths):
+    x = data(widths[0])
+    for number, units in enumerate(widths[1:]):
+        x = ir.tanh(dense(x, units, f"dense_{number}") * 0.3)
+    return x
+
+
+def conv(x, filters, name, stride=1, padding=0):
+    x = ir.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+    windows = ir.window(x, (3, 3), (stride, stride), (1, 1))
+    return contract("nhwijc,ijco->nhwo", windows, weight(name, 3, 3, x.shape[-1], filters)) * 0.3
+
+
+def batch_norm(x):
+    centred = x - x.mean((0, 1, 2))
+    return centred / ir.sqrt((centred * centred).mean((0, 1, 2)) + 1e-3) * weight("scale", x.shape[-1])
+
+
+def conv_net(channels):
+    x = ir.maximum(batch_norm(conv(data(9, 8, 2), channels, "first", padding=1)), 0)
+    x = ir.window(conv(x, channels + 1, "second", stride=2, padding=1), (2, 2), (2, 2), (1, 1)).max((3, 4))
+    return dense(x.reshape((BATCH, 4 * (channels + 1))), 3, "head")
+
+
+def recurrent(reverse):
+    def step(state, slices):
+        gates = slices[0] + contract("ni,io->no", state[0], weight("recurrent", 10, 20))
+        keep = ir.sigmoid(ir.slice_axis(gates, 1, 0, 10))
+        hidden = keep * state[0] + ir.tanh(ir.slice_axis(gates, 1, 10, 20))
+        return [hidden], [hidden]
+
+    (last,), (every,) = scan(step, [ir.constant(0, (BATCH, 10))], [dense(data(5, 3), 20, "gates")], reverse)
+    return last + every.mean(1)
+
+
+def attention():
+    x = ir.gather(weight("table", 3, 12), data(7, dtype="int32"))
+    query, key, value = (dense(x, 12, name).reshape((BATCH, 7, 3, 4)) for name in "qkv")
+    weights = ir.softmax(contract("nqhd,nkhd->nhqk", query, key))
+    return x + contract("nhqk,nkhd->nqhd", weights, value).reshape((BATCH, 7, 12))
+
+
+@pytest.fixture(params=["avx2", "avx512", "neon"])
+def vectors(request, monkeypatch):
+    monkeypatch.setenv("GRAPHC_VECTORS", request.param)
+
+
+@pytest.mark.usefixtures("vectors")
+@pytest.mark.parametrize(
+    ("widths", "batch"),
+    [((1, 3, 4, 5, 7, 8, 9), 1), ((15, 16, 17, 1, 23, 25), 7), ((31, 33, 2, 47, 49), 33), ((63, 65, 97, 6), 700)],
+)
+def test_products_around_the_lane_and_tile_widths(widths, batch):
+    check(descent(chain(*widths)), batch, rows=sorted({1, *range(max(batch - 9, 1), batch + 1), batch // 2 + 1}))
+
+
+@pytest.mark.parametrize("batch", [1, 20, 600, None])
+def test_large_weights(batch):
+    check(descent(chain(300, 130, 515)), batch, rows=None if batch else [2, 1000])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("batch", [70, None])
+def test_zeros_are_skipped(batch, dtype):
+    generator = np.random.default_rng(0)
+    x = (generator.integers(1, 4, (300, 203)) * (generator.random((300, 203)) < 0.1)).astype(dtype)
+    function = descent(dense(data(203) * 0.1, 75, "first"))
+    engine = check(function, batch, rows=[70, 65, 3], data={"x": x})
+    request = engine.request(engine.feeds({"x": x}), batch)
+    assert "nonzeros(" in request.source.text
+
+
+@pytest.mark.parametrize(("channels", "batch"), [(3, 40), (19, 5), (19, 200)])
+def test_convolution_with_batch_norm(channels, batch):
+    check(descent(conv_net(channels)), batch)
+
+
+@pytest.mark.parametrize(("reverse", "batch"), [(False, 3), (True, 300)])
+def test_loops(reverse, batch):
+    check(descent(recurrent(reverse)), batch)
+
+
+@pytest.mark.parametrize("batch", [2, 150])
+def test_lookups_and_batched_products(batch):
+    check(descent(attention()), batch)
+
+
+@pytest.mark.usefixtures("vectors")
+def test_layout_and_index_primitives():
+    x, labels = dense(data(6, 5), 11, "first"), data(dtype="int32", name="labels")
+    parts = [ir.slice_axis(x, 1, None, None, -2), ir.pad(x, [(0, 0), (1, 2), (0, 0)], fill=0.5)]
+    y = ir.permute(ir.concat(parts, 1), (0, 2, 1)).reshape((BATCH, 132)) * ir.table(np.linspace(-1, 1, 132))
+    y = ir.where(ir.random_uniform(y.shape, "mask") < 0.7, y, 0) + ir.to_float(ir.one_hot(labels, 132))
+    check(descent(ir.log_softmax(y) * 0.1), 37)
+
+
+def test_updates_all_see_the_old_values():
+    first, second = weight("first", 19), weight("second", 19)
+    updates = {first: second + data(19).sum(0), second: first * ir.learning_rate()}
+    check(Function(totals={"norm": (first * second).sum()}, updates=updates), 9)
+
+
+def test_outputs_of_other_types():
+    x = data(5)
+    check(Function({"positive": x > 0, "rounded": ir.to_int(x * 10), "peak": x.max(1)}), None, rows=[1, 2, 700])
