@@ -5,7 +5,7 @@ Names are imported when first used, so that a command pays only for what it need
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from graphc_runtime.errors import GraphcError as GraphcError
@@ -13,17 +13,22 @@ from graphc_runtime.errors import GraphcWarning as GraphcWarning
 
 __version__ = "0.1.0"
 
-_PUBLIC_MODULES: list[str] = []
+_PUBLIC_MODULES = ["graphc.layers", "graphc.optimizers", "graphc.model"]
 """Each lists its public names in `__all__`."""
 
 if TYPE_CHECKING:
-    pass
+    from graphc.layers import *  # noqa: F403
+    from graphc.model import *  # noqa: F403
+    from graphc.optimizers import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
-    for module in map(importlib.import_module, _PUBLIC_MODULES if name[0] != "_" else []):
-        if name in module.__all__:
-            return getattr(module, name)
+    if name.isidentifier() and not name.startswith("_"):
+        if importlib.util.find_spec(f"graphc.{name}"):
+            return importlib.import_module(f"graphc.{name}")
+        for module in map(importlib.import_module, _PUBLIC_MODULES):
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'graphc' has no attribute {name!r}")
 
 

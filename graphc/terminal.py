@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections.abc import Sequence
 from typing import Literal
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from graphc_compiler.text import printable as printable
+
 _COLOURS = {"error": 31, "warning": 33}
-
-
-def printable(text: str) -> str:
-    """One line, with control characters spelled out as in a Python string."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
@@ -32,3 +29,16 @@ def complain(level: Literal["error", "warning"], message: str) -> None:
         heading = re.compile(r"^(error|warning)(\[[\w-]+\])?(?=:)", re.MULTILINE)
         text = heading.sub(lambda match: f"\x1b[1;{_COLOURS[match[1]]}m{match[0]}\x1b[0m", text)
     print(text, file=sys.stderr)
+
+
+def columns(rows: Sequence[Sequence[object]]) -> str:
+    """A plain table whose first row is its header. Columns that hold numbers are aligned to the right."""
+    aligned = []
+    for column in zip(*rows, strict=True):
+        cells = [
+            f"{x:.6g}" if isinstance(x, float) else f"{x:,}" if type(x) is int else printable(str(x)) for x in column
+        ]
+        justify = str.rjust if any(isinstance(x, int | float) for x in column) else str.ljust
+        width = max(map(len, cells))
+        aligned.append([justify(cell, width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))

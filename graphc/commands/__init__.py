@@ -14,7 +14,7 @@ import graphc
 from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
 
-COMMANDS: list[str] = []
+COMMANDS = ["check", "display", "train", "evaluate", "predict", "inspect", "schema"]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

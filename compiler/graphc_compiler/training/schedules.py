@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from graphc_compiler.layers.definition import Definition, Family, option
 
-__all__ = ["ConstantRate", "CosineDecay", "ExponentialDecay", "LinearDecay", "PolynomialDecay", "ReduceOnPlateau"]
-
 Numbers: TypeAlias = NDArray[np.float64]
 
 _WARMUP = "Steps over which the rate first rises from zero."

@@ -68,6 +68,7 @@ class Checkpoints(Handler):
         }
         description = {
             "identity": self.identity,
+            "epochs": run.epochs,
             "steps": run.steps,
             "learner_step": learner.step,
             "partial_epoch": {"steps": partial.steps, "rows": partial.rows},
@@ -80,7 +81,8 @@ class Checkpoints(Handler):
         self.resumable, now = True, perf_counter()
         self._due = now + max(SECONDS_PER_CHECKPOINT, (now - started) / MOST_TIME_SAVING)
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: Run) -> int:
+        """Puts `run` where the saved one stood, and returns the number of epochs that was planned then."""
         if not self.path.exists():
             raise GraphcError(f"cannot resume: there is no checkpoint {self.path}")
         with model_file.read(self.path, "checkpoint") as (saved, arrays):
@@ -99,7 +101,8 @@ class Checkpoints(Handler):
             steps, rows = saved["partial_epoch"]["steps"], saved["partial_epoch"]["rows"]
             if steps:
                 run.results = [Result(True, steps, rows, _group(arrays, "totals"), _group(arrays, "outputs"))]
-        self.resumable = True
+            self.resumable = True
+            return int(saved["epochs"])
 
     def _check_identity(self, saved: Mapping[str, Any]) -> None:
         changed = [key for key in {**saved, **self.identity} if saved.get(key) != self.identity.get(key)]

@@ -73,9 +73,8 @@ class DivergenceGuard(Handler):
         good, bad = 0, len(rates)  # all is finite after `good` steps, and not after `bad`
         while bad - good > 1:
             middle, before = (good + bad) // 2, Snapshot(learner, {})
-            if learner.program.train(run.data, run.batches, learner.step, rates[good:middle]).finite and (
-                learner.is_finite()
-            ):
+            result = run.program.train(run.data, run.batches, learner.step, rates[good:middle])
+            if result.finite and learner.is_finite():
                 good, learner.step = middle, self.snapshot.step + middle
             else:
                 bad = middle

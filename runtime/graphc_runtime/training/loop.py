@@ -27,13 +27,12 @@ Scores: TypeAlias = dict[str, float]
 
 @dataclass
 class Learner:
-    """A training step and what it changes. It outlives a run, so that the next one carries on from it."""
+    """What training steps change. It outlives a run, so that the next one carries on from it."""
 
-    program: Executable
     weights: Store
     moments: Store
     step: int = 0
-    steps_per_call: int = 1
+    rows_per_call: int = 0
     """As many as have been seen to take SECONDS_PER_CALL. No result depends on it."""
     spare: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """Memory for a copy of the weights and moments, since fresh pages cost more than the copying does."""
@@ -68,6 +67,7 @@ class Handler:
 class Run:
     """Some epochs of training, and how far they have come."""
 
+    program: Executable
     learner: Learner
     data: Arrays
     batches: Batches
@@ -111,14 +111,15 @@ class Run:
 
     def _take_steps(self) -> tuple[NDArray[np.float32], Result]:
         learner = self.learner
-        count = min(learner.steps_per_call, self.steps_per_epoch - self.steps % self.steps_per_epoch)
+        left = self.steps_per_epoch - self.steps % self.steps_per_epoch
+        count = min(learner.rows_per_call // self.batches.size or 1, left)
         rates = self.rates(self.steps, count)
         if self.rate_factor != 1:
             rates = rates * np.float32(self.rate_factor)
         started = perf_counter()
-        result = learner.program.train(self.data, self.batches, learner.step, rates)
+        result = self.program.train(self.data, self.batches, learner.step, rates)
         seconds = max(perf_counter() - started, 1e-7)
-        learner.steps_per_call = max(1, int(result.rows / self.batches.size * SECONDS_PER_CALL / seconds))
+        learner.rows_per_call = int(result.rows * SECONDS_PER_CALL / seconds)
         learner.step += result.steps
         self.steps += result.steps
         self.results.append(result)

@@ -1,0 +1,82 @@
+"""Fits a network to its data: what it asks of the data, and what the data settles in return."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphc.settings import Settings
+from graphc_compiler.spec import InputFacts, Spec
+from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split
+from graphc_runtime.data.wording import listed
+from graphc_runtime.errors import GraphcError
+
+
+def request_of(spec: Spec, settings: Settings) -> Request:
+    network, limits = spec.network, spec.network.index_limits
+    inputs = tuple(
+        Input(name, node.shape, "int32" if name in limits else node.dtype, node.columns, limits.get(name))
+        for name, node in network.inputs.items()
+    )
+    outputs = []
+    for name, node in network.outputs.items():
+        loss, shape = settings.goals[name].loss, network.shapes.get(node)
+        task = (loss.task if loss else None) or ("classification" if network.heads[name] else None)
+        outputs.append(Output(name, _known(shape), task, keeps_units=bool(loss and loss.keeps_units)))
+    return Request(inputs, tuple(outputs))
+
+
+def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
+    """Without the batch axis, or None if any size waits for data."""
+    return None if shape is None or None in shape else tuple(size or 0 for size in shape[1:])
+
+
+def resolve(spec: Spec, settings: Settings, preprocessing: Preprocessing) -> Spec:
+    """With the input shapes, vocabularies and `units: auto` that the data gives."""
+    facts = {
+        name: InputFacts(encoding.shape, encoding.dtype, encoding.index_count, encoding.padding)
+        for name, encoding in preprocessing.inputs.items()
+    }
+    widths = {}
+    for name, target in preprocessing.targets.items():
+        binary = "sigmoid" in (spec.network.heads[name], getattr(settings.goals[name].loss, "expects", None))
+        widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
+    return spec.resolve(facts, widths)
+
+
+def parts_of(dataset: Dataset) -> dict[str, Split]:
+    parts = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
+    return {name: split for name, split in parts.items() if split is not None}
+
+
+def class_weights_of(given: Any, preprocessing: Preprocessing, split: Split) -> dict[str, list[float]]:
+    """By output, a weight for each class: from `balanced`, a list of weights, or a map from some labels to theirs."""
+    classifiers = {name: target for name, target in preprocessing.targets.items() if target.task == "classification"}
+    if not classifiers:
+        raise GraphcError("`class_weights` needs classes, but the target is a number")
+    weights, unknown = {}, set(map(str, given)) if isinstance(given, Mapping) else set()
+    for name, target in classifiers.items():
+        classes = [str(label) for label in target.classes or range(max(target.width, 2))]
+        if given == "balanced":
+            weights[name] = _balanced(split.targets[name][split.row_numbers()], len(classes))
+        elif isinstance(given, Mapping):
+            by_label = {str(label): weight for label, weight in given.items()}
+            weights[name] = [float(by_label.get(label, 1)) for label in classes]
+            unknown -= set(classes)
+        else:
+            weights[name] = list(map(float, given))
+    if unknown:
+        raise GraphcError(f"`class_weights` names {listed(sorted(unknown))}, but the classes are {listed(classes)}")
+    return weights
+
+
+def _balanced(targets: Any, classes: int) -> list[float]:
+    """Every class that occurs gets the same total weight, and the mean weight of a row is 1."""
+    if targets.dtype == np.int32:
+        counts = np.bincount(targets.ravel(), minlength=classes).astype(np.float64)
+    else:
+        counts = targets.reshape(-1, targets.shape[-1]).sum(0, np.float64)
+        counts = np.append(targets.size - counts, counts) if len(counts) == 1 else counts
+    return [float(counts.sum() / np.count_nonzero(counts) / count) if count else 1.0 for count in counts]

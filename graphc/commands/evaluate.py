@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, print_json
+from graphc.terminal import columns, printable
+
+MOST_CLASSES_SHOWN = 30
+
+
+def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Show a model's loss and metrics on some data, and a classifier's confusion matrix."""
+    from graphc.state import read_model
+
+    state = read_model(model, overrides or ())
+    programs = state.programs
+    split = programs.preprocessing.encode(data, targets=True)
+    if as_json:
+        print_json({**programs.evaluate(split, state.settings), "rows": len(split)})
+        return
+    scores, matrices = programs.evaluate_with_confusion(split, state.settings)
+    print(columns([[*scores, "rows"], [*scores.values(), len(split)]]))
+    for output, matrix in matrices.items():
+        title = f"{printable(output)}: " if len(programs.network.outputs) > 1 else ""
+        classes = programs.preprocessing.targets[output].classes or range(len(matrix))
+        print(f"\n{title}{_confusion(matrix.tolist(), classes)}")
+
+
+def _confusion(counts: list[list[int]], classes: Sequence[Any]) -> str:
+    labels = list(map(str, classes))
+    if len(labels) <= MOST_CLASSES_SHOWN:
+        rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
+        return "confusion matrix\n" + columns([["actual \\ predicted", *labels], *rows])
+    mistakes = Counter({(i, j): n for i, row in enumerate(counts) for j, n in enumerate(row) if n and i != j})
+    rows = [[labels[i], labels[j], n] for (i, j), n in mistakes.most_common(MOST_CLASSES_SHOWN)]
+    return "commonest mistakes\n" + columns([["actual", "predicted", "rows"], *rows])

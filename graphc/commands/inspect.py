@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from typing import Any
+
+from graphc.commands.options import AsJson, ModelPath, print_json
+from graphc.terminal import columns, printable
+
+MOST_TERMS_SHOWN = 200
+
+
+def inspect(model: ModelPath, as_json: AsJson = False) -> None:
+    """Show how a model was trained, and its weights: a linear model's in the data's own units."""
+    from graphc.inspection import describe
+    from graphc.state import read_model
+
+    report = describe(read_model(model))
+    if as_json:
+        print_json(report)
+        return
+    facts = {key: value for key, value in report.items() if key not in ("weights", "linear") and value is not None}
+    print(columns([[key.replace("_", " "), _phrase(value)] for key, value in facts.items()]))
+    statistics = ["mean", "std", "min", "max"]
+    rows = [
+        [name, tuple(each["shape"]), *(each[key] for key in statistics)] for name, each in report["weights"].items()
+    ]
+    print("\n" + columns([["weight", "shape", *statistics], *rows]))
+    if linear := report["linear"]:
+        terms = [*linear["coefficients"].items()]
+        rows = [[name, *values] for name, values in [*terms[:MOST_TERMS_SHOWN], ("(intercept)", linear["intercept"])]]
+        print(f"\nThe model is linear. In the data's own units, the coefficients of its {printable(linear['of'])} are:")
+        print(columns([["feature", *linear["outputs"]], *rows]))
+        if len(terms) > MOST_TERMS_SHOWN:
+            print(f"--json has the other {len(terms) - MOST_TERMS_SHOWN:,} features")
+
+
+def _phrase(value: Any, nested: bool = False) -> str:
+    if isinstance(value, dict | list):
+        items = (
+            [f"{key}: {_phrase(x, True)}" for key, x in value.items()]
+            if isinstance(value, dict)
+            else [_phrase(x, True) for x in value]
+        )
+        text = ", ".join(items[:40] + ["..."] * (len(items) > 40))
+        return ("{{{}}}" if isinstance(value, dict) else "[{}]").format(text) if nested else text
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,235 @@
+"""One run of training: a spec's `train` section turned into the loop's arguments and handlers."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphc.binding import class_weights_of, parts_of, request_of, resolve
+from graphc.programs import feed, non_finite_cause
+from graphc.progress import Progress
+from graphc.settings import Settings
+from graphc.state import State, store_of
+from graphc.transfer import Donor
+from graphc_compiler.spec import Network
+from graphc_compiler.training import TrainingStep
+from graphc_compiler.training.schedules import Decay, ReduceOnPlateau
+from graphc_runtime import model_file
+from graphc_runtime.batches import Batches
+from graphc_runtime.data import Split, explain_non_finite, prepare
+from graphc_runtime.data.wording import listed
+from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.files import check_writable
+from graphc_runtime.store import Store
+from graphc_runtime.training.checkpoints import Checkpoints
+from graphc_runtime.training.divergence import Diverged, DivergenceGuard
+from graphc_runtime.training.handlers import EarlyStopping, Plateau, Recorder, Validation, Watch
+from graphc_runtime.training.history import History
+from graphc_runtime.training.loop import MOST_STEPS, Handler, Learner, Rates, Run, Scores
+
+
+class Training:
+    """Reads the data and checks the settings. `before` stays as it is until `train` is called; `state` succeeds it."""
+
+    def __init__(
+        self,
+        before: State,
+        settings: Settings,
+        epochs: int | None = None,
+        x: Any = None,
+        y: Any = None,
+        validation: Any = None,
+    ) -> None:
+        spec = before.spec
+        self.settings, self.notes = settings, list[str]()
+        donor = Donor(settings.init_from) if settings.init_from else None
+        self.dataset = prepare(
+            spec.data,
+            request_of(spec, settings),
+            folder=spec.folder,
+            x=x,
+            y=y,
+            validation=validation,
+            fitted=donor.preprocessing if donor else before.preprocessing,
+            new_targets=bool(donor),
+        )
+        self.state = self._next_state(before, donor)
+        self.state.provenance = {"data": _source_name(x), "rows": len(self.dataset.train)}
+        self.state.epochs = settings.section["epochs"] if epochs is None else epochs
+        self.run = self._plan(self.state.epochs)
+        self._guard = DivergenceGuard(self._explain)
+        self._handlers = [self._guard, *self._watchers()]
+
+    def save_checkpoints(self, path: Path, *, resume: bool) -> Checkpoints:
+        check_writable(path)
+        checkpoints = Checkpoints(path, self._identity())
+        if resume:
+            planned, schedule = checkpoints.resume(self.run), self.settings.schedule
+            if planned != self.run.epochs and isinstance(schedule, Decay) and schedule.steps is None:
+                message = f"the schedule was spread over {planned} epochs, and is now spread over {self.run.epochs}"
+                warnings.warn(f"{message}; give it `steps` to fix its length", GraphcWarning, stacklevel=3)
+        # After the guard, so that it holds no failed step; before early stopping puts back the best weights.
+        self._handlers.insert(1, checkpoints)
+        return checkpoints
+
+    def train(self, handlers: Sequence[Handler] = (), *, progress: bool) -> History:
+        self.state.history = self.run.history
+        if progress:
+            handlers = [*handlers, Progress([*self.dataset.summary, *self.notes])]
+        return self.run.train([*self._handlers, *handlers])
+
+    def scores(self) -> dict[str, Scores]:
+        """Of the weights as they are now, on each part of the data."""
+        return {
+            name: {**self.state.programs.evaluate(split, self.settings), "rows": len(split)}
+            for name, split in parts_of(self.dataset).items()
+        }
+
+    def _next_state(self, before: State, donor: Donor | None) -> State:
+        settings, preprocessing = self.settings, self.dataset.preprocessing
+        given = settings.section.get("class_weights")
+        class_weights = class_weights_of(given, preprocessing, self.dataset.train) if given else {}
+        if not donor and preprocessing is before.preprocessing and class_weights == before.class_weights:
+            state = State(before.spec, settings, before.weights, preprocessing, class_weights)
+            state.programs = before.programs
+        else:
+            spec = resolve(before.spec, settings, preprocessing)
+            weights = before.weights
+            if weights is None or donor:
+                weights = store_of(spec.network.initial_weights(settings.seed) if weights is None else weights)
+            if donor:
+                self.notes = donor.copy_into(weights, spec.network)
+            state = State(spec, settings, weights, preprocessing, class_weights)
+        if not donor and settings.optimizer_key == before.settings.optimizer_key:
+            state.learner = before.learner
+        return state
+
+    def _plan(self, epochs: int) -> Run:
+        settings, programs, split = self.settings, self.state.programs, self.dataset.train
+        objective = programs.objective(split, settings, training=True)
+        self._step = programs.training_step(objective, settings)
+        batches = self._batches(split)
+        steps_per_epoch = settings.section.get("steps_per_epoch", batches.per_pass)
+        total = epochs * steps_per_epoch
+        if total > MOST_STEPS:
+            raise GraphcError(f"{epochs:,} epochs are {total:,} steps, and a run can take at most {MOST_STEPS:,}")
+
+        learner = self.state.learner
+        if learner and "steps_per_epoch" not in settings.section:
+            learner.step += -learner.step % batches.per_pass  # so that each epoch sees every row once
+        if (
+            not learner
+            or learner.step + total > MOST_STEPS
+            or learner.moments.shapes.keys() != self._step.moments.keys()
+        ):
+            learner = self.state.learner = Learner(programs.weights, _initial_moments(self._step))
+
+        program, data = programs.trainer(self._step.function, learner.moments, batches.size, settings), feed(split)
+        score = objective.scorer(data, split.rows)
+        return Run(program, learner, data, batches, _rates(settings, total), score, epochs, steps_per_epoch)
+
+    def _batches(self, split: Split) -> Batches:
+        section = self.settings.section
+        size = len(split) if section["batch_size"] == "full" else min(section["batch_size"], len(split))
+        node = _normalizes_over_rows(self.state.spec.network)
+        if node and size == 1:
+            raise GraphcError(
+                f"`{node}` normalizes over the rows of a batch, so a batch needs at least 2 of them\n"
+                "help: raise `train.batch_size`, or use `layer_norm`"
+            )
+        return Batches(split.row_numbers(), size, section["shuffle"], self.settings.seed % 2**31, 2 if node else 1)
+
+    def _watchers(self) -> list[Handler]:
+        settings, handlers = self.settings, list[Handler]()
+        if self.dataset.validation is not None:
+            handlers.append(Validation(self._validator(self.dataset.validation)))
+        if isinstance(plateau := settings.schedule, ReduceOnPlateau):
+            watch = self._watch(plateau.monitor, plateau.min_delta)
+            handlers.append(Plateau(watch, plateau.factor, plateau.patience, plateau.end))
+        if stopping := settings.early_stopping:
+            handlers.append(EarlyStopping(self._watch(stopping.monitor, stopping.min_delta), stopping.patience))
+        if names := settings.section.get("record"):
+            weights = self.run.learner.weights
+            if unknown := [name for name in names if name not in weights]:
+                raise GraphcError(f"`train.record` names `{unknown[0]}`, but the weights are {listed(weights)}")
+            handlers.append(Recorder(names))
+        return handlers
+
+    def _validator(self, split: Split) -> Callable[[], Scores]:
+        evaluate = self.state.programs.evaluator(split, self.settings)
+
+        def validate() -> Scores:
+            if (scores := evaluate()) is None:
+                self._guard.finish(self.run)
+                raise Diverged(f"validation failed after epoch {self.run.epoch:,}: {non_finite_cause(split)}")
+            return scores
+
+        return validate
+
+    def _watch(self, monitor: str | None, min_delta: float) -> Watch:
+        """By default the validation loss, or the training loss where no rows are held out."""
+        rising = self.state.programs.objective(self.dataset.train, self.settings, training=True).higher_is_better
+        if self.dataset.validation is not None:
+            rising = {**{f"val_{name}": up for name, up in rising.items()}, **rising}
+        monitor = monitor or next(iter(rising))
+        if monitor not in rising:
+            advice = "" if self.dataset.validation is not None else "\nhelp: `val_` scores need `data.validation`"
+            raise GraphcError(f"cannot monitor `{monitor}`: the scores are {listed(rising)}{advice}")
+        return Watch(monitor, rising[monitor], min_delta)
+
+    def _explain(self, run: Run, rate: float) -> str:
+        from graphc.diagnosis import explain_step
+
+        return explain_non_finite(self.dataset.train) or explain_step(self._step.function, run, rate)
+
+    def _identity(self) -> dict[str, str]:
+        """A fingerprint of each thing that decides the run's course, under the name that a user knows it by."""
+        spec = self.state.spec
+        parts = {key: part for key, part in spec.to_json().items() if key not in ("name", "data", "train")}
+        parts |= {f"data.{key}": part for key, part in spec.data.items()}
+        parts |= {f"train.{key}": part for key, part in self.settings.section.items()}
+        identity = {f"`{key}`": model_file.fingerprint(part, {}) for key, part in parts.items()}
+        identity.pop("`train.epochs`")
+        identity.pop("`train.threads`", None)
+
+        arrays = {}
+        for number, split in enumerate(filter(None, [self.dataset.train, self.dataset.validation])):
+            arrays[f"rows {number}"] = split.row_numbers()
+            for name, array in feed(split).items():
+                if not any(array is known for known in arrays.values()):
+                    arrays[f"{number} {name}"] = array
+        return {**identity, "the data": model_file.fingerprint(self.dataset.preprocessing.to_json(), arrays)}
+
+
+def _initial_moments(step: TrainingStep) -> Store:
+    moments = Store({name: moment.shape for name, moment in step.moments.items()})
+    for name, moment in step.moments.items():
+        moments[name].fill(moment.initial)
+    return moments
+
+
+def _rates(settings: Settings, total: int) -> Rates:
+    rate, schedule = settings.optimizer.learning_rate, settings.schedule
+    if schedule is None:
+        return lambda first, count: np.full(count, rate, np.float32)
+    return lambda first, count: (
+        np.float32(rate) * schedule.factors(np.arange(first, first + count, 1.0), total).astype(np.float32)
+    )
+
+
+def _normalizes_over_rows(network: Network) -> str | None:
+    """A node that gets one value per channel from each row, and so can find no variance in a single row."""
+    for name, node in network.nodes.items():
+        if node.layer.kind == "batch_norm" and not node.frozen and math.prod(network.shapes[name][1:-1]) == 1:
+            return name
+    return None
+
+
+def _source_name(x: Any) -> str | None:
+    """None stands for the spec's own source. Of a path only the file's name is kept, since models are shared."""
+    return None if x is None else Path(x).name if isinstance(x, str | Path) else "given in Python"

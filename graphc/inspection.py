@@ -1,0 +1,75 @@
+"""What a model file says about itself: where it came from, and what it learned."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graphc.programs import Programs
+from graphc.state import State
+from graphc_compiler.ir.tensor import Array
+from graphc_compiler.layers.dense import Dense
+
+
+def describe(state: State) -> dict[str, Any]:
+    programs, history, provenance = state.programs, state.history, state.provenance
+    preprocessing, kept_epoch = programs.preprocessing, history.best_epoch or history.epochs
+    targets = {
+        name: {"task": target.task, "columns": list(target.columns), "classes": list(target.classes or ())}
+        for name, target in preprocessing.targets.items()
+    }
+    return {
+        "name": state.spec.name,
+        "graphc": provenance.get("graphc"),
+        "data": provenance.get("data") or state.spec.data.get("train") or state.spec.data.get("dataset"),
+        "rows": provenance.get("rows"),
+        "features": list(preprocessing.columns) or None,
+        "targets": {name: {key: x for key, x in target.items() if x} for name, target in targets.items()},
+        "train": state.resolved_spec.train or None,
+        "epochs": history.epochs,
+        "best_epoch": history.best_epoch,
+        "scores": {name: values[kept_epoch - 1] for name, values in history.metrics.items()} or None,
+        "weights": {name: _statistics(array) for name, array in programs.weights.items()},
+        "linear": linear_form(programs),
+    }
+
+
+def _statistics(array: Array) -> dict[str, Any]:
+    values = array.astype(np.float64)
+    return {"shape": array.shape, **{key: float(getattr(values, key)()) for key in ("mean", "std", "min", "max")}}
+
+
+def linear_form(programs: Programs) -> dict[str, Any] | None:
+    """The coefficients of a model that is one dense layer, with the scaling of its features and target undone."""
+    network, preprocessing = programs.network, programs.preprocessing
+    if len(network.inputs) > 1 or len(network.outputs) > 1:
+        return None
+    (features,), ((output, target),) = preprocessing.inputs.values(), preprocessing.targets.items()
+    nodes = [node for node in network.nodes.values() if node.layer.kind not in ("input", "flatten", "dropout")]
+    nodes = nodes[:-1] if network.heads[output] else nodes
+    if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or len(network.shapes[nodes[0].name]) != 2:
+        return None
+    if network.heads[output] and target.scale:
+        return None
+
+    kernel = programs.weights[f"{nodes[0].owner}.kernel"].astype(np.float64)
+    bias = programs.weights.get(f"{nodes[0].owner}.bias", 0.0)
+    width = math.prod(features.shape)
+    offset, scale = np.resize(features.offset or 0.0, width), np.resize(features.scale or 1.0, width)
+    coefficients = kernel * features.factor / scale[:, None]
+    intercept = bias - offset @ coefficients
+    if target.scale and target.offset:
+        coefficients, intercept = coefficients * target.scale, intercept * target.scale + target.offset
+
+    names = features.names or [f"{features.name}[{index}]" for index in range(width)]
+    if preprocessing.window:
+        names = [f"{name}[t-{lag}]" for lag in range(preprocessing.window, 0, -1) for name in names]
+    outputs = target.classes[-len(intercept) :] if target.classes else target.columns
+    return {
+        "of": "logits" if target.task == "classification" or network.heads[output] else "prediction",
+        "outputs": list(map(str, outputs if len(outputs) == len(intercept) else range(len(intercept)))),
+        "coefficients": dict(zip(names, coefficients.tolist(), strict=True)),
+        "intercept": intercept.tolist(),
+    }

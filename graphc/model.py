@@ -1,0 +1,256 @@
+"""A model: a network with its weights, and the things that users do with one."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from graphc.fitting import Training
+from graphc.params import Params, by_node
+from graphc.settings import Settings, lasting, layered
+from graphc.state import State, load_state, new_state
+from graphc_compiler.layers.base import Symbol
+from graphc_compiler.spec import Spec, build_spec, check_data, check_train
+from graphc_runtime import model_file
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.training.handlers import Callback
+from graphc_runtime.training.history import History
+from graphc_runtime.training.loop import Handler, Scores
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+__all__ = ["History", "Model", "load"]
+
+T = TypeVar("T")
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def load(path: FilePath, overrides: Sequence[str] = ()) -> Model:
+    """The model of a spec or a model file. `overrides` are as for `--set`, such as `["train.epochs=3"]`."""
+    return Model(load_state(Path(path), [overrides] if isinstance(overrides, str) else overrides))
+
+
+def _unpickle(state: bytes) -> Model:
+    return Model(pickle.loads(state))
+
+
+def _declines(x: object) -> None:
+    """Stands for the quick way to predict, where there is none."""
+
+
+class Model:
+    """A network with its weights, made from the builder's last node (or several), or by `graphc.load`.
+
+    Data, `x`, is an array, a dict of arrays by input name, a pandas or Polars frame, or a file's path. Targets, `y`,
+    are an array, a dict of arrays by output name, or the names of a table's columns.
+
+    Any number of threads may use a model at once, except that `fit` needs it to itself.
+    """
+
+    def __init__(
+        self,
+        outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol] | Spec | State,
+        *,
+        seed: int | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`seed` is a spec's `train.seed`, and `data` holds keys of its `data` section."""
+        if not isinstance(outputs, State):
+            spec = outputs if isinstance(outputs, Spec) else build_spec(outputs)
+            data, train = {**spec.data, **check_data(data or {})}, {**spec.train, **check_train({"seed": seed})}
+            outputs = new_state(spec.replace(data=data, train=train))
+        self._state = outputs
+        self._quick: Callable[[object], Any] = _declines
+        self._lock = threading.Lock()
+        self._fitter: int | None = None  # the thread that is in `fit`
+        self._fits = 0
+        self._last_call: tuple[str, Settings] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._reading(pickle.dumps),)
+
+    def __repr__(self) -> str:
+        state = self._state
+        return f"<graphc.Model {state.spec.name!r}, {'trained' if state.preprocessing else 'not trained'}>"
+
+    @property
+    def spec(self) -> Spec:
+        """With the shapes and `train` keys that the last fit used."""
+        return self._state.resolved_spec
+
+    @property
+    def graph(self) -> nx.DiGraph[str]:
+        """The layers, with `op` and `shape` on each node."""
+        return self._state.spec.network.graph
+
+    @property
+    def params(self) -> Params:
+        """The weights by node and name. They are the live arrays: write into them, or assign to them."""
+        return Params(self._state.programs.weights)
+
+    @params.setter
+    def params(self, values: Mapping[str, Mapping[str, Any]]) -> None:
+        self.params.update(values)
+
+    @property
+    def history(self) -> History:
+        """Of the last fit."""
+        return self._state.history
+
+    @property
+    def classes(self) -> Any:
+        """A trained classifier's labels, in the order of its outputs; by output name if there are several."""
+        targets = self._state.programs.preprocessing.targets
+        return _sole({name: target.classes for name, target in targets.items()})
+
+    def table(self, batch: int | None = None) -> str:
+        from graphc_compiler.display import table
+
+        return table(self.spec, batch)
+
+    def mermaid(self) -> str:
+        from graphc_compiler.display import mermaid
+
+        return mermaid(self.spec)
+
+    def to_yaml(self) -> str:
+        return self.spec.to_yaml()
+
+    def save(self, path: FilePath) -> None:
+        """Writes one safetensors file. Whatever happens meanwhile, `path` holds the old file or the new one, whole."""
+        model_file.write(Path(path), "model", *self._reading(State.contents))
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        validation: Any = None,
+        callbacks: Sequence[Callable[[int, Scores], object]] = (),
+        progress: bool = True,
+        checkpoint: FilePath | None = None,
+        resume: bool = False,
+        **train: Any,
+    ) -> History:
+        """Trains from the current weights, on the spec's data unless `x` is given.
+
+        `train` takes every key of a spec's `train` section. `validation` is a share of the rows, a count, or data such
+        as `(x, y)`. Each callback gets the epoch, from 1, and its scores, and may return True to stop. `checkpoint` is
+        a file to save the run in as it goes, and with `resume` to pick it up from.
+        """
+        if resume and checkpoint is None:
+            raise GraphcError("`resume=True` needs `checkpoint=`, the file to resume from")
+        with self._lock:
+            if self._fitter is not None:
+                raise GraphcError("this model is already being trained")
+            self._fitter, self._fits, self._quick = threading.get_ident(), self._fits + 1, _declines
+        try:
+            epochs = train.pop("epochs") if type(train.get("epochs")) is int and train["epochs"] >= 0 else None
+            training = Training(self._state, self._settings_for_fit(train), epochs, x, y, validation)
+            if checkpoint is not None:
+                training.save_checkpoints(Path(checkpoint), resume=resume)
+            return self._train(training, list(map(Callback, callbacks)), progress)
+        finally:
+            self._fitter = None
+
+    def predict(self, x: Any) -> Any:
+        """The outputs, a regression's in its own units: an array or, if there are several, a dict of arrays."""
+        quick = self._quick
+        outputs = quick(x)
+        if outputs is not None and quick is self._quick:  # or else a fit began meanwhile
+            return outputs
+        return self._reading(lambda state: self._predict(state, x))
+
+    def predict_labels(self, x: Any) -> Any:
+        """A classifier's labels, as the data spelled them."""
+
+        def labels(state: State) -> dict[str, NDArray[Any]]:
+            programs = state.programs
+            targets = programs.preprocessing.targets
+            classifiers = [name for name, target in targets.items() if target.task == "classification"]
+            if not classifiers:
+                raise GraphcError("this model predicts numbers, not classes; use `predict`")
+            outputs = programs.predict(programs.preprocessing.encode(x), state.settings, decoded=False)
+            return {name: targets[name].labels(outputs[name]) for name in classifiers}
+
+        return _sole(self._reading(labels))
+
+    def evaluate(self, x: Any = None, y: Any = None, *, part: str = "test", **train: Any) -> Scores:
+        """The loss and metrics over all rows of `x` or, without it, of the spec's `train`, `validation` or `test` part.
+
+        `loss=` and `metrics=` replace those that the model was trained with.
+        """
+
+        def scores(state: State) -> Scores:
+            programs, settings = state.judged_by(train)
+            split = state.own_data(part) if x is None else programs.preprocessing.encode(x, y, targets=True)
+            return programs.evaluate(split, settings)
+
+        return self._reading(scores)
+
+    def value_and_grad(self, x: Any, y: Any = None, **train: Any) -> tuple[float, dict[str, dict[str, NDArray[Any]]]]:
+        """The mean loss, with any penalties, and its gradient under the keys of `params`. Dropout is off."""
+
+        def differentiate(state: State) -> tuple[float, dict[str, NDArray[Any]]]:
+            programs, settings = state.judged_by(train)
+            return programs.value_and_grad(programs.preprocessing.encode(x, y, targets=True), settings)
+
+        loss, gradients = self._reading(differentiate)
+        return loss, by_node(gradients)
+
+    def _train(self, training: Training, handlers: list[Handler], progress: bool) -> History:
+        before, learner = self._state, training.run.learner
+        self._state, first_step = training.state, learner.step
+        try:
+            return training.train(handlers, progress=progress)
+        except GraphcError:
+            if learner.step == first_step:  # nothing was learned, so a next try owes nothing to this data or these keys
+                self._state = before
+            raise
+
+    def _predict(self, state: State, x: Any) -> Any:
+        programs = state.programs
+        outputs = programs.predict(programs.preprocessing.encode(x), state.settings)
+        first, *others = programs.preprocessing.inputs.values()
+        if self._quick is _declines and first.raw and not others and len(outputs) == 1:
+            with self._lock:
+                if self._fitter is None and state is self._state:
+                    self._quick = programs.predictor(state.settings).predict
+        return _sole(outputs)
+
+    def _reading(self, read: Callable[[State], T]) -> T:
+        """Refuses a result from weights that another thread's `fit` may have been changing. Readers never wait."""
+        fits = self._fits
+        if self._fitter in (None, threading.get_ident()):
+            result = read(self._state)
+            if fits == self._fits:
+                return result
+        raise GraphcError(
+            "this model is being trained by another thread\n"
+            "help: use a `copy.deepcopy` of it, made before `fit` or in one of its callbacks"
+        )
+
+    def _settings_for_fit(self, train: dict[str, Any]) -> Settings:
+        """The arguments, then the spec, then what the last fit used."""
+        state, call = self._state, repr(train)
+        if self._last_call and self._last_call[0] == call and self._last_call[1] is state.settings:
+            return state.settings
+        given, written = check_train(train), dict(state.spec.train)
+        if state.preprocessing:
+            written.pop("init_from", None)
+        settings = Settings(state.spec, layered(lasting(state.settings.section), written, given))
+        if "init_from" in given:
+            settings.init_from = Path(given["init_from"])  # relative to the caller, not to the spec
+        self._last_call = None if "init_from" in settings.section else (call, settings)
+        return settings
+
+
+def _sole(by_output: dict[str, Any]) -> Any:
+    return next(iter(by_output.values())) if len(by_output) == 1 else by_output

@@ -1,0 +1,208 @@
+"""Everything that a model can compute. Each program is traced when first needed, and then kept."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.engine import Engine
+from graphc.settings import Goal, Settings
+from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.spec import Network
+from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
+from graphc_runtime.batches import Result
+from graphc_runtime.data import Preprocessing, Split, explain_non_finite
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.store import Store
+from graphc_runtime.training.loop import Scores
+
+T = TypeVar("T")
+Outputs: TypeAlias = dict[str, NDArray[Any]]
+TargetForms: TypeAlias = tuple[tuple[str, Shape, bool], ...]
+"""Each target's name, the shape of its rows, and whether they are class labels."""
+
+MOST_KEPT = 64
+"""Programs and traces per model: a loop over many settings must not keep them all."""
+
+
+def feed(split: Split) -> Outputs:
+    """The arrays of a split, under the names of their placeholders."""
+    return {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
+
+
+def _target_name(output: str) -> str:
+    return f"target of {output}"
+
+
+def _forms(split: Split) -> TargetForms:
+    return tuple([(name, array.shape[1:], array.dtype == np.int32) for name, array in split.targets.items()])
+
+
+class Programs:
+    """A network whose shapes are all known, with its weights and the way that its data is encoded."""
+
+    def __init__(
+        self,
+        network: Network,
+        weights: Store,
+        preprocessing: Preprocessing,
+        class_weights: Mapping[str, list[float]],
+    ) -> None:
+        self.network, self.weights = network, weights
+        self.preprocessing, self.class_weights = preprocessing, class_weights
+        self._kept: dict[Hashable, Any] = {}
+
+    def predictor(self, settings: Settings, *, decoded: bool = True) -> Engine:
+        """Gives the outputs in the data's own units or, if not `decoded`, what the preprocessing's decoders take."""
+        key = ("predictor", settings.goals_key, settings.threads, decoded)
+        return self._keep(key, lambda: self._engine(self._prediction(settings, decoded), settings))
+
+    def predict(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+        engine = self.predictor(settings, decoded=decoded)
+        if not len(split):
+            return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in engine.function.outputs.items()}
+        return _run(engine, split).outputs
+
+    def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
+        """Scores the split with the weights as they then are. None if its loss is not finite."""
+        objective, data = self.objective(split, settings), feed(split)
+        engine = self._keep(
+            (objective, "evaluation", settings.threads), lambda: self._engine(objective.evaluation(), settings)
+        )
+        score = objective.scorer(data, split.rows)
+
+        def evaluate() -> Scores | None:
+            result = engine.run(data, split.rows)
+            return score(result) if result.finite else None
+
+        return evaluate
+
+    def evaluate(self, split: Split, settings: Settings) -> Scores:
+        _require_rows(split)
+        if (scores := self.evaluator(split, settings)()) is None:
+            raise GraphcError(non_finite_cause(split))
+        return scores
+
+    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, Outputs]:
+        objective = self.objective(split, settings)
+        result = _run(self._engine(objective.evaluation(confusion=True), settings), split)
+        return objective.scorer(feed(split), split.rows)(result), objective.confusion(result)
+
+    def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:
+        objective = self.objective(split, settings)
+        engine = self._keep((objective, "row losses"), lambda: self._engine(objective.row_losses(), settings))
+        return _run(engine, split).outputs["loss"]
+
+    def value_and_grad(self, split: Split, settings: Settings) -> tuple[float, Outputs]:
+        objective = self.objective(split, settings)
+        engine = self._keep((objective, "gradients"), lambda: self._engine(objective.value_and_grad(), settings))
+        result = _run(engine, split)
+        gradients = {
+            name: np.asarray(result.totals.get(name, np.zeros(shape)) / result.rows, np.float32)
+            for name, shape in self.weights.shapes.items()
+        }
+        return float(result.totals["loss"]) / result.rows, gradients
+
+    def training_step(self, objective: Objective, settings: Settings) -> TrainingStep:
+        clips = settings.section.get("clip_norm"), settings.section.get("clip_value")
+        key = (objective, settings.optimizer_key, clips)
+        return self._keep(key, lambda: objective.training(settings.optimizer, *clips))
+
+    def trainer(self, function: Function, moments: Store, batch_size: int, settings: Settings) -> Engine:
+        key = (id(function), id(moments), batch_size, settings.threads)  # the engine keeps both alive
+        return self._keep(
+            key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=settings.threads)
+        )
+
+    def objective(self, split: Split, settings: Settings, *, training: bool = False) -> Objective:
+        forms = _forms(split)
+        return self._keep((forms, settings.goals_key, training), lambda: self._objective(forms, settings, training))
+
+    def _objective(self, forms: TargetForms, settings: Settings, training: bool) -> Objective:
+        trace = self._trace(training)
+        return Objective(trace, [self._head(trace, *form, settings.goals[form[0]]) for form in forms])
+
+    def _head(self, trace: Trace, output: str, shape: Shape, labels: bool, goal: Goal) -> Head:
+        encoding = self.preprocessing.targets[output]
+        target = placeholder("data", _target_name(output), (BATCH, *shape), "int32" if labels else "float32")
+        task = "classification" if labels else encoding.task
+        metrics = default_metrics(task) if goal.metrics is None else goal.metrics
+        if len(trace.outputs) > 1:
+            metrics = tuple(metric for metric in metrics if metric.task in (None, task))
+        return Head(
+            output,
+            target if labels else _scaled(target, encoding.factor, "loss"),
+            task,
+            goal.loss or default_loss(trace, output, task),
+            metrics,
+            goal.weight,
+            self.class_weights.get(output),
+            positive=1 if encoding.positive is None else encoding.positive,
+            offset=encoding.offset or 0.0,
+            scale=encoding.scale or 1.0,
+        )
+
+    def _trace(self, training: bool) -> Trace:
+        def trace() -> Trace:
+            encodings, inputs = self.preprocessing.inputs, self.network.placeholders()
+            scaled = {name: _scaled(x, encodings[name].factor, name) for name, x in inputs.items()}
+            return self.network.trace(scaled, training=training)
+
+        return self._keep(("trace", training), trace)
+
+    def _prediction(self, settings: Settings, decoded: bool) -> Function:
+        trace = self._trace(training=False)
+        heads = [
+            self._head(trace, name, target.shape, target.dtype == "int32", settings.goals[name])
+            for name, target in self.preprocessing.targets.items()
+            if not decoded or target.scale
+        ]
+        if not decoded:
+            heads = [dataclasses.replace(head, offset=0.0, scale=1.0) for head in heads]
+        return Objective(trace, heads).prediction(probabilities=not decoded)
+
+    def _engine(self, function: Function, settings: Settings) -> Engine:
+        return Engine(_checked(function), self.weights, threads=settings.threads)
+
+    def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        kept: T | None = self._kept.get(key)
+        if kept is None:
+            if len(self._kept) >= MOST_KEPT:
+                self._kept = {}
+            kept = self._kept.setdefault(key, make())
+        return kept
+
+
+def non_finite_cause(split: Split) -> str:
+    return explain_non_finite(split) or "the model's values overflow float32 on this data; is it scaled as in training?"
+
+
+def _scaled(x: Tensor, factor: float, node: str) -> Tensor:
+    with tracing(Origin(node)):
+        return x if factor == 1 else x * factor
+
+
+def _checked(function: Function) -> Function:
+    """With a total that is NaN if any input is not finite, since a relu would otherwise hide that."""
+    inputs = [x for x in function.tensors() if getattr(x.op, "role", None) == "data" and x.dtype == "float32"]
+    with tracing(Origin("input check")):
+        checks = {f"check {number}": (x * 0).sum() for number, x in enumerate(inputs)}
+    return dataclasses.replace(function, totals={**function.totals, **checks})
+
+
+def _require_rows(split: Split) -> None:
+    if not len(split):
+        raise GraphcError("the data has no rows")
+
+
+def _run(engine: Engine, split: Split) -> Result:
+    _require_rows(split)
+    result = engine.run(feed(split), split.rows)
+    if not result.finite:
+        raise GraphcError(non_finite_cause(split))
+    return result

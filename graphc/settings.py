@@ -1,0 +1,87 @@
+"""The `train` section of a spec, with its defaults filled in and its spellings built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from graphc_compiler.spec import Spec
+from graphc_compiler.training import Loss, Metric, Optimizer, loss, metric, optimizer
+from graphc_compiler.training.schedules import Schedule, schedule
+
+DEFAULTS: Mapping[str, Any] = {"optimizer": "adam", "batch_size": 32, "epochs": 10, "seed": 0, "shuffle": True}
+
+_FOR_ONE_RUN = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
+
+
+def layered(*sections: Mapping[str, Any]) -> dict[str, Any]:
+    """Later sections override earlier ones. `loss` and `losses` answer one question, so each overrides both."""
+    merged: dict[str, Any] = {}
+    for section in sections:
+        if "loss" in section or "losses" in section:
+            merged = {key: value for key, value in merged.items() if key not in ("loss", "losses")}
+        merged.update(section)
+    return merged
+
+
+def lasting(section: Mapping[str, Any]) -> dict[str, Any]:
+    """What a later `fit` keeps of this one, where neither it nor the spec says otherwise."""
+    return {key: value for key, value in section.items() if key not in _FOR_ONE_RUN}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What one output is trained for. What is None follows from its task."""
+
+    loss: Loss | None
+    weight: float
+    metrics: tuple[Metric, ...] | None
+
+
+@dataclass(frozen=True)
+class Patience:
+    patience: int = 5
+    monitor: str | None = None
+    min_delta: float = 0.0
+
+
+class Settings:
+    def __init__(self, spec: Spec, section: Mapping[str, Any]) -> None:
+        self.section = section = {**DEFAULTS, **section}
+        self.goals = _goals(spec, section)
+        self.optimizer: Optimizer = optimizer.build(section["optimizer"])
+        self.schedule: Schedule | None = schedule.build(section["schedule"]) if section.get("schedule") else None
+        self.early_stopping = _patience(section.get("early_stopping"))
+        self.init_from = spec.folder / section["init_from"] if section.get("init_from") else None
+        self.seed: int = section["seed"]
+        self.threads: int | None = section.get("threads")
+
+        # Keys of cached programs: text, since it is compared at every call and keeps its hash.
+        self.goals_key = repr(self.goals)
+        self.optimizer_key = repr({**vars(self.optimizer), "learning_rate": type(self.optimizer)})
+
+
+def _goals(spec: Spec, section: Mapping[str, Any]) -> dict[str, Goal]:
+    outputs, losses = spec.network.outputs, section.get("losses") or {}
+    for name in losses:
+        if name not in outputs:
+            raise spec.error(("train", "losses", name), f"`{name}` is not an output", f"they are {', '.join(outputs)}")
+    goals = {}
+    for name in outputs:
+        own = losses.get(name) or {}
+        if isinstance(own, str) or own.keys() - {"loss", "weight", "metrics"}:
+            own = {"loss": own}
+        chosen, metrics = own.get("loss", section.get("loss")), own.get("metrics", section.get("metrics"))
+        goals[name] = Goal(
+            loss=loss.build(chosen) if chosen else None,
+            weight=own.get("weight", 1.0),
+            metrics=None if metrics is None else tuple(map(metric.build, metrics)),
+        )
+    return goals
+
+
+def _patience(given: bool | int | Mapping[str, Any] | None) -> Patience | None:
+    if given is None or isinstance(given, bool):
+        return Patience() if given else None
+    return Patience(given) if isinstance(given, int) else Patience(**given)

@@ -1,0 +1,153 @@
+"""All that a model is, and how it goes into a file and comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphc
+from graphc.binding import parts_of, request_of
+from graphc.programs import Programs
+from graphc.settings import Settings, layered
+from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
+from graphc_runtime import model_file
+from graphc_runtime.batches import Arrays
+from graphc_runtime.data import Preprocessing, Split, prepare
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.store import Store
+from graphc_runtime.training.history import History
+from graphc_runtime.training.loop import Learner
+
+
+@dataclass
+class State:
+    spec: Spec
+    """As it was written, with the shapes that data has since given it."""
+    settings: Settings
+    """Of the last fit, or of the spec before one."""
+    weights: Store | None = None
+    """None until they are first needed, so that data can still decide their shapes, and `fit` their seed."""
+    preprocessing: Preprocessing | None = None
+    """None until the model is fitted."""
+    class_weights: Mapping[str, list[float]] = field(default_factory=dict)
+    epochs: int = 0
+    """That the last fit was asked for. They are apart from the settings, which need not be made again for them."""
+    history: History = field(default_factory=History)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    learner: Learner | None = None
+    """The optimizer as the last fit left it."""
+
+    @cached_property
+    def programs(self) -> Programs:
+        return self._programs_for(self.settings)
+
+    def judged_by(self, keywords: Mapping[str, Any]) -> tuple[Programs, Settings]:
+        """With another loss or other metrics."""
+        if not keywords:
+            return self.programs, self.settings
+        if unknown := keywords.keys() - {"loss", "losses", "metrics"}:
+            raise GraphcError(f"`{min(unknown)}` has no meaning here: the options are `loss`, `losses` and `metrics`")
+        if (key := repr(keywords)) not in self._judges:
+            settings = Settings(self.spec, layered(self.settings.section, check_train(keywords)))
+            self._judges[key] = self.programs if self.preprocessing else self._programs_for(settings), settings
+        return self._judges[key]
+
+    @cached_property
+    def _judges(self) -> dict[str, tuple[Programs, Settings]]:
+        return {}
+
+    def _programs_for(self, settings: Settings) -> Programs:
+        """Before any fit, arrays are taken as they are, and the loss alone says what a target means."""
+        network = self.spec.network
+        if not network.complete:
+            raise GraphcError(
+                f"`{self.spec.name}` takes some of its shapes from data, so it has no weights until it is trained\n"
+                "help: train it first, or give every input a `shape` and every `units: auto` a number"
+            )
+        if self.weights is None:
+            self.weights = store_of(network.initial_weights(self.settings.seed))
+        preprocessing = self.preprocessing or Preprocessing.plain(request_of(self.spec, settings))
+        return Programs(network, self.weights, preprocessing, self.class_weights)
+
+    def own_data(self, part: str) -> Split:
+        """A part of the data that the spec names, read again and split as it was for training."""
+        if not self.preprocessing or self.provenance.get("data"):
+            raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
+        request = request_of(self.spec, self.settings)
+        parts = parts_of(prepare(self.spec.data, request, folder=self.spec.folder, fitted=self.preprocessing))
+        if part not in parts:
+            raise GraphcError(f"the spec's data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
+        return parts[part]
+
+    @property
+    def resolved_spec(self) -> Spec:
+        """With the `train` section that the last fit really used."""
+        if not self.preprocessing:
+            return self.spec
+        return self.spec.replace(train={**self.settings.section, "epochs": self.epochs})
+
+    def contents(self) -> tuple[dict[str, Any], Arrays]:
+        """What its file holds. The arrays are copies, which later training leaves alone."""
+        weights = store_of(self.programs.weights)
+        _require_finite(weights, "the model cannot be saved")
+        history, recorded = self.history.pack()
+        description = {
+            "graphc": graphc.__version__,
+            "spec": self.resolved_spec.to_json(),
+            "preprocessing": self.preprocessing and self.preprocessing.to_json(),
+            "class_weights": self.class_weights,
+            "history": history,
+            "provenance": self.provenance,
+        }
+        return description, {**weights, **recorded}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Traces and machine code are left behind, and made again when the copy needs them.
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def new_state(spec: Spec) -> State:
+    return State(spec, Settings(spec, spec.train))
+
+
+def load_state(path: Path, overrides: Sequence[str] = ()) -> State:
+    """From a spec or a model file."""
+    return read_model(path, overrides) if model_file.is_model_file(path) else new_state(load_spec(path, overrides))
+
+
+def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise GraphcError(f"{path} is a spec, not a trained model\nhelp: `graphc train {path}` makes one")
+    with model_file.read(path, "model") as (saved, arrays):
+        state = new_state(replace(parse_spec(saved["spec"], str(path), overrides), folder=path.parent))
+        state.spec.network.require_complete()
+        shapes = {name: weight.tensor.shape for name, weight in state.spec.network.sketch.weights.items()}
+        for name, shape in shapes.items():
+            if name not in arrays or arrays[name].shape != shape or arrays[name].dtype != np.float32:
+                raise GraphcError(f"{path} has no float32 `{name}` of shape {shape}, which the spec needs")
+        state.weights = store_of({name: arrays[name] for name in shapes})
+        _require_finite(state.weights, f"{path} is damaged")
+        state.preprocessing = saved["preprocessing"] and Preprocessing.from_json(saved["preprocessing"])
+        state.class_weights = {name: list(map(float, each)) for name, each in saved["class_weights"].items()}
+        state.epochs = state.settings.section["epochs"]
+        state.history = History.unpack(saved["history"], arrays)
+        state.provenance = {**saved["provenance"], "graphc": saved["graphc"]}
+    return state
+
+
+def store_of(arrays: Arrays) -> Store:
+    store = Store({name: array.shape for name, array in arrays.items()})
+    for name, array in arrays.items():
+        store[name][...] = array
+    return store
+
+
+def _require_finite(weights: Store, failure: str) -> None:
+    for name, array in weights.items():
+        if not np.isfinite(array).all():
+            raise GraphcError(f"{failure}: `{name}` holds NaN or infinity")

@@ -1,0 +1,148 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import graphc as gc
+from graphc_runtime.training import checkpoints, loop
+from support.commands import graphc
+from support.models import CLASSIFIER, bits, blobs, classifier, fit, write_blobs, write_spec
+
+KEYS = [
+    {"schedule": {"cosine": {"steps": 30, "warmup": 3}}, "record": ["dense_1.bias"]},
+    {"schedule": {"reduce_on_plateau": {"patience": 0, "min_delta": 1}}, "validation": 0.2},
+    {"early_stopping": {"patience": 3, "min_delta": 1}, "validation": 0.2},
+]
+
+
+def saved(model, path):
+    model.save(path)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("keys", KEYS)
+def test_more_epochs_after_a_resume_give_an_unbroken_runs_file(tmp_path, keys):
+    unbroken, resumed, checkpoint = classifier(), classifier(), tmp_path / "run.checkpoint"
+    fit(unbroken, *blobs(), epochs=6, **keys)
+    fit(classifier(), *blobs(), epochs=2, checkpoint=checkpoint, **keys)
+    fit(resumed, *blobs(), epochs=6, checkpoint=checkpoint, resume=True, **keys)
+    assert saved(resumed, tmp_path / "resumed") == saved(unbroken, tmp_path / "unbroken")
+
+
+def test_ctrl_c_within_an_epoch_saves_it_as_far_as_it_got(tmp_path, monkeypatch):
+    unbroken, resumed, checkpoint = classifier(), classifier(), tmp_path / "run.checkpoint"
+    history = fit(unbroken, *blobs(), epochs=3)
+
+    def interrupt(self, run, *_):
+        if run.steps == 6:
+            signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "SECONDS_PER_CALL", 0)
+        patch.setattr(checkpoints.Checkpoints, "after_steps", interrupt)
+        fit(classifier(), *blobs(), epochs=3, checkpoint=checkpoint)
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+
+    epochs = []
+    keys = {"checkpoint": checkpoint, "resume": True, "callbacks": [lambda epoch, _: epochs.append(epoch)]}
+    assert fit(resumed, *blobs(), epochs=3, **keys) == history
+    assert (epochs, bits(resumed)) == ([2, 3], bits(unbroken))
+
+
+@pytest.mark.parametrize(
+    ("seed", "keys", "message"),
+    [
+        (0, {"optimizer": gc.Adam(0.1)}, "`train.optimizer` changed"),
+        (0, {"seed": 1}, "`train.seed` changed"),
+        (1, {}, "the data changed"),
+        (0, {"epochs": 1}, "already past epoch 1"),
+    ],
+)
+def test_a_changed_run_does_not_resume(tmp_path, seed, keys, message):
+    checkpoint = tmp_path / "run.checkpoint"
+    fit(classifier(), *blobs(), epochs=2, checkpoint=checkpoint)
+    with pytest.raises(gc.GraphcError, match=message):
+        fit(classifier(), *blobs(seed=seed), checkpoint=checkpoint, resume=True, **keys)
+
+
+def test_a_longer_run_warns_that_its_schedule_stretches(tmp_path):
+    keys = {"schedule": "cosine", "checkpoint": tmp_path / "run.checkpoint"}
+    fit(classifier(), *blobs(), epochs=2, **keys)
+    with pytest.warns(gc.GraphcWarning, match="`steps`"):
+        fit(classifier(), *blobs(), epochs=4, resume=True, **keys)
+
+
+@pytest.fixture
+def spec(tmp_path):
+    write_blobs(tmp_path / "blobs.csv")
+    return write_spec(tmp_path, CLASSIFIER, data={"train": "blobs.csv", "target": "kind"})
+
+
+def test_ctrl_c_exits_130_and_prints_a_command_that_resumes(spec, tmp_path):
+    command = [sys.executable, "-m", "graphc", "train", spec.name, "--set", "train.epochs=10000000"]
+
+    def heed_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
+        while process.poll() is None and not (tmp_path / "net.safetensors.checkpoint").exists():
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        messages = process.stderr.read()
+    assert process.returncode == 130
+    assert messages.endswith("graphc train net.yaml --set train.epochs=10000000 --resume\n")
+    assert not (tmp_path / "net.safetensors").exists()
+
+
+KILLED_RUNS = """
+import os, random, signal, sys, time
+import graphc.fitting
+from graphc.commands import main
+from graphc_runtime.training import checkpoints, loop
+
+checkpoints.SECONDS_PER_CHECKPOINT, checkpoints.MOST_TIME_SAVING, loop.SECONDS_PER_CALL = 0, 1e9, 0
+
+def train(output, *options, kill_after=None):
+    if (child := os.fork()) == 0:
+        try:
+            main(["train", sys.argv[1], "-o", output, *options])
+        except SystemExit as stop:
+            os._exit(stop.code)
+    if kill_after is not None:
+        time.sleep(kill_after)
+        os.kill(child, signal.SIGKILL)
+    return os.waitpid(child, 0)[1]
+
+assert train("unbroken") == 0
+started = time.perf_counter()
+assert train("unbroken") == 0
+seconds, expected = time.perf_counter() - started, open("unbroken", "rb").read()
+random.seed(0)
+for trial in range(int(sys.argv[2])):
+    with open(f"{trial}", "wb") as old:
+        old.write(expected)
+    train(f"{trial}", kill_after=random.uniform(0.3, 1.05) * seconds)
+    assert open(f"{trial}", "rb").read() == expected
+    os.remove(f"{trial}")
+    assert train(f"{trial}", *["--resume"] * os.path.exists(f"{trial}.checkpoint")) == 0
+    assert open(f"{trial}", "rb").read() == expected
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the trials fork, so that each need not import graphc again")
+def test_after_kill_9_the_old_model_is_whole_and_resuming_gives_the_unbroken_bits(spec, tmp_path):
+    trials = os.environ.get("GRAPHC_KILL_TRIALS", "15")
+    done = subprocess.run(
+        [sys.executable, "-c", KILLED_RUNS, spec, trials], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "resuming after step" in done.stderr
+
+
+def test_resume_needs_a_checkpoint(spec, tmp_path):
+    outcome = graphc("train", spec, "-o", tmp_path / "m.safetensors", "--resume")
+    assert (outcome.status, "no checkpoint" in outcome.stderr) == (1, True)
