@@ -46,7 +46,8 @@ def run(function, data, weights=None, moments=None, *, batch_size=None, real=np.
     batches = []
     for start in range(0, rows, batch_size or rows):
         batch = {name: array[start:][:batch_size] for name, array in data.items()}
-        batches.append(interpret(function.tensors(), {"data": batch, "scalar": scalars, **stores}, real))
+        inputs = {"data": batch, "scalar": {"step": len(batches), **scalars}, **stores}
+        batches.append(interpret(function.tensors(), inputs, real))
         for old, new in function.updates.items():
             stores[old.op.role][old.op.name] = batches[-1][new]
     totals = {name: sum(values[x].astype(np.float64) for values in batches) for name, x in function.totals.items()}

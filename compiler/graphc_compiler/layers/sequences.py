@@ -1,0 +1,49 @@
+"""Sequences, and keeping their padding out of results. A mask is (batch, time), true where a step is real, or None."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from graphc_compiler.ir import Tensor, count, format_shape, maximum, to_float, where
+from graphc_compiler.layers.scope import LayerError
+
+
+def sequence_shape(x: Tensor) -> tuple[int, int]:
+    """The steps and features of a sequence."""
+    if x.dtype != "float32":
+        raise LayerError(f"this layer needs float32 values, but is given {x.dtype} indices", help="add an `embedding`")
+    if x.rank != 3:
+        raise LayerError(
+            f"this layer needs a sequence, (batch, steps, features), but is given {format_shape(x.shape)}",
+            help="`reshape` it to [steps, features], or give an `lstm` or `gru` before it `return_sequences: true`",
+        )
+    return x.shape[1], x.shape[2]
+
+
+def spread(mask: Tensor, x: Tensor) -> Tensor:
+    """The mask with as many axes as `x`, whose first axes are the mask's."""
+    return mask.reshape((*mask.shape, *[1] * (x.rank - mask.rank)))
+
+
+def masked(x: Tensor, mask: Tensor | None, fill: float = 0.0) -> Tensor:
+    return x if mask is None else where(spread(mask, x), x, fill)
+
+
+def real_count(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor | float:
+    """How many real values a reduction takes in, with its axes kept. Never zero, so that it can divide."""
+    if mask is None:
+        return count(x, axes)
+    others = math.prod(x.shape[axis] for axis in axes if axis >= mask.rank)
+    return maximum(to_float(spread(mask, x)).sum(axes, keepdims=True) * others, 1)
+
+
+def masked_mean(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor:
+    """Keeps the axes. It is zero where there is only padding."""
+    return masked(x, mask).sum(axes, keepdims=True) * (1 / real_count(x, axes, mask))
+
+
+def masked_max(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor:
+    """Keeps the axes. It is zero where there is only padding."""
+    peak = masked(x, mask, -math.inf).max(axes, keepdims=True)
+    return peak if mask is None else where(to_float(spread(mask, x)).max(axes, keepdims=True) > 0, peak, 0)
