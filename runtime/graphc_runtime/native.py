@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -22,6 +23,8 @@ class Library:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
         # An LLVM context is not thread-safe, so each library has its own.
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), machine)
+        # Held from outside, or the cycle collector could dispose of the context before the engine that uses it.
+        weakref.finalize(self, self._engine.close).atexit = False
         for code in binary.objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
