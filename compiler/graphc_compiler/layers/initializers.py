@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,10 @@ from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import Definition, Family, Spelling, option
 from graphc_runtime.errors import GraphcError
 
-Draw: TypeAlias = Callable[["np.random.Generator", Shape], Array]
+
+class Draw(Protocol):
+    def __call__(self, rng: np.random.Generator, shape: Shape, /) -> Array: ...
+
 
 initializer = Family[Draw]("initializer")
 

@@ -1,0 +1,7 @@
+"""Views of a spec. Each takes the spec and, optionally, a batch size to show in place of `batch`."""
+
+from graphc_compiler.display.diagrams import dot, mermaid
+from graphc_compiler.display.summary import to_json
+from graphc_compiler.display.tabular import table
+
+__all__ = ["dot", "mermaid", "table", "to_json"]

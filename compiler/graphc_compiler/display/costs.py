@@ -1,0 +1,56 @@
+"""What a network costs in arithmetic and memory, counted from its trace."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from graphc_compiler.ir import Shape, Tensor, placeholder
+from graphc_compiler.ir.elementwise import Elementwise
+from graphc_compiler.ir.loops import loop_membership
+from graphc_compiler.ir.reductions import Contract, Reduce
+from graphc_compiler.ir.tensor import topological_order
+from graphc_compiler.spec import Network
+from graphc_compiler.training import Optimizer
+from graphc_compiler.training.transforms import Parameter
+
+BYTES_PER_VALUE = 4
+
+
+def _size(shape: Shape) -> int:
+    """For one example."""
+    return abs(math.prod(shape))
+
+
+def _operations(tensor: Tensor) -> int:
+    op = tensor.op
+    if isinstance(op, Contract):
+        sizes = dict(zip(op.left + op.right, (size for x in tensor.inputs for size in x.shape), strict=True))
+        return 2 * _size(tuple(sizes.values()))
+    if isinstance(op, Reduce):
+        return _size(tensor.inputs[0].shape)
+    is_arithmetic = isinstance(op, Elementwise) and tensor.dtype == "float32" and op.name != "stop_gradient"
+    return _size(tensor.shape) if is_arithmetic else 0
+
+
+def flops(network: Network) -> Counter[str]:
+    """Each node's operations in predicting one example. A multiply-add is two, and any other function is one."""
+    order = topological_order(network.trace().values.values())
+    loops, counts = loop_membership(order), Counter[str]()
+    for tensor in order:
+        if tensor.batched:
+            counts[tensor.origin.node] += _operations(tensor) * (loops[tensor].length if tensor in loops else 1)
+    return counts
+
+
+def training_bytes(network: Network, optimizer: Optimizer, batch: int) -> int:
+    """An estimate: the weights, their gradients and moments, and each node's result and its gradient for a batch."""
+    sample = Parameter("", placeholder("weight", "", (1,)))
+    optimizer.transform()(sample.value, sample)
+    trace = network.sketch
+    weights = sum(
+        _size(weight.tensor.shape) * (2 + len(sample.moments) if weight.trainable else 1)
+        for weight in trace.weights.values()
+    )
+    results = sum(_size(x.shape) * (1 if name in network.inputs else 2) for name, x in trace.values.items())
+    return BYTES_PER_VALUE * (weights + batch * results)

@@ -1,0 +1,88 @@
+"""The table of layers. It is plain text that never cuts a name short, whatever the terminal's width."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from graphc_compiler.display.summary import shape_text, summarize
+from graphc_compiler.spec import Spec
+from graphc_compiler.text import printable, width
+
+_HEADINGS = ("Layer", "Inputs", "Output shape", "Options", "Parameters", "FLOPs")
+_NUMBER_COLUMNS = 2
+_OPTIONS_WIDTH = 40
+
+
+def table(spec: Spec, batch: int | None = None) -> str:
+    summary = summarize(spec, batch)
+    rows = [line for node in summary["nodes"] for line in _lines(node, batch)]
+    widths = [max(map(width, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    lines = [_aligned(row, widths) for row in (_HEADINGS, tuple("-" * size for size in widths), *rows)]
+    return "\n".join([printable(summary["name"]), "", *lines, "", *_totals(summary)])
+
+
+def _lines(node: Mapping[str, Any], batch: int | None) -> list[tuple[str, ...]]:
+    name, kind = node["name"], node["op"]
+    says_kind = name.rpartition("/")[2].rpartition("_")[0] == kind
+    options = [f"{key}: {_value(value)}" for key, value in node["options"].items()]
+    options += [f"share: {node['share']}"] * bool(node["share"]) + ["frozen"] * node["frozen"]
+    cells = (
+        [name if says_kind else f"{name} ({kind})"],
+        node["inputs"],
+        [shape_text(node["shape"], batch)],
+        _wrapped(options),
+        [_number(node["parameters"])],
+        [_number(node["flops"])],
+    )
+    return list(zip_longest(*cells, fillvalue=""))
+
+
+def _wrapped(options: list[str]) -> list[str]:
+    lines: list[str] = []
+    for option in options:
+        if lines and len(lines[-1]) + len(option) + 2 <= _OPTIONS_WIDTH:
+            lines[-1] += f", {option}"
+        else:
+            lines.append(option)
+    return lines
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_value(child)}" for key, child in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join([*map(_value, value[:6]), *["..."] * (len(value) > 6)]) + "]"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _number(number: int | None) -> str:
+    return "?" if number is None else f"{number:,}"
+
+
+def _bytes(number: int) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if number >= size:
+            return f"{number / size:,.1f} {unit}"
+    return f"{number} bytes"
+
+
+def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
+    cells = [(printable(cell), " " * (size - width(cell))) for cell, size in zip(row, widths, strict=True)]
+    words, numbers = cells[:-_NUMBER_COLUMNS], cells[-_NUMBER_COLUMNS:]
+    return "  ".join([*(cell + gap for cell, gap in words), *(gap + cell for cell, gap in numbers)]).rstrip()
+
+
+def _totals(summary: Mapping[str, Any]) -> list[str]:
+    if summary["flops"] is None:
+        known = sum(node["parameters"] or 0 for node in summary["nodes"])
+        return [f"Parameters: {known:,} so far", "The data decides each `?`. A trained model's file shows them all."]
+    parameters = f"Parameters: {summary['parameters']:,} ({summary['parameter_bytes']:,} bytes)"
+    if summary["trainable_parameters"] != summary["parameters"]:
+        parameters += f", of which {summary['trainable_parameters']:,} are trainable"
+    memory = "depends on the number of rows; give one with `--batch`"
+    if summary["training_bytes"] is not None:
+        setting = f"{summary['optimizer']} and batches of {summary['batch_size']:,}"
+        memory = f"about {_bytes(summary['training_bytes'])}, with {setting}"
+    return [parameters, f"FLOPs: {summary['flops']:,} to predict one example", f"Training memory: {memory}"]

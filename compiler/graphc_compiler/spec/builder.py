@@ -1,0 +1,208 @@
+"""Networks built in Python. They are written down as a document and read like any spec, so the two cannot differ."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphc_compiler.layers.base import CallSite, Layer, Step, Symbol
+from graphc_compiler.layers.definition import Family, given_options, options_of
+from graphc_compiler.layers.inputs import Input
+from graphc_compiler.layers.scope import layer
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.diagnostics import Span, SpecError, error, past_limit
+from graphc_compiler.spec.located import Located, locate, span_of
+from graphc_compiler.spec.naming import name_nodes
+from graphc_compiler.spec.parse import Spec, parse_spec
+from graphc_compiler.spec.schema import Schema
+from graphc_compiler.spec.sections import DATA, TRAIN
+from graphc_compiler.spec.validation import Checker, Spelled
+from graphc_compiler.text import quote
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Step):
+    """A group of layers that is named, repeated, shared or frozen as one.
+
+    `body` is layers joined by `>>`, or a function from nodes to a node. Applying one Block twice shares its weights.
+    """
+
+    kind: str
+    body: Callable[..., Symbol]
+    name: str | None = field(default=None, kw_only=True)
+    repeat: int = field(default=1, kw_only=True)
+    share: str | None = field(default=None, kw_only=True)
+    frozen: bool = field(default=False, kw_only=True)
+    site: CallSite = field(default_factory=CallSite.here, init=False, repr=False)
+
+
+def block(function: Callable[..., Symbol]) -> Callable[..., Block]:
+    """Make a function of nodes into a kind of block. Its keyword arguments are the block's variables."""
+
+    @functools.wraps(function)
+    def use(
+        *, name: str | None = None, repeat: int = 1, share: str | None = None, frozen: bool = False, **variables: Any
+    ) -> Block:
+        inspect.signature(function).bind_partial(**variables)
+        body = functools.partial(function, **variables)
+        return Block(function.__name__, body, name=name, repeat=repeat, share=share, frozen=frozen)
+
+    return use
+
+
+def build_spec(outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol]) -> Spec:
+    """The spec of the network that ends in `outputs`. A map gives them names."""
+    here = span_of(CallSite.here())
+    results = list(
+        outputs.values()
+        if isinstance(outputs, Mapping)
+        else outputs
+        if isinstance(outputs, list | tuple)
+        else [outputs]
+    )
+    if not results or not all(isinstance(result, Symbol) for result in results):
+        help = "start from an input, as in `gc.Input(shape=[4]) >> gc.Dense(3)`"
+        raise SpecError(
+            error("invalid-input", "a model is made from its output node, or a list of them", here, help=help)
+        )
+    writer = _Writer()
+    renamed = {id(symbol): name for name, symbol in outputs.items()} if isinstance(outputs, Mapping) else {}
+    nodes, names = writer.nodes(results, {}, renamed)  # type: ignore[arg-type]
+    document: dict[str, Any] = {"blocks": writer.blocks, "nodes": nodes}
+    if len(results) > 1:
+        document["outputs"] = [Located(names[id(result)], here) for result in results]
+    return parse_spec(locate(document, here, literal=True), here.source.name)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.blocks: dict[str, Located] = {}
+        self.kinds: dict[tuple[str, str], str] = {}
+        """The name under `blocks` of each distinct body."""
+        self.homes: dict[int, tuple[Step, object]] = {}
+        """For each layer met, the list of nodes that it stands in."""
+        self.depth = 0
+
+    def nodes(
+        self, results: list[Symbol], given: dict[int, str], renamed: Mapping[int, str]
+    ) -> tuple[list[Located], dict[int, str]]:
+        """The entries that `results` need, and the name of each symbol. `given` names the inputs of a block."""
+        symbols = _ancestors(results, given)
+        owners: dict[int, Symbol] = {}
+        spellings: dict[int, Spelled] = {}
+        for symbol in symbols:
+            owner = owners.setdefault(id(symbol.step), symbol)
+            self.check_home(symbol, given)
+            spelled = self.spell(symbol) if owner is symbol else spellings[id(owner)]
+            options = spelled.options if owner is symbol else spelled.options.without("name")
+            if id(symbol) in renamed:
+                options = options.with_items(
+                    {**options.value, "name": locate(renamed[id(symbol)], spelled.span, literal=True)}
+                )
+            spellings[id(symbol)] = spelled._replace(options=options)
+        own_names = (own for own, _ in name_nodes(list(spellings.values()), self.blocks))
+        names = given | dict(zip(spellings, own_names, strict=True))
+
+        entries, above = [], "in" if given else None
+        for symbol in symbols:
+            (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.step)]
+            items, sources = dict(options.value), [names[id(source)] for source in symbol.inputs]
+            if sources != ([above] if not isinstance(symbol, Input) else []):
+                items["from"] = Located(
+                    [Located(source, span_of(symbol.site)) for source in sources], span_of(symbol.site)
+                )
+            if owner is not symbol and "share" not in items:
+                items["share"] = Located(names[id(owner)], span)
+            entries.append(Located({kind: Located(items, span)}, span) if items else Located(kind, span))
+            above = names[id(symbol)]
+        return entries, names
+
+    def check_home(self, symbol: Symbol, given: dict[int, str]) -> None:
+        if given and isinstance(symbol, Input):
+            help = "pass it to the block as a further input, as in `my_block()(x, memory)`"
+            raise SpecError(
+                error("invalid-input", "a block reads a node from outside it", span_of(symbol.site), help=help)
+            )
+        if self.homes.setdefault(id(symbol.step), (symbol.step, given))[1] is not given:
+            help = "make the layer inside the block's function; to share weights, apply one block twice"
+            raise SpecError(
+                error(
+                    "invalid-share",
+                    "one layer cannot stand both in a block and elsewhere",
+                    span_of(symbol.site),
+                    help=help,
+                )
+            )
+
+    def spell(self, symbol: Symbol) -> Spelled:
+        step = symbol.step
+        assert isinstance(step, Layer | Block)
+        span = span_of(vars(step)["site"])
+        if isinstance(step, Block):
+            options = {key: getattr(step, key) for key in ("name", "repeat", "share", "frozen")}
+            options = {key: value for key, value in options.items() if value != getattr(Block, key)}
+            return Spelled(self.define(step, len(symbol.inputs), span), span, locate(options, span, literal=True))
+        if layer.kinds.get(vars(type(step)).get("kind", "")) is None:
+            message = f"{quote(type(step).__name__)} is not a registered layer"
+            raise SpecError(error("unknown-kind", message, span, help='decorate its class with `@gc.layer("NAME")`'))
+        return Spelled(step.kind, span, locate(given_options(step), span, literal=True))
+
+    def define(self, use: Block, count: int, span: Span) -> str:
+        inputs = [Symbol(use, ()) for _ in range(count)]
+        result = use.body(*inputs)
+        if not isinstance(result, Symbol) or any(result is source for source in inputs):
+            raise SpecError(error("invalid-value", f"the block {quote(use.kind)} must give a node of its own", span))
+        self.depth += 1
+        if self.depth > limits.DEPTH:
+            raise past_limit("blocks within blocks", limits.DEPTH, span)
+        given = {id(source): f"in_{position}" if position else "in" for position, source in enumerate(inputs)}
+        body = Located({"nodes": Located(self.nodes([result], given, {})[0], span)}, span)
+        self.depth -= 1
+        key = (use.kind, repr(body.plain()))
+        if key not in self.kinds:
+            variants = sum(kind == use.kind for kind, _ in self.kinds)
+            self.kinds[key] = f"{use.kind}_v{variants + 1}" if variants else use.kind
+            self.blocks[self.kinds[key]] = body
+        return self.kinds[key]
+
+
+def _ancestors(results: Iterable[Symbol], given: Mapping[int, str]) -> list[Symbol]:
+    """`results` and all that they read, short of the `given`, in the order that they were made."""
+    found, pending = {}, list(results)
+    while pending:
+        symbol = pending.pop()
+        if id(symbol) not in found and id(symbol) not in given:
+            found[id(symbol)] = symbol
+            pending += symbol.inputs
+    return sorted(found.values(), key=lambda symbol: symbol.serial)
+
+
+def _check(value: Any, schema: Schema, name: str) -> Any:
+    checker = Checker([])
+    checked = checker.check(locate(value, span_of(CallSite.here())), schema, name)
+    checker.finish()
+    return checked
+
+
+def check_train(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments as a valid `train` section."""
+    return dict(_check(keywords, TRAIN, "train"))
+
+
+def check_data(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments as a valid `data` section."""
+    return dict(_check(keywords, DATA, "data"))
+
+
+def check_spelling(family: Family[Any], spelling: Any) -> Any:
+    return _check(spelling, {"family": family}, family.noun)
+
+
+def unknown_options(definition: type[Layer], options: Mapping[str, Any]) -> SpecError:
+    checker = Checker([])
+    written = locate(dict.fromkeys(options), span_of(CallSite.here()))
+    checker.unknown_keys(written, list(options_of(definition)), definition.__name__)
+    return SpecError(*checker.problems)

@@ -1,0 +1,112 @@
+"""The whole format as one standard JSON Schema, for editors and other tools."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphc_compiler.layers.activations import activations
+from graphc_compiler.layers.definition import Family, first_option
+from graphc_compiler.layers.scope import Layer, layer
+from graphc_compiler.spec.entries import node_schema
+from graphc_compiler.spec.schema import Schema, options_schema, record
+from graphc_compiler.spec.sections import BLOCK, SPEC
+from graphc_compiler.spec.validation import load_plugins
+
+_VARIABLE = {"$ref": "#/$defs/variable"}
+_NODES = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/node"}}
+
+
+def editor_schema() -> Schema:
+    load_plugins()
+    writer = _Writer()
+    block = BLOCK | {"properties": BLOCK["properties"] | {"nodes": _NODES}}
+    sections = {key: writer.standard(schema) for key, schema in SPEC["properties"].items()}
+    sections["nodes"] = SPEC["properties"]["nodes"] | _NODES
+    sections["blocks"] = SPEC["properties"]["blocks"] | {"additionalProperties": {"anyOf": [block, _NODES]}}
+    spec = record(sections, SPEC["required"])
+    # Any other name may be a block's, so only a spec with no blocks can be held to the known kinds.
+    known = [*layer.kinds, "activation"]
+    kinds = {"items": {"anyOf": [{"enum": known}, {"type": "object", "propertyNames": {"enum": known}}, _VARIABLE]}}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A graphc spec",
+        **spec,
+        "if": {"required": ["blocks"]},
+        "else": {"properties": {"nodes": kinds}},
+        "$defs": {"node": writer.node(), **writer.definitions},
+    }
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.definitions: dict[str, Schema] = {"variable": {"type": "string", "pattern": r"^\$[^$]"}}
+
+    def standard(self, schema: Schema) -> Schema:
+        """`schema` without graphc's own keywords, and with the other ways in which a value may be written."""
+        notes = {key: schema[key] for key in ("description", "default") if key in schema}
+        if "family" in schema:
+            return notes | self.family(schema["family"])
+        own, types = self.exact(schema), schema.get("type", ())
+        others = [_VARIABLE]
+        if "shorthand" in schema:
+            others.append(own["properties"][schema["shorthand"]])
+        elif "string" in types and not {"enum", "then"} & schema.keys():
+            others.append({"type": ["number", "boolean"]})
+        elif "items" in own and set(types) <= {"array", "object", "null"}:
+            others.append(own["items"])
+        return notes | {"anyOf": [own, *others]} if own else notes
+
+    def exact(self, schema: Schema) -> Schema:
+        own = {key: value for key, value in schema.items() if key not in ("description", "default", "shorthand")}
+        for key in ("items", "additionalProperties"):
+            if own.get(key):
+                own[key] = self.standard(own[key])
+        if "properties" in own:
+            own["properties"] = {key: self.option(key, child) for key, child in own["properties"].items()}
+        return own
+
+    def option(self, name: str, schema: Schema) -> Schema:
+        """An option that every node has is written once."""
+        if schema != node_schema(Layer)["properties"].get(name):
+            return self.standard(schema)
+        self.definitions[name] = self.standard(schema)
+        return {"$ref": f"#/$defs/{name}"}
+
+    def options(self, schema: Schema, first: str | None) -> Schema:
+        """What may follow a kind: its options, the first of them, or nothing."""
+        in_full = self.exact(schema)
+        if "required" in in_full and "share" in in_full["properties"]:
+            in_full["anyOf"] = [{"required": in_full.pop("required")}, {"required": ["share"]}]
+        short = [in_full["properties"][first]] if first else []
+        short += [] if "required" in schema else [{"type": "null"}]
+        return {
+            "description": schema.get("description", ""),
+            "if": {"type": "object"},
+            "then": in_full,
+            "else": {"anyOf": short},
+        }
+
+    def family(self, family: Family[Any]) -> Schema:
+        if family.noun not in self.definitions:
+            kinds = {kind: self.options(options_schema(cls), first_option(cls)) for kind, cls in family.kinds.items()}
+            self.definitions[family.noun] = {
+                "if": {"type": "object"},
+                "then": record(kinds) | {"minProperties": 1, "maxProperties": 1},
+                "else": {"anyOf": [{"enum": [*kinds, None]}, _VARIABLE]},
+            }
+        return {"$ref": f"#/$defs/{family.noun}"}
+
+    def node(self) -> Schema:
+        kinds = {kind: self.options(node_schema(cls), first_option(cls)) for kind, cls in layer.kinds.items()}
+        options = {
+            key: value for cls in activations.kinds.values() for key, value in node_schema(cls)["properties"].items()
+        }
+        in_full = self.exact(record({"function": {"family": activations}, **options}, ["function"]))
+        kinds["activation"] = {"description": "An activation.", "anyOf": [self.family(activations), in_full]}
+        return {
+            "type": ["string", "object"],
+            "examples": list(kinds),
+            "properties": kinds,
+            "minProperties": 1,
+            "maxProperties": 1,
+        }

@@ -1,0 +1,126 @@
+"""JSON values that remember where they were written."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import linecache
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphc_compiler.layers.base import CallSite
+from graphc_compiler.layers.definition import spell
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.diagnostics import Source, Span, SpecError, error, past_limit
+
+VARIABLE = re.compile(r"(\$+)[^\W\d][\w-]*")
+"""With one dollar, a use of a variable. With more, text that has one fewer."""
+
+
+@dataclass(slots=True, eq=False)
+class Located:
+    value: Any
+    """A scalar, a list of Located, or a dict of them."""
+    span: Span
+    text: str | None = None
+    """How an unquoted scalar was written."""
+    keys: Mapping[str, Span] = dataclasses.field(default_factory=dict)
+    size: int = 1
+    depth: int = 0
+    read_as_text: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, list | dict):
+            children = self.value if isinstance(self.value, list) else self.value.values()
+            self.size = 1 + sum(child.size for child in children)
+            self.depth = 1 + max((child.depth for child in children), default=0)
+            if self.size > limits.VALUES:
+                raise past_limit("values, with aliases and variables written out", limits.VALUES, self.span)
+            if self.depth > limits.DEPTH:
+                raise past_limit("levels of nesting", limits.DEPTH, self.span)
+
+    @property
+    def is_scalar(self) -> bool:
+        return not isinstance(self.value, list | dict)
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.text if self.read_as_text and self.text not in (None, json.dumps(self.value)) else self.value
+
+    def as_text(self) -> str:
+        """A scalar where a name is wanted: `010` stays `010`, here and wherever the document is written again."""
+        if isinstance(self.value, str):
+            return self.value
+        self.read_as_text = True
+        return json.dumps(self.value) if self.text is None else self.text
+
+    def get(self, key: str) -> Located | None:
+        """A map's value for `key`. A null is the same as no value."""
+        child: Located | None = self.value.get(key) if isinstance(self.value, dict) else None
+        return None if child is None or child.value is None else child
+
+    def at(self, path: Iterable[str | int]) -> Located:
+        """As far along `path` as there is anything."""
+        found = self
+        for step in path:
+            if step not in (
+                found.value if isinstance(found.value, dict) else range(len(found.value)) if not found.is_scalar else ()
+            ):
+                break
+            found = found.value[step]
+        return found
+
+    def key_span(self, key: str) -> Span:
+        return self.keys.get(key, self.value[key].span)
+
+    def with_items(self, items: Mapping[str, Located]) -> Located:
+        """This map with other items. It is not changed in place, since an alias may stand for it elsewhere."""
+        keys = {key: span for key, span in self.keys.items() if items.get(key) is not None}
+        return Located(dict(items), self.span, keys=keys)
+
+    def without(self, *keys: str) -> Located:
+        return self.with_items({key: child for key, child in self.value.items() if key not in keys})
+
+
+def locate(value: Any, span: Span, *, literal: bool = False, depth: int = 0) -> Located:
+    """A Python value as a spec would hold it. With `literal`, no string in it stands for a variable."""
+    if depth > limits.DEPTH:
+        raise past_limit("levels of nesting", limits.DEPTH, span)
+    if isinstance(value, Located):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif dataclasses.is_dataclass(value) and hasattr(value, "kind"):
+        value = spell(value() if isinstance(value, type) else value)
+
+    def inner(child: Any) -> Located:
+        return locate(child, span, literal=literal, depth=depth + 1)
+
+    if isinstance(value, Mapping):
+        return Located(
+            {json.dumps(key) if isinstance(key, bool) else str(key): inner(child) for key, child in value.items()}, span
+        )
+    if isinstance(value, list | tuple | range):
+        return Located([inner(child) for child in value], span)
+    if isinstance(value, str):
+        return Located(f"${value}" if literal and VARIABLE.fullmatch(value) else str(value), span)
+    if value is None or isinstance(value, int | float):
+        return Located(value, span)
+    message = f"a spec cannot hold a value of type `{type(value).__name__}`"
+    raise SpecError(error("invalid-value", message, span, help="use numbers, text, lists and dicts"))
+
+
+def span_of(site: CallSite) -> Span:
+    text = linecache.getline(site.file, site.line).rstrip()
+    start, stop = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (site.start, site.stop))
+    return Span(Source(site.file, text, site.line - 1), site.line - 1, start, stop)

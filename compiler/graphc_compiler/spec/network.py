@@ -1,0 +1,144 @@
+"""A network: named nodes in running order, which can be traced."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphc_compiler.ir import BATCH, Tensor, placeholder
+from graphc_compiler.ir.tensor import Array
+from graphc_compiler.layers.activations import Linear, LogSoftmax, Sigmoid, Softmax
+from graphc_compiler.layers.inputs import Input
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.spec import tracer
+from graphc_compiler.spec.diagnostics import Diagnostic, SpecError, error
+from graphc_compiler.spec.nodes import Node
+from graphc_compiler.spec.shapes import PartialShape, infer, open_options, option_from_data
+from graphc_compiler.text import quote
+
+if TYPE_CHECKING:
+    import networkx
+
+
+class Network:
+    def __init__(self, nodes: dict[str, Node], outputs: dict[str, str], problems: list[Diagnostic]) -> None:
+        self.nodes = nodes
+        self.outputs = outputs
+        """The node that holds each output's value: its activation, if it has one."""
+        self.inputs = {name: node.layer for name, node in nodes.items() if isinstance(node.layer, Input)}
+        self.vocabularies = self._vocabularies()
+        """The nodes whose values are indices, each with the nodes that look them up."""
+        self.types, self.sketch = infer(nodes, self.vocabularies, problems)
+        """Each node's type, and a trace for training in which any size that waits for data is a guess."""
+
+    def _vocabularies(self) -> dict[str, list[Node]]:
+        readers: dict[str, dict[str, Node]] = {}
+        for name, node in reversed(self.nodes.items()):
+            further = {name: node} if option_from_data(node.layer, "vocabulary") else readers.get(name)
+            for source in node.inputs if further else ():
+                readers.setdefault(source, {}).update(further or {})
+        return {name: list(nodes.values()) for name, nodes in readers.items()}
+
+    @cached_property
+    def waiting(self) -> list[Node]:
+        """The nodes that cannot be traced until the data has been seen."""
+        return [
+            node
+            for node in self.nodes.values()
+            if open_options(node.layer) or (isinstance(node.layer, Input) and node.layer.shape is None)
+        ]
+
+    @property
+    def complete(self) -> bool:
+        return not self.waiting
+
+    @cached_property
+    def shapes(self) -> dict[str, PartialShape | None]:
+        """Each node's shape, batch first. A size, or a whole shape, that waits for data is None."""
+        return {name: inferred.shape for name, inferred in self.types.items()}
+
+    @cached_property
+    def index_limits(self) -> dict[str, int | None]:
+        """The inputs that embeddings read, each with the smallest vocabulary that they state."""
+        limits = {}
+        for name in filter(self.vocabularies.__contains__, self.inputs):
+            layers = [node.layer for node in self.vocabularies[name]]
+            sizes = [getattr(layer, option_from_data(layer, "vocabulary") or "") for layer in layers]
+            limits[name] = min((size for size in sizes if isinstance(size, int)), default=None)
+        return limits
+
+    @cached_property
+    def heads(self) -> dict[str, str | None]:
+        """The `softmax`, `log_softmax` or `sigmoid` that each output ends in."""
+        return {output: node.kind if (node := self._head(output)) else None for output in self.outputs}
+
+    def _head(self, output: str) -> Node | None:
+        node = self.nodes[self.outputs[output]]
+        while isinstance(node.layer, Linear):
+            node = self.nodes[node.inputs[0]]
+        if isinstance(node.layer, Softmax | LogSoftmax):
+            return node if node.layer.axis in (-1, self.sketch.values[node.name].rank - 1) else None
+        return node if isinstance(node.layer, Sigmoid) else None
+
+    @cached_property
+    def graph(self) -> networkx.DiGraph[str]:
+        import networkx  # it takes longer to import than a small model takes to train
+
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        for name, node in self.nodes.items():
+            shape = self.shapes[name]
+            graph.add_node(
+                name, op=node.kind, shape=shape and shape[1:], dtype=self.types[name].dtype, layer=node.layer
+            )
+            graph.add_edges_from((source, name) for source in node.inputs)
+        return graph
+
+    def placeholders(self) -> dict[str, Tensor]:
+        self.require_complete()
+        return {
+            name: placeholder("data", name, (BATCH, *(source.shape or ())), self.types[name].dtype)
+            for name, source in self.inputs.items()
+        }
+
+    def require_complete(self) -> None:
+        help = "state it in the spec, or train the model first"
+        missing = [(node, next(iter(open_options(node.layer).values()), "shape")) for node in self.waiting]
+        if missing:
+            raise SpecError(
+                *(
+                    error(
+                        "needs-data",
+                        f"the `{option}` of {quote(node.name)} is not known until data is read",
+                        node.span,
+                        help=help,
+                    )
+                    for node, option in missing
+                )
+            )
+
+    def trace(self, inputs: Mapping[str, Tensor] | None = None, training: bool = False) -> Trace:
+        """The network applied to `inputs`, by default placeholders for the data."""
+        given, trace = {**self.placeholders(), **(inputs or {})}, Trace(training)
+        for name, node in self.nodes.items():
+            assert node.layer
+            sources = [given[name]] if name in self.inputs else [trace.values[source] for source in node.inputs]
+            tracer.apply(trace, node, node.layer, sources)
+        for output, name in self.outputs.items():
+            trace.outputs[output] = trace.values[name]
+            if head := self._head(output):
+                trace.logits[output] = (head.kind, trace.values[head.inputs[0]])
+        return trace
+
+    def initial_weights(self, seed: int) -> dict[str, Array]:
+        """Each weight is drawn from the seed and its own name, so adding a layer leaves the others as they were."""
+        self.require_complete()
+        weights = {}
+        for key, weight in self.sketch.weights.items():
+            rng = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
+            values = weight.initializer(rng, weight.tensor.shape)
+            weights[key] = np.array(np.broadcast_to(values, weight.tensor.shape), np.float32, order="C")
+        return weights

@@ -1,0 +1,211 @@
+"""From a document to a Spec, and back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphc_compiler.spec import entries
+from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
+from graphc_compiler.spec.entries import EntryReader
+from graphc_compiler.spec.hints import name_hint
+from graphc_compiler.spec.located import Located, locate
+from graphc_compiler.spec.network import Network
+from graphc_compiler.spec.nodes import Node, write_out
+from graphc_compiler.spec.overrides import assign, override
+from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
+from graphc_compiler.spec.sections import SPEC, VERSION
+from graphc_compiler.spec.shapes import open_options, option_from_data
+from graphc_compiler.spec.validation import Checker
+from graphc_compiler.text import quote
+
+
+@dataclass(frozen=True)
+class InputFacts:
+    """What the data says about one input."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    vocab_size: int | None = None
+    padded: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spec:
+    """A valid spec. `data` and `train` hold only the keys that were given, with variables substituted."""
+
+    name: str
+    network: Network
+    data: dict[str, Any]
+    train: dict[str, Any]
+    folder: Path
+    """What its paths are relative to."""
+    document: Located
+    unused: list[Diagnostic]
+    """Warnings of variables and blocks that nothing uses."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _read, (self.document, self.name, self.folder, [])
+
+    def to_json(self) -> dict[str, Any]:
+        """The document as written, with its overrides and whatever has been resolved."""
+        written = {**self.document.plain(), "version": VERSION}
+        written["name"] = written.get("name") or locate(self.name, self.document.span, literal=True).value
+        return {key: written[key] for key in SPEC["properties"] if written.get(key)}
+
+    def to_yaml(self) -> str:
+        return write_yaml(self.to_json())
+
+    def error(self, path: entries.Path, message: str, help: str | None = None) -> SpecError:
+        """An error that points at `path`, such as `("train", "batch_size")`, or as near as the spec goes."""
+        return SpecError(error("invalid-value", message, self.document.at(path).span, help=help))
+
+    def replace(self, **sections: Mapping[str, Any]) -> Spec:
+        """The spec with these as its `data` or `train`."""
+        document, whole = self.document, Span(self.document.span.source)
+        for name, section in sections.items():
+            if section != getattr(self, name):
+                document = assign(document, (name,), locate(section, whole, literal=True), whole)
+        return self if document is self.document else _read(document, self.name, self.folder, [])
+
+    def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
+        """The spec with what it left open filled in. `widths` are what `units: auto` means for each output."""
+        network, document = self.network, self.document
+        decided: dict[tuple[str, str], Any] = {}
+        for name, source in network.inputs.items():
+            facts = inputs[name]
+            if source.shape is None:
+                decided[name, "shape"] = facts.shape or (1,)
+            if source.dtype is None and facts.dtype != network.types[name].dtype:
+                decided[name, "dtype"] = facts.dtype
+            if facts.padded and not source.padded:
+                decided[name, "padded"] = True
+            for reader in network.vocabularies.get(name, []):
+                if facts.vocab_size and (option := open_options(reader.layer).get("vocabulary")):
+                    decided[reader.name, option] = max(facts.vocab_size, decided.get((reader.name, option), 0))
+        for output, name in network.outputs.items():
+            node = _sized_by_target(network.nodes, name)
+            if node and output in widths:
+                decided[node.name, open_options(node.layer)["width"]] = widths[output]
+
+        for (name, option), value in decided.items():
+            node = network.nodes[name]
+            copies = [
+                other
+                for other in network.nodes.values()
+                if other.entry.path == node.entry.path and other.kind == node.kind
+            ]
+            if any(decided.get((other.name, option)) != value for other in copies):
+                message = f"the data decides {quote(option)} here, but not alike for each use of the block"
+                raise SpecError(error("needs-data", message, node.span, help="give it a number, through a variable"))
+            for entry in filter(None, (node.entry.owner, None if option in node.entry.inherited else node.entry)):
+                document = assign(document, (*entry.path, option), locate(value, node.span), node.span)
+        resolved = self if document is self.document else _read(document, self.name, self.folder, [])
+        resolved.network.require_complete()
+        return resolved
+
+
+def _sized_by_target(nodes: Mapping[str, Node], output: str) -> Node | None:
+    """The node with `units: auto` whose width an output has."""
+    node = nodes[output]
+    while not option_from_data(node.layer, "width") and len(node.inputs) == 1:
+        node = nodes[node.inputs[0]]
+    return node if "width" in open_options(node.layer) else None
+
+
+def load_spec(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Spec:
+    """Read a YAML file. `overrides` are `KEY=VALUE`, as `--set` takes them."""
+    path = Path(path)
+    problems: list[Diagnostic] = []
+    return _read(read_yaml(read_source(path), problems), path.stem, path.parent, problems, overrides)
+
+
+def parse_spec(document: Mapping[str, Any] | Located, origin: str, overrides: Sequence[str] = ()) -> Spec:
+    """Read what `Spec.to_json` gave. Messages call it `origin`."""
+    return _read(locate(document, Span(Source(origin))), "model", Path(), [], overrides)
+
+
+def _read(
+    document: Located, name: str, folder: Path, problems: list[Diagnostic], overrides: Sequence[str] = ()
+) -> Spec:
+    if not isinstance(document.value, dict):
+        help = "it starts with `nodes:`, above a list such as `- input: {shape: [4]}` and `- dense: 3`"
+        message = "the spec is empty" if document.value is None else "a spec is a map with the key `nodes`"
+        raise SpecError(*problems, error("invalid-value", message, document.span, help=help))
+    if (version := document.get("version")) and isinstance(version.value, int) and version.value > VERSION:
+        message = f"the spec has version {version.value}, and this graphc reads version {VERSION}"
+        raise SpecError(error("version", message, version.span, help="upgrade graphc"))
+    for assignment in overrides:
+        document = override(document, assignment, problems)
+
+    checker = Checker(problems)
+    reader = EntryReader(checker, document.get("blocks"), document.get("vars"))
+    kept = {key: document.value[key] for key in ("vars", "blocks", "nodes") if key in document.value}
+    settings = reader.substitute(document.without(*kept), reader.variables)
+    whole = document.with_items({**settings.value, **kept})
+    checked = checker.check(whole, SPEC, "", document.span) or {}
+
+    nodes = document.get("nodes")
+    if not nodes or not nodes.value or not isinstance(nodes.value, list):
+        if not problems:
+            checker.report(
+                "invalid-value", "`nodes` must be a list", (nodes or document).span, help="start each with `-`"
+            )
+        raise SpecError(*problems)
+    body = reader.body(nodes, ("nodes",), reader.variables)
+    flat, meanings = write_out(body, checker)
+    outputs = {}
+    for span, output in _names(settings.get("outputs"), checker) or [Label(body.last.spelled.span, body.last.name)]:
+        if output in meanings:
+            outputs[output] = meanings[output]
+        else:
+            reader.unknown_node(Label(span, output), meanings)
+    network = Network(flat, outputs, problems)
+    _check_across_sections(settings, network, checker)
+    checker.finish()
+    data, train = checked.get("data", {}), checked.get("train", {})
+    return Spec(checked.get("name", name), network, data, train, folder, document, _unused(document, reader))
+
+
+def _names(names: Located | None, checker: Checker) -> list[Label]:
+    items = [] if not names else names.value if isinstance(names.value, list) else [names]
+    return [Label(item.span, item.as_text()) for item in items if item.is_scalar and item not in checker.excused]
+
+
+def _check_across_sections(settings: Located, network: Network, checker: Checker) -> None:
+    data, train = settings.get("data"), settings.get("train")
+    if data and data.get("train") and data.get("dataset"):
+        places = data.key_span("dataset"), data.key_span("train")
+        checker.report("invalid-value", "`dataset` and `train` both say where the data is", *places, help="keep one")
+    for by_output in (data and data.get("target"), train and train.get("losses")):
+        for output in by_output.value if by_output and isinstance(by_output.value, dict) else ():
+            if by_output and output not in network.outputs:
+                help = (
+                    "list it under `outputs:`"
+                    if output in network.nodes
+                    else name_hint(output, network.outputs, "outputs")
+                )
+                checker.report(
+                    "unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help
+                )
+    if not checker.problems:
+        sized = {node.owner for name in network.outputs.values() if (node := _sized_by_target(network.nodes, name))}
+        for node in network.waiting:
+            if (option := open_options(node.layer).get("width")) and node.owner not in sized:
+                span = node.entry.spelled.options.at([option]).span
+                help = "`auto` is the size of the target; give a hidden layer a number"
+                checker.report("invalid-value", f"only an output can have `{option}: auto`", span, help=help)
+
+
+def _unused(document: Located, reader: EntryReader) -> list[Diagnostic]:
+    used_blocks = {name for name, _ in reader.bodies}
+    variables = [name for name, value in reader.variables.items() if value not in reader.substitute.used]
+    blocks = [name for name in reader.blocks if name not in used_blocks]
+    return [
+        warning("unused", f"the {noun} {quote(name)} is never used", document.value[section].key_span(name))
+        for noun, section, names in (("variable", "vars", variables), ("block", "blocks", blocks))
+        for name in names
+    ]

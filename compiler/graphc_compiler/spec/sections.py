@@ -1,0 +1,155 @@
+"""The keys of a spec, but for what stands inside a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from graphc_compiler.spec.schema import Schema, either, record, schema_of
+from graphc_compiler.training import loss, metric, optimizer
+from graphc_compiler.training.schedules import schedule
+
+VERSION = 1
+
+
+def _key(description: str, *choices: Any, default: Any = None, **constraints: Any) -> Schema:
+    """A key whose value is one of `choices`: Python types, or schemas."""
+    schemas = [choice if isinstance(choice, dict) else schema_of(choice, **constraints) for choice in choices]
+    schema = either(*schemas) if len(schemas) > 1 else schemas[0]
+    return {"description": description, **schema, **({} if default is None else {"default": default})}
+
+
+def _map_of(values: Schema) -> Schema:
+    return {"type": ["object"], "additionalProperties": values}
+
+
+_Names = Sequence[str]
+_Files = Mapping[str, str]
+_Loss, _Metrics = Annotated[str, loss], Sequence[Annotated[str, metric]]
+_MAP: Schema = {"type": ["object"]}
+
+_TEXT_COLUMN = record(
+    {
+        "max_length": _key("Words kept from each text.", int, minimum=1),
+        "vocab_size": _key("The most indices, those of padding and unknown words included.", int, minimum=3),
+    }
+)
+
+DATA = record(
+    {
+        "train": _key(
+            "A table, an `.npz`, or a map from input names and `target` to `.npy` or IDX files. Relative to the spec.",
+            str,
+            _Files,
+        ),
+        "dataset": _key(
+            "A data set by name, in place of `train`.", Literal["iris", "penguins", "mnist", "fashion_mnist"]
+        ),
+        "target": _key(
+            "A column or `.npz` key, a list of columns, an input's name, or a map from output names to those.",
+            str,
+            _Names,
+            Mapping[str, str | _Names],
+        ),
+        "task": _key(
+            "By default it follows from the loss, the output and the target.", Literal["classification", "regression"]
+        ),
+        "positive": _key("The class that `f1`, `auc` and the like treat as positive.", str),
+        "features": _key("The columns to use. By default, all but the target.", _Names),
+        "ignore": _key("Columns to leave out.", _Names),
+        "categorical": _key("Columns that are categories, although their values are numbers.", _Names),
+        "text": _key("Columns of free text.", _Names, _map_of(either(_TEXT_COLUMN, schema_of(type(None))))),
+        "column_names": _key("The names of the columns, for a file with no header.", _Names),
+        "missing": _key("Further markers of a missing value, such as `-200`.", _Names),
+        "delimiter": _key("What separates cells, in place of the one detected.", str, minLength=1),
+        "decimal": _key("The decimal mark, in place of the one detected.", Literal[".", ","]),
+        "quote": _key("The quotation mark, in place of the one detected; `none` for none.", str),
+        "validation": _key(
+            "A share of the rows, a number of rows, or a source like `train`.", float, str, _Files, minimum=0
+        ),
+        "test": _key("Like `validation`. By default, a `dataset`'s own test set.", float, str, _Files, minimum=0),
+        "split": _key(
+            "Whether held-out rows are drawn at random or are the last.",
+            Literal["shuffled", "ordered"],
+            default="shuffled",
+        ),
+        "seed": _key("The seed of the split.", int, default=0, minimum=0),
+        "normalize": _key(
+            "How numbers are scaled. Tables default to `standard`.", Literal["standard", "minmax", "none"]
+        ),
+        "window": _key("For a series: the consecutive rows in one example.", int, minimum=1),
+    }
+)
+
+_OUTPUT_LOSS = record(
+    {
+        "loss": _key("This output's loss.", _Loss),
+        "weight": _key("Its factor in the total.", float, default=1, minimum=0),
+        "metrics": _key("This output's metrics.", _Metrics),
+    }
+) | {"shorthand": "loss"}
+
+_EARLY_STOPPING = record(
+    {
+        "patience": _key("Epochs with no gain to put up with.", int, minimum=0),
+        "monitor": _key("The score to follow.", str),
+        "min_delta": _key("The least change that counts as a gain.", float, minimum=0),
+    }
+)
+
+TRAIN = record(
+    {
+        "loss": _key("By default it follows from the output and the task.", _Loss),
+        "losses": _key("For several outputs: a loss, or `{loss, weight, metrics}`, by output.", _map_of(_OUTPUT_LOSS)),
+        "optimizer": _key("How gradients become steps.", Annotated[str, optimizer], default="adam"),
+        "schedule": _key("How the learning rate changes.", Annotated[str, schedule]),
+        "clip_norm": _key("The greatest norm of all gradients together.", float, exclusiveMinimum=0),
+        "clip_value": _key("The greatest size of each value of a gradient.", float, exclusiveMinimum=0),
+        "class_weights": _key(
+            "`balanced`, or a weight for each class, in order or by label.",
+            Literal["balanced"],
+            Sequence[float],
+            Mapping[str, float],
+            minimum=0,
+        ),
+        "batch_size": _key("Rows in one step.", int, Literal["full"], default=32, minimum=1),
+        "epochs": _key("How many epochs to train for.", int, default=10, minimum=0),
+        "steps_per_epoch": _key("By default, one pass over the data.", int, minimum=1),
+        "metrics": _key("By default `accuracy` for classes, and `rmse` and `r2` for regression.", _Metrics),
+        "seed": _key("The seed of initial weights, the order of rows, and dropout.", int, default=0, minimum=0),
+        "shuffle": _key("Whether each pass takes the rows in a new order.", bool, default=True),
+        "threads": _key("By default, as many as help.", int, minimum=1),
+        "early_stopping": _key(
+            "Stops when validation loss has stopped falling, and keeps the best weights.",
+            bool,
+            int,
+            _EARLY_STOPPING,
+            minimum=0,
+        ),
+        "record": _key("Parameters to keep in the history, such as `dense_0.kernel`.", _Names),
+        "init_from": _key("A model file to copy parameters from, by name.", str),
+    }
+)
+
+FROM = _key("The node or nodes that it reads. By default, the one above.", _Names, minItems=1)
+REPEAT = _key("How many copies to chain, each with weights of its own.", int, default=1, minimum=1)
+
+_NODES = _key("The nodes of the network.", {"type": ["array"], "minItems": 1})
+
+BLOCK = record({"vars": _key("Variables, with defaults that a use can override.", _MAP), "nodes": _NODES}, ["nodes"])
+
+SPEC = record(
+    {
+        "version": _key("The version of the spec format.", Literal[1]),
+        "name": _key("The model's name. By default, the file's.", str, minLength=1),
+        "vars": _key("Values that `$name` stands for.", _MAP),
+        "blocks": _key("Groups of nodes that can be used like a layer.", _MAP),
+        "nodes": _NODES,
+        "outputs": _key(
+            "The nodes whose values are the result. By default, the last.", _Names, minItems=1, uniqueItems=True
+        ),
+        "data": {"description": "Where the data is, and how to read it.", **DATA},
+        "train": {"description": "How to train.", **TRAIN},
+    },
+    ["nodes"],
+)

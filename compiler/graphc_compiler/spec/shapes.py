@@ -1,0 +1,140 @@
+"""Infers shapes by tracing, even where some wait for data or follow a mistake.
+
+What is not known is guessed, twice. A size that comes out the same both times is known, and so is a failure that
+happens on the same shapes both times and that no other guess at the rank avoids.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from graphc_compiler.ir import BATCH, DType, Shape, Tensor, format_shape, placeholder
+from graphc_compiler.layers.definition import options_of
+from graphc_compiler.layers.inputs import Input
+from graphc_compiler.layers.scope import Layer, Trace, Weight
+from graphc_compiler.spec import limits, tracer
+from graphc_compiler.spec.diagnostics import Diagnostic, Label, error
+from graphc_compiler.spec.nodes import Node
+from graphc_compiler.text import quote
+from graphc_runtime.errors import GraphcError
+
+PartialShape: TypeAlias = tuple[int | None, ...]
+"""None stands for a size that the data will decide."""
+
+_GUESSES = (48, 96)
+_RANKS = (1, 2, 3)
+
+
+def option_from_data(layer: Layer | None, source: str) -> str | None:
+    """The option that the data can set from `source`: the target's "width", or the input's "vocabulary"."""
+    fields = options_of(layer) if layer else {}
+    return next((name for name, field in fields.items() if field.metadata.get("from_data") == source), None)
+
+
+def open_options(layer: Layer | None) -> dict[str, str]:
+    """The options that wait for data, by what they take from it."""
+    names = {source: option_from_data(layer, source) for source in ("width", "vocabulary")}
+    return {source: name for source, name in names.items() if name and getattr(layer, name) in (None, "auto")}
+
+
+@dataclass(frozen=True)
+class NodeType:
+    shape: PartialShape | None
+    dtype: DType
+    weights: Mapping[str, PartialShape]
+    trainable: Collection[str]
+
+
+@dataclass
+class Attempt:
+    """A trace with one guess for everything that is not known."""
+
+    trace: Trace = field(default_factory=lambda: Trace(training=True))
+    weights: dict[str, list[Weight]] = field(default_factory=dict)
+    failures: dict[str, GraphcError] = field(default_factory=dict)
+    guessed: bool = False
+
+    def input_shapes(self, node: Node) -> list[Shape]:
+        return [self.trace.values[source].shape for source in node.inputs]
+
+
+def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int) -> Attempt:
+    attempt = Attempt()
+    values = attempt.trace.values
+
+    def data(node: Node, shape: Shape | None, dtype: DType | None) -> Tensor:
+        attempt.guessed |= shape is None
+        dtype = dtype or ("int32" if node.name in indices else "float32")
+        return placeholder("data", node.name, (BATCH, *(shape or (size,) * rank)), dtype)
+
+    for name, node in nodes.items():
+        layer, inputs = node.layer, [values[source] for source in node.inputs]
+        if isinstance(layer, Input):
+            inputs = [data(node, tuple(layer.shape) if layer.shape else None, layer.dtype)]
+        elif layer and (waiting := open_options(layer)):
+            layer, attempt.guessed = replace(layer, **dict.fromkeys(waiting.values(), size)), True  # type: ignore[arg-type]
+        try:
+            if layer:
+                attempt.weights[name] = tracer.apply(attempt.trace, node, layer, inputs)
+                continue
+        except GraphcError as failure:
+            attempt.failures[name] = failure
+        values[name] = data(node, None, None)
+    return attempt
+
+
+def _agreed(first: Shape, second: Shape) -> PartialShape | None:
+    if len(first) != len(second):
+        return None
+    return tuple(size if size == other else None for size, other in zip(first, second, strict=True))
+
+
+def infer(
+    nodes: Mapping[str, Node], indices: Collection[str], problems: list[Diagnostic]
+) -> tuple[dict[str, NodeType], Trace]:
+    """Each node's type, and a trace for training whose unknown sizes are guesses. `indices` feed embeddings."""
+    attempts = {1: _attempt(nodes, indices, _GUESSES[0], 1)}
+    if attempts[1].failures:
+        attempts |= {rank: _attempt(nodes, indices, _GUESSES[0], rank) for rank in _RANKS[1:]}
+    rank = min(attempts, key=lambda rank: len(attempts[rank].failures))
+    first = attempts[rank]
+    second = _attempt(nodes, indices, _GUESSES[1], rank) if first.guessed else first
+
+    types, parameters = {}, 0
+    for name, node in nodes.items():
+        failures = [attempt.failures.get(name) for attempt in (first, second, *attempts.values())]
+        if all(failures) and (failure := first.failures[name]):
+            same_shapes = first.input_shapes(node) == second.input_shapes(node)
+            if same_shapes or isinstance(failure, tracer.InputCountError):
+                problems.append(_diagnose(node, failure, first.input_shapes(node) if same_shapes else []))
+        weights = {
+            weight.name: _agreed(weight.tensor.shape, other.tensor.shape) or (None,)
+            for weight, other in zip(first.weights.get(name, []), second.weights.get(name, []), strict=False)
+        }
+        value, traced = first.trace.values[name], name in first.weights and name in second.weights
+        shape = _agreed(value.shape, second.trace.values[name].shape) if traced else None
+        types[name] = NodeType(
+            shape, value.dtype, weights, {w.name for w in first.weights.get(name, []) if w.trainable}
+        )
+        own = sum(math.prod(size or 1 for size in shape) for shape in weights.values()) if node.owner == name else 0
+        if parameters <= limits.SIZE < parameters + own:
+            problems.append(error("limit", f"past the limit of {limits.SIZE:,} parameters", node.span))
+        parameters += own
+    return types, first.trace
+
+
+def _diagnose(node: Node, failure: GraphcError, shapes: list[Shape]) -> Diagnostic:
+    option = node.entry.spelled.options.get(getattr(failure, "option", None) or "")
+    place = Label(option.span if option else node.span)
+    inputs = [
+        Label(source.span, f"{quote(name)} is {format_shape(shape)}")
+        for source, name, shape in zip(node.entry.sources or [place], node.inputs, shapes, strict=False)
+    ]
+    if len(inputs) == 1 and inputs[0].span == node.span:
+        place, inputs = place._replace(text=f"its input {inputs[0].text}"), []
+    uses = [Label(group.span, "in this use of the block") for group in node.groups[-1:]]
+    code = "input-count" if isinstance(failure, tracer.InputCountError) else "shape-mismatch"
+    return error(code, str(failure), place, *inputs, *uses, help=getattr(failure, "help", None))

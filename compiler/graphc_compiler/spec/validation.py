@@ -1,0 +1,266 @@
+"""Checks values against schemas with jsonschema, and words what it finds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from graphc_compiler.layers.definition import Family, first_option
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, SpecError, error
+from graphc_compiler.spec.hints import name_hint, nearest, value_hint
+from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.schema import Schema, child_schema, describe, options_schema
+from graphc_compiler.text import count, listing, quote
+from graphc_runtime.errors import GraphcError
+
+PLUGINS = "graphc.plugins"
+"""The entry point group of modules that define layers, losses and so on."""
+
+_LARGEST_FLOAT32 = 3.4028234e38
+
+
+def _is_number(checker: object, value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= _LARGEST_FLOAT32
+
+
+def _family(validator: object, family: object, value: object, schema: object) -> Iterator[ValidationError]:
+    yield ValidationError("left for the schema of its kind")
+
+
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator,
+    {"family": _family},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("number", _is_number),
+)
+
+
+def load_plugins() -> None:
+    from importlib.metadata import entry_points  # slow, so only a kind that is not built in gets here
+
+    for entry in entry_points(group=PLUGINS):
+        try:
+            import_module(entry.module)
+        except Exception as failure:
+            raise GraphcError(f"the plugin {quote(entry.value)} failed to load: {failure!r}") from failure
+
+
+class Spelled(NamedTuple):
+    """`kind`, `kind: first_option` or `kind: {option: value}`, taken apart."""
+
+    kind: str
+    span: Span
+    options: Located
+
+    def in_full(self, first: str | None) -> Located | None:
+        """The options as a map, given the one that a lone value sets. None if there is a value and no such option."""
+        if isinstance(self.options.value, dict):
+            return self.options
+        if self.options.value is None:
+            return Located({}, self.span)
+        return Located({first: self.options}, self.options.span) if first else None
+
+
+def take_apart(value: Located) -> Spelled | None:
+    if isinstance(value.value, str):
+        return Spelled(value.value, value.span, Located(None, value.span))
+    if isinstance(value.value, dict) and len(value.value) == 1:
+        ((kind, options),) = value.value.items()
+        return Spelled(kind, value.key_span(kind), options)
+    return None
+
+
+def show(value: Located) -> str:
+    """A value as a message names it."""
+    if not value.is_scalar:
+        noun = "list" if isinstance(value.value, list) else "map"
+        return f"a {noun}" if value.value else f"an empty {noun}"
+    if value.value is None and not value.text:
+        return "empty"
+    return quote(value.text or json.dumps(value.value, ensure_ascii=False))
+
+
+class Checker:
+    """Gathers the mistakes in a document. Each method gives the plain value, or None where there was a mistake."""
+
+    def __init__(self, problems: list[Diagnostic]) -> None:
+        self.problems = problems
+        self.excused: set[Located] = set()
+        """Values whose mistake has been reported already."""
+        self.failures = 0
+
+    def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
+        self.problems.append(error(code, message, *places, help=help))
+        self.failures += 1
+
+    def check(self, value: Located, schema: Schema, name: str, span: Span | None = None) -> Any:
+        """`name` is what messages call the value, and `span` where they point if it lacks a key."""
+        before, value = self.failures, _as_meant(value, schema)
+        holder = {name: value.plain()}
+        wrong: set[tuple[str | int, ...]] = set()
+        for found in list(_Validator(schema).iter_errors(holder[name])):
+            path = tuple(found.absolute_path)
+            place, own, parent, key = value, schema, holder, name
+            for step in path:
+                place, own, parent, key = place.value[step], child_schema(own, step), parent[key], step  # type: ignore[assignment]
+            subject = next((step for step in reversed(path) if isinstance(step, str)), name)
+            if place in self.excused:
+                self.failures += 1
+            elif found.validator == "family":
+                parent[key] = self.spelling(place, own["family"])
+            elif found.validator == "additionalProperties":
+                self.unknown_keys(place, list(own["properties"]), subject)
+            elif found.validator == "required":
+                self.missing_keys(place, own, subject, place.span if path or not span else span)
+            elif path not in wrong:
+                wrong.add(path)
+                self.invalid(place, own, subject, found, is_item=isinstance(key, int))
+        return holder[name] if self.failures == before else None
+
+    def unknown_keys(self, value: Located, known: list[str], owner: str) -> None:
+        for key in [key for key in value.value if key not in known]:
+            help = name_hint(key, known, "keys") or (None if known else "it has no options")
+            if key in _BELONGS and nearest(key, known) in (None, "train", "rate"):
+                help = _BELONGS[key]
+            self.report("unknown-key", f"{_subject(owner)} has no {quote(key)}", value.key_span(key), help=help)
+
+    def missing_keys(self, value: Located, schema: Schema, owner: str, span: Span) -> None:
+        known = schema["properties"]
+        meant = {nearest(key.partition(":")[0], known) for key in value.value if key not in known}
+        self.failures += 1
+        for key in schema["required"]:
+            if key not in value.value and key not in meant:
+                help = f"{quote(key)} is {describe(known[key])}"
+                self.report("missing-key", f"{_subject(owner)} needs {quote(key)}", span, help=help)
+
+    def invalid(self, value: Located, schema: Schema, name: str, found: ValidationError, *, is_item: bool) -> None:
+        subject = f"each item of {quote(name)}" if is_item else _subject(name)
+        bound: Any = found.validator_value
+        if found.validator in ("minItems", "maxItems"):
+            message = (
+                f"{subject} needs at {'least' if found.validator == 'minItems' else 'most'} {count(bound, 'item')}"
+            )
+        elif found.validator == "uniqueItems":
+            message = f"{subject} lists something twice"
+        elif found.validator == "minLength":
+            message = f"{subject} cannot be empty"
+        elif bound in (limits.SIZE, -limits.SIZE):
+            message = f"{subject} is past the limit of {bound:,}"
+        else:
+            message = f"{subject} must be {describe(schema)}, but is {show(value)}"
+        self.report("invalid-value", message, value.span, help=value_hint(name, value.value, schema))
+
+    def spelled(self, value: Located, noun: str, kinds: list[str]) -> Spelled | None:
+        """`value` taken apart, whether or not its kind exists."""
+        if value in self.excused:
+            self.failures += 1
+        elif found := take_apart(value):
+            return found
+        elif isinstance(value.value, dict) and value.value:
+            kind = next((key for key in value.value if key in kinds), None)
+            others = [key for key in value.value if key != kind]
+            if kind is None:
+                message, help = f"this {noun} does not start with its kind", "write it as `KIND: {option: value}`"
+            else:
+                message = f"{listing(map(quote, others[:5]))} must be inside {quote(kind)}, not beside it"
+                help = (
+                    f"indent the options further than {quote(kind)}, or write {quote(f'{kind}: {{{others[0]}: ...}}')}"
+                )
+                if all(key in kinds and key != "activation" for key in others) and noun == "node":
+                    message, help = f"this item holds {len(value.value)} nodes", "start each with a `-` of its own"
+            self.report("misplaced-option", message, value.key_span(others[0]), help=help)
+        else:
+            help = f"write its name, as in {quote(kinds[0])}, or `NAME: {{option: value}}`"
+            self.report("invalid-value", f"the {noun} cannot be {show(value)}", value.span, help=help)
+        return None
+
+    def definition(self, spelled: Spelled, family: Family[Any], also: tuple[str, ...] = ()) -> type | None:
+        """The class of a kind. `also` lists other names that may stand in its place."""
+        if spelled.kind not in family.kinds:
+            load_plugins()
+        if spelled.kind not in family.kinds:
+            known = [*family.kinds, *also]
+            help = name_hint(spelled.kind, known, "choices") or "`graphc schema` lists the choices"
+            self.report("unknown-kind", f"there is no {family.noun} {quote(spelled.kind)}", spelled.span, help=help)
+        return family.kinds.get(spelled.kind)
+
+    def options(self, spelled: Spelled, first: str | None) -> Located | None:
+        options = spelled.in_full(first)
+        if options is None:
+            help = f"write just {quote(spelled.kind)}"
+            if spelled.kind in ("add", "subtract", "multiply"):
+                help = f"name its inputs with `{spelled.kind}: {{from: [a, b]}}`"
+            elif spelled.kind == "linear":
+                help = "`linear` is the activation that changes nothing; did you mean `dense`?"
+            self.report("invalid-value", f"{quote(spelled.kind)} takes no value", spelled.options.span, help=help)
+        return options
+
+    def instance(self, family: Family[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
+        """The instance that a kind and its options in full make, and those options."""
+        options = self.check(spelled.options, schema, spelled.kind, spelled.span)
+        if options is not None:
+            try:
+                fields = options_schema(family.kinds[spelled.kind])["properties"]
+                return family.build({spelled.kind: {key: options[key] for key in options if key in fields}}), options
+            except GraphcError as failure:
+                place = spelled.options.get(getattr(failure, "option", None) or "") or spelled
+                self.report("invalid-value", str(failure), place.span, help=getattr(failure, "help", None))
+        return None, None
+
+    def spelling(self, value: Located, family: Family[Any]) -> Any:
+        spelled = self.spelled(value, family.noun, list(family.kinds))
+        if not spelled or not (definition := self.definition(spelled, family)):
+            return None
+        if not (written := self.options(spelled, first_option(definition))):
+            return None
+        _, options = self.instance(family, spelled._replace(options=written), options_schema(definition))
+        return {spelled.kind: options} if options else spelled.kind
+
+    def finish(self) -> None:
+        if any(found.severity == "error" for found in self.problems):
+            raise SpecError(*self.problems)
+
+
+_BELONGS = {
+    **dict.fromkeys(
+        ("learning_rate", "lr", "momentum", "weight_decay"),
+        "that is an option of the optimizer, as in `optimizer: {sgd: {learning_rate: 0.01, momentum: 0.9}}`",
+    ),
+    **dict.fromkeys(("epochs", "batch_size", "loss", "optimizer", "metrics"), "it belongs under `train:`"),
+    **dict.fromkeys(("dataset", "target", "validation", "validation_split"), "the data's keys belong under `data:`"),
+    "repeat": "only a block repeats: define one under `blocks:`",
+}
+
+
+def _subject(name: str) -> str:
+    return quote(name) if name else "a spec"
+
+
+def _as_meant(value: Located, schema: Schema) -> Located:
+    """`value`, with what YAML cannot know settled by the schema.
+
+    A name keeps its written text, `1e3` is a whole number, one item is a list, and a null option is one left out.
+    """
+    types, content = schema.get("type", ()), value.value
+    if "shorthand" in schema and not (isinstance(content, dict) and content.keys() & schema["properties"].keys()):
+        return _as_meant(Located({schema["shorthand"]: value}, value.span), schema)
+    if isinstance(content, dict) and "object" in types:
+        optional = schema.get("properties", {}).keys() - schema.get("required", ())
+        kept = {key: child for key, child in content.items() if child.value is not None or key not in optional}
+        return value.with_items({key: _as_meant(child, child_schema(schema, key)) for key, child in kept.items()})
+    if isinstance(content, list) and "array" in types:
+        return Located([_as_meant(child, schema.get("items", {})) for child in content], value.span)
+    if content is None and ("null" in types or not value.text):
+        return value
+    if isinstance(content, float) and content.is_integer() and "integer" in types and "number" not in types:
+        return Located(int(content), value.span, value.text)
+    is_text = "string" in types and not {"enum", "then"} & schema.keys()
+    if value.is_scalar and is_text and not {"number", "integer", "boolean"} & set(types):
+        return value if isinstance(content, str) else Located(value.as_text(), value.span)
+    if set(types) - {"null"} <= {"array", "object"} and "array" in types and not isinstance(content, list):
+        return _as_meant(Located([value], value.span), schema)
+    return value

@@ -1,0 +1,56 @@
+"""`$name`, which stands for a whole value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.diagnostics import past_limit
+from graphc_compiler.spec.hints import name_hint
+from graphc_compiler.spec.located import VARIABLE, Located
+from graphc_compiler.spec.validation import Checker
+from graphc_compiler.text import quote
+
+Variables: TypeAlias = Mapping[str, Located]
+
+
+class Substituter:
+    def __init__(self, checker: Checker) -> None:
+        self.checker = checker
+        self.used: set[Located] = set()
+        self.values = 0
+
+    def __call__(self, value: Located, variables: Variables) -> Located:
+        result = self._substitute(value, variables)
+        self.values += result.size
+        if self.values > 2 * limits.VALUES:
+            raise past_limit("values, with blocks and variables written out", 2 * limits.VALUES, value.span)
+        return result
+
+    def define(self, definitions: Located | None, outer: Variables, given: Variables) -> dict[str, Located]:
+        """`outer` with a `vars` map added, whose values can use those above them. `given` overrides them."""
+        variables = dict(outer)
+        for name, value in definitions.value.items() if definitions and isinstance(definitions.value, dict) else ():
+            default = self(value, variables)
+            variables[name] = given.get(name, default)
+        return variables
+
+    def _substitute(self, value: Located, variables: Variables) -> Located:
+        content = value.value
+        if isinstance(content, dict):
+            return value.with_items({key: self._substitute(child, variables) for key, child in content.items()})
+        if isinstance(content, list):
+            return Located([self._substitute(child, variables) for child in content], value.span)
+        if not isinstance(content, str) or not (match := VARIABLE.fullmatch(content)):
+            return value
+        if len(match[1]) > 1:
+            return Located(content[1:], value.span)
+        if found := variables.get(content[1:]):
+            self.used.add(found)
+            return found
+        help = name_hint(content, [f"${name}" for name in variables], "variables")
+        help = help or f"define it under `vars:`, or write {quote('$' + content)} for text that starts with a dollar"
+        self.checker.report("unknown-variable", f"there is no variable {quote(content)}", value.span, help=help)
+        self.checker.excused.add(value)
+        return value

@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphc.commands.options import AsJson, Overrides
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    MERMAID = "mermaid"
+    DOT = "dot"
+    JSON = "json"
+
+
+def display(
+    path: Annotated[
+        Path, typer.Argument(metavar="SPEC_OR_MODEL", help="A spec, or a trained model.", show_default=False)
+    ],
+    view: Annotated[Format, typer.Option("--format", help="How to show it.", case_sensitive=False)] = Format.TABLE,
+    batch: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=2**31 - 1, help="The batch size to assume.")
+    ] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a network's layers, shapes, parameters, FLOPs and memory."""
+    from graphc_compiler.display import dot, mermaid, table, to_json
+    from graphc_compiler.spec import load_spec
+    from graphc_runtime.model_file import is_model_file
+
+    if is_model_file(path):
+        from graphc.state import read_model
+
+        spec = read_model(path, overrides or ()).spec
+    else:
+        spec = load_spec(path, overrides or ())
+    views = {Format.TABLE: table, Format.MERMAID: mermaid, Format.DOT: dot, Format.JSON: to_json}
+    print(views[Format.JSON if as_json else view](spec, batch))

@@ -1,0 +1,10 @@
+from __future__ import annotations
+
+from graphc.commands.options import print_json
+
+
+def schema() -> None:
+    """Print the JSON Schema of specs, for editors and other tools."""
+    from graphc_compiler.spec.editor_schema import editor_schema
+
+    print_json(editor_schema())
