@@ -30,7 +30,7 @@ def train(
 
     started = time.perf_counter()
     state = load_state(spec, overrides or ())
-    path = output or Path(f"{_file_name(state.spec.name)}.safetensors")
+    path = output or Path(f"{files.safe_name(state.spec.name)}.safetensors")
     files.check_writable(path)
     if output and output.is_file() and output.stat().st_size and not model_file.is_model_file(output):
         raise GraphcError(f"{output} is not a model, so it will not be replaced by one; choose another name for -o")
@@ -57,8 +57,3 @@ def train(
     names = list(scores["train"])
     print(columns([["", *names], *([part, *(each[name] for name in names)] for part, each in scores.items())]))
     print(f"saved {printable(str(path))} after {seconds:.2f} s")
-
-
-def _file_name(name: str) -> str:
-    """A spec's name is free text, and must not lead the model out of the current folder."""
-    return "".join(c if c.isalnum() or c in " -_." else "_" for c in name).lstrip(".- ")[:100] or "model"

@@ -82,3 +82,8 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def safe_name(name: str) -> str:
+    """A spec's name is free text, and must not lead the model out of the current folder."""
+    return "".join(c if c.isalnum() or c in " -_." else "_" for c in name).lstrip(".- ")[:100] or "model"
