@@ -80,5 +80,7 @@ class ConvTranspose(Affine):
         ]
         y = unwindow(patches, whole, windows.strides, windows.dilations)
         for axis, (before, after) in enumerate(windows.margins(scaled), 1):
-            y = slice_axis(y, axis, before, max(y.shape[axis] - after, 0))
+            if before + after >= y.shape[axis]:
+                raise LayerError(f"`padding` crops away all {y.shape[axis]} positions of axis {axis}", option="padding")
+            y = slice_axis(y, axis, before, y.shape[axis] - after)
         return self.add_bias(scope, y)

@@ -9,6 +9,8 @@ from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import sequence_shape
 
+_LARGEST_TABLE = 2**24
+
 
 @layer("embedding")
 class Embedding(Layer):
@@ -41,6 +43,8 @@ class PositionalEmbedding(Layer):
         steps, width = sequence_shape(x)
         if self.learned:
             return x + scope.param("kernel", (steps, width), self.kernel_initializer)
+        if steps * width > _LARGEST_TABLE:
+            raise LayerError(f"{steps:,} fixed vectors of {width:,} are past the limit of {_LARGEST_TABLE:,} values")
         features = np.arange(width)
         angles = np.arange(steps)[:, None] / 10_000 ** (features // 2 * 2 / width)
         return x + table(np.where(features % 2, np.cos(angles), np.sin(angles)))

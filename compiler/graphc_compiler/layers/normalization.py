@@ -19,6 +19,8 @@ class _Moments:
     """
 
     def __init__(self, x: Tensor, axes: Sequence[int], mask: Tensor | None) -> None:
+        if all(x.shape[axis] == 1 for axis in axes):
+            raise LayerError("this layer would standardize each value alone, which gives one result for every input")
         self.mean = masked_mean(x, axes, mask)
         fixed = stop_gradient(self.mean)
         self.centered, self.drift = x - fixed, fixed - self.mean
@@ -70,8 +72,6 @@ class LayerNorm(_Norm):
     """Standardizes over the last axis."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        if x.shape[-1] == 1:
-            raise LayerError("`layer_norm` of a last axis of size 1 gives the same result for every input")
         gamma, beta = self.gamma_and_beta(scope, x)
         return _Moments(x, [x.rank - 1], None).standardized(self.epsilon) * gamma + beta
 

@@ -15,12 +15,14 @@ import numpy as np
 from graphc_compiler.ir import Tensor, broadcast_to, concat, contract, expand_dims, slice_axis, table, where, window
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import option
-from graphc_compiler.layers.scope import Layer, Scope, layer
+from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.windows import PerAxis, per_axis
 
 Pattern: TypeAlias = Callable[[int, int], Array]
 """For a period of so many inputs and outputs, each output's weights. Extra columns reach equally past both ends."""
+
+_LARGEST_TABLE = 2**22
 
 
 def _nearest(inputs: int, outputs: int) -> Array:
@@ -78,8 +80,14 @@ def _resample(
         if size == length:
             continue
         repeats, ones = math.gcd(length, size), [1] * (axis - 1)
-        weights = pattern(length // repeats, size // repeats)
-        taps, stride = weights.shape[1], length // repeats
+        stride, outputs = length // repeats, size // repeats
+        if stride * outputs > _LARGEST_TABLE:
+            raise LayerError(
+                f"going from {length:,} to {size:,} values is past the limit of {_LARGEST_TABLE:,} weights",
+                help="choose a size that has a larger common factor with the input's",
+            )
+        weights = pattern(stride, outputs)
+        taps = weights.shape[1]
         extended = _extend_edges(x, axis, (taps - stride) // 2) if taps > stride else x
         periods = window(extended, [*ones, taps], [*ones, stride], [*ones, 1]).reshape((*before, repeats, taps, *after))
         x = combine(periods, weights, axis + 1).reshape((*before, size, *after))

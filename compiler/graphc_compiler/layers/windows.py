@@ -37,6 +37,10 @@ def per_axis(x: Tensor, name: str, value: PerAxis) -> tuple[int, ...]:
     return tuple(value)
 
 
+def _by(sizes: Sequence[int]) -> str:
+    return " x ".join(map(str, sizes))
+
+
 @dataclass(frozen=True)
 class Windows:
     sizes: tuple[int, ...]
@@ -73,7 +77,7 @@ class Windows:
         padded = pad(x, [(0, 0), *self.margins(x.shape[1 : 1 + rank]), *[(0, 0)] * (x.rank - 1 - rank)], fill)
         if any(length < span for length, span in zip(padded.shape[1:], self.spans, strict=False)):
             raise LayerError(
-                f"a window of {' x '.join(map(str, self.spans))} does not fit in {format_shape(x.shape)}",
+                f"a window of {_by(self.spans)} does not fit in an input of {_by(x.shape[1 : 1 + rank])}",
                 help="use a smaller `kernel_size`, `padding: same`, or less pooling before this layer",
                 option="kernel_size",
             )

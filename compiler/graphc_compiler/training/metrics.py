@@ -229,14 +229,16 @@ class AreaUnderCurve(Metric):
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
         scores, actual = measured
         columns = zip(*(x.reshape(-1, sample.pair.width).T for x in (scores, actual > 0)), strict=True)
-        areas = [_area(np.sort(x[mask]), np.sort(x[~mask])) for x, mask in columns if mask.any() and not mask.all()]
+        split = ((column.take(np.flatnonzero(positive)), column) for column, positive in columns)
+        areas = [_area(positives, column) for positives, column in split if 0 < len(positives) < len(column)]
         return float(np.mean(areas)) if areas else math.nan
 
 
-def _area(positives: Array, negatives: Array) -> float:
-    """Both sorted. A tie counts half."""
-    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(beaten.mean()) / (2 * len(negatives))
+def _area(positives: Array, scores: Array) -> float:
+    """From the positives' mean rank among all scores. A tie counts half."""
+    positives, scores = np.sort(positives), np.sort(scores)
+    rank = (np.searchsorted(scores, positives, "left") + np.searchsorted(scores, positives, "right")).mean() / 2
+    return float(rank - len(positives) / 2) / (len(scores) - len(positives))
 
 
 def confusion_matrix(pair: Pair) -> Tensor | None:
