@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphc.settings import Settings
-from graphc_compiler.spec import InputFacts, Spec
+from graphc_compiler.spec import InputFacts, Network, Spec
 from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError
@@ -17,7 +17,13 @@ from graphc_runtime.errors import GraphcError
 def request_of(spec: Spec, settings: Settings) -> Request:
     network, limits = spec.network, spec.network.index_limits
     inputs = tuple(
-        Input(name, node.shape, "int32" if name in limits else node.dtype, node.columns, limits.get(name))
+        Input(
+            name,
+            _known(network.shapes[name]),
+            "int32" if name in limits else node.dtype,
+            tuple(node.columns) if node.columns else None,
+            limits.get(name),
+        )
         for name, node in network.inputs.items()
     )
     outputs = []
@@ -43,7 +49,28 @@ def resolve(spec: Spec, settings: Settings, preprocessing: Preprocessing) -> Spe
     for name, target in preprocessing.targets.items():
         binary = "sigmoid" in (spec.network.heads[name], getattr(settings.goals[name].loss, "expects", None))
         widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
-    return spec.resolve(facts, widths)
+    resolved = spec.resolve(facts, widths)
+    require_agreement(resolved.network, preprocessing)
+    return resolved
+
+
+def require_agreement(network: Network, preprocessing: Preprocessing) -> None:
+    """Kernels trust the shapes and indices that the preprocessing gives, and it may have come from a file."""
+    inputs, targets = preprocessing.inputs, preprocessing.targets
+    if (inputs.keys(), targets.keys()) != (network.inputs.keys(), network.outputs.keys()):
+        raise GraphcError(
+            f"the data is encoded for {listed([*inputs, *targets])}, "
+            f"but the inputs and outputs are {listed([*network.inputs, *network.outputs])}"
+        )
+    for name, x in network.placeholders().items():
+        encoding, limit = inputs[name], network.index_limits.get(name)
+        in_range = limit is None or 0 < (encoding.index_count or 0) <= limit
+        if (encoding.shape, encoding.dtype) != (x.shape[1:], x.dtype) or not in_range:
+            raise GraphcError(f"the data is encoded in a way that does not fit input `{name}`")
+    for name, node in network.outputs.items():
+        target, units = targets[name], abs(network.sketch.values[node].shape[-1])
+        if target.dtype == "int32" and target.width != max(units, 2):
+            raise GraphcError(f"the target has {target.width:,} classes, but output `{name}` has {units:,} units")
 
 
 def parts_of(dataset: Dataset) -> dict[str, Split]:

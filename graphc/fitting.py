@@ -225,7 +225,7 @@ def _rates(settings: Settings, total: int) -> Rates:
 def _normalizes_over_rows(network: Network) -> str | None:
     """A node that gets one value per channel from each row, and so can find no variance in a single row."""
     for name, node in network.nodes.items():
-        if node.layer.kind == "batch_norm" and not node.frozen and math.prod(network.shapes[name][1:-1]) == 1:
+        if node.kind == "batch_norm" and not node.frozen and math.prod(network.sketch.values[name].shape[1:-1]) == 1:
             return name
     return None
 

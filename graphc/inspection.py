@@ -47,9 +47,9 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
     if len(network.inputs) > 1 or len(network.outputs) > 1:
         return None
     (features,), ((output, target),) = preprocessing.inputs.values(), preprocessing.targets.items()
-    nodes = [node for node in network.nodes.values() if node.layer.kind not in ("input", "flatten", "dropout")]
+    nodes = [node for node in network.nodes.values() if node.kind not in ("input", "flatten", "dropout")]
     nodes = nodes[:-1] if network.heads[output] else nodes
-    if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or len(network.shapes[nodes[0].name]) != 2:
+    if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or network.sketch.values[nodes[0].name].rank != 2:
         return None
     if network.heads[output] and target.scale:
         return None

@@ -31,8 +31,9 @@ MOST_KEPT = 64
 
 
 def feed(split: Split) -> Outputs:
-    """The arrays of a split, under the names of their placeholders."""
-    return {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
+    """The arrays of a split, under the names of their placeholders, and contiguous so that no call copies them."""
+    arrays = {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
 def _target_name(output: str) -> str:

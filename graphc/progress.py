@@ -35,7 +35,7 @@ class Progress(Handler):
             say(line)
         if run.steps:
             say(f"resuming after step {run.steps:,}, with {run.epoch:,} of {run.epochs:,} epochs done")
-        self.started = self.printed = perf_counter()
+        self.started = self.printed = self.drawn = perf_counter()
         self.wants_bar = sys.stderr.isatty()
 
     def after_epoch(self, run: Run, scores: Scores) -> None:
@@ -71,4 +71,3 @@ class Progress(Handler):
         )
         self.bar.add_task("", total=run.epochs * run.steps_per_epoch, completed=run.steps)
         self.bar.start()
-        self.drawn: float = perf_counter()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import graphc
-from graphc.binding import parts_of, request_of
+from graphc.binding import parts_of, request_of, require_agreement
 from graphc.programs import Programs
 from graphc.settings import Settings, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
@@ -97,12 +97,11 @@ class State:
         _require_finite(weights, "the model cannot be saved")
         history, recorded = self.history.pack()
         description = {
-            "graphc": graphc.__version__,
             "spec": self.resolved_spec.to_json(),
             "preprocessing": self.preprocessing and self.preprocessing.to_json(),
             "class_weights": self.class_weights,
             "history": history,
-            "provenance": self.provenance,
+            "provenance": {"graphc": graphc.__version__, **self.provenance},
         }
         return description, {**weights, **recorded}
 
@@ -132,11 +131,13 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
                 raise GraphcError(f"{path} has no float32 `{name}` of shape {shape}, which the spec needs")
         state.weights = store_of({name: arrays[name] for name in shapes})
         _require_finite(state.weights, f"{path} is damaged")
-        state.preprocessing = saved["preprocessing"] and Preprocessing.from_json(saved["preprocessing"])
+        if saved["preprocessing"] is not None:
+            state.preprocessing = Preprocessing.from_json(saved["preprocessing"])
+            require_agreement(state.spec.network, state.preprocessing)
         state.class_weights = {name: list(map(float, each)) for name, each in saved["class_weights"].items()}
         state.epochs = state.settings.section["epochs"]
         state.history = History.unpack(saved["history"], arrays)
-        state.provenance = {**saved["provenance"], "graphc": saved["graphc"]}
+        state.provenance = dict(saved["provenance"])
     return state
 
 

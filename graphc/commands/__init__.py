@@ -14,7 +14,7 @@ import graphc
 from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
 
-COMMANDS = ["check", "display", "train", "evaluate", "predict", "inspect", "schema"]
+COMMANDS = ["check", "display", "compile", "train", "evaluate", "predict", "inspect", "profile", "schema"]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -24,7 +24,15 @@ def test_sgd_follows_the_steps_worked_in_numpy():
 @pytest.mark.parametrize("batch_size", [4, "full"])
 def test_every_row_weighs_the_same_in_the_history(batch_size):
     model, x = line(), np.zeros((5, 2), np.float32)
-    history = fit(model, x, np.sqrt([0, 0, 0, 0, 10]), optimizer=gc.SGD(1e-20), batch_size=batch_size, epochs=1)
+    history = fit(
+        model,
+        x,
+        np.sqrt([0, 0, 0, 0, 10]),
+        loss="mean_squared_error",
+        optimizer=gc.SGD(1e-20),
+        batch_size=batch_size,
+        epochs=1,
+    )
     assert history["loss"] == pytest.approx([2])
 
 
@@ -189,7 +197,7 @@ def test_a_last_update_that_overflows_fails_and_leaves_the_weights_as_they_were(
 def test_nan_in_the_validation_data_is_located():
     x, y = plane()
     y[3] = np.nan
-    with pytest.raises(gc.GraphcError, match="validation failed.*target.*row 3"):
+    with pytest.raises(gc.GraphcError, match=r"validation failed.*target.*row 3"):
         fit(line(), *plane(), optimizer="sgd", validation=(x, y))
 
 

@@ -99,7 +99,7 @@ def test_input_that_is_not_finite_is_refused_even_where_a_relu_would_hide_it(fau
     model.predict(x)
     x[7, 2] = fault
     for call in (lambda: model.predict(x), lambda: model.evaluate(x, y), lambda: fit(model, x, y)):
-        with pytest.raises(gc.GraphcError, match="`x` has .* in row 7"):
+        with pytest.raises(gc.GraphcError, match=r"`x` has .* in row 7"):
             call()
 
 

@@ -117,7 +117,7 @@ def places(value, path=()):
 
 @settings(max_examples=CASES, derandomize=True, deadline=None)
 @given(st.data())
-def test_an_edit_under_a_fresh_checksum_is_refused_or_gives_a_model_that_fits_its_weights(good, data):
+def test_an_edit_under_a_fresh_checksum_is_refused_or_gives_a_model_that_works(good, data):
     header = header_of(good)
     del header["checksum"]
     *parents, key = data.draw(st.sampled_from(places(header)))
@@ -132,8 +132,7 @@ def test_an_edit_under_a_fresh_checksum_is_refused_or_gives_a_model_that_fits_it
     with contextlib.suppress(gc.GraphcError):
         state = read_model(path)
         assert describe(state)["weights"]["dense_0.kernel"]["shape"] == (4, 8)
-        assert all(encoding.shape == (4,) for encoding in state.programs.preprocessing.inputs.values())
-        assert all(target.width == 3 for target in state.programs.preprocessing.targets.values())
+        assert gc.Model(state).predict_labels(blobs()[0]).shape == (100,)
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_litter(trained, tmp_path, monkeypatch):
@@ -142,7 +141,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(trained, tmp_path, monkey
 
     (tmp_path / "model").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(gc.GraphcError, match="cannot write .*model: No space left"):
+    with pytest.raises(gc.GraphcError, match=r"cannot write .*model: No space left"):
         trained.save(tmp_path / "model")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model": "old"}
 
@@ -158,5 +157,5 @@ def test_saving_keeps_a_link_and_the_files_permissions(trained, good, tmp_path):
 def test_weights_that_are_not_finite_are_not_saved(good, tmp_path):
     model = gc.load(good)
     model.params["dense_0"]["bias"][0] = np.nan
-    with pytest.raises(gc.GraphcError, match="dense_0.bias"):
+    with pytest.raises(gc.GraphcError, match=r"dense_0\.bias"):
         model.save(tmp_path / "model")

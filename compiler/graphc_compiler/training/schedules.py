@@ -68,7 +68,7 @@ class CosineDecay(Decay):
     """Falls along half a cosine wave (Loshchilov and Hutter, 2017)."""
 
     def remaining(self, progress: Numbers) -> Numbers:
-        return (1 + np.cos(np.pi * progress)) / 2
+        return np.asarray((1 + np.cos(np.pi * progress)) / 2)
 
 
 @schedule("polynomial")
