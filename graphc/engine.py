@@ -47,12 +47,12 @@ class Engine:
         self._for_one_row: dict[tuple[object, ...], Runner] = {}
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
-        data, count = self._ready(data), len(next(iter(data.values())) if rows is None else rows)
+        data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
         size = self.batch_size or (count if self._mixes_rows else None)
         return self.runner(data, size, count).run(data, rows, size)
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
-        data = self._ready(data)
+        data = self.ready(data)
         return self.runner(data, batches.size, len(batches.rows)).train(data, batches, first_step, rates)
 
     def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
@@ -70,7 +70,7 @@ class Engine:
 
     def runner(self, data: Arrays, size: int | None, rows: int) -> Runner:
         """The program for batches of `size` out of `rows` rows of this data, compiled if it has to be."""
-        feeds, capacity = self.feeds(data), self._capacity(size, rows)
+        feeds, capacity = self.feeds(data), self.capacity(size, rows)
         key = capacity, *feeds.values()
         if key not in self._runners:
             request = self.request(feeds, capacity)
@@ -91,7 +91,7 @@ class Engine:
         shapes = self.weights.shapes, self.moments.shapes
         return backend.Request(self.function, feeds, *shapes, capacity, target or host(), self.profiled)
 
-    def _capacity(self, size: int | None, rows: int) -> int | None:
+    def capacity(self, size: int | None, rows: int) -> int | None:
         if size is not None and size != rows:
             return size
         # The batch is all of the data, whose row count must not cost a compilation.
@@ -103,7 +103,7 @@ class Engine:
     def _mixes_rows(self) -> bool:
         return self.function.mixes_rows()
 
-    def _ready(self, data: Arrays) -> Arrays:
+    def ready(self, data: Arrays) -> Arrays:
         """Each array in a type that kernels read, copied only if it must be."""
         ready = dict(data)
         for name, wanted in self._inputs.items():

@@ -71,11 +71,21 @@ class Request:
         exec(compile(self.source.text, module.__name__, "exec", dont_inherit=True), module.__dict__)
         return module
 
+    def emit(self, stage: str) -> str:
+        """One of `ir`, `python`, and for the kernels `llvm` and `asm`."""
+        if stage in ("ir", "python"):
+            return str(self.function) if stage == "ir" else self.source.text
+        from graphc_compiler.codegen import machine
+
+        with _compiling:
+            kernels = self.module.kernel.optimized
+            return str(kernels) if stage == "llvm" else machine.assembly(kernels, self.target)
+
     def build(self) -> Program:
         from graphc_compiler.codegen.driver import link
 
         with _compiling:
-            binary = link([self.module.step], self.target, self.module.kernel.object_code)
+            binary = link([self.module.step], self.target, self.module.kernel)
         plan, function, data = self.plan, self.function, self.function.inputs("data")
         arena = plan.memory.arena
         return Program(
@@ -101,6 +111,13 @@ def build_support(target: Target) -> Binary:
 
     with _compiling:
         return driver.link(support.ENTRIES, target)
+
+
+def build_peak(target: Target, chains: int) -> Binary:
+    from graphc_compiler.codegen import peak
+
+    with _compiling:
+        return peak.build_peak(target, chains)
 
 
 def fingerprint(text: str, target: Target) -> str:

@@ -8,11 +8,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from graphc_runtime.program import Binary
-
-# The loader aborts the process on a symbol that it cannot find, so everything that LLVM may call is named here.
-_C_LIBRARY = ("memset", "memcpy", "memmove", "bzero", "fmaf", "sched_yield", "usleep")
-_INTERPRETER = ("PyThread_acquire_lock", "PyThread_release_lock")
+from graphc_runtime.program import C_SYMBOLS, Binary
 
 
 class Library:
@@ -35,7 +31,7 @@ class Library:
 def _prepare() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for library, names in ((ctypes.CDLL(None), _C_LIBRARY), (ctypes.pythonapi, _INTERPRETER)):
-        for name in names:
-            if function := getattr(library, name, None):
-                llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    for name in C_SYMBOLS:
+        # This is the whole process's symbols, the C library's too.
+        if function := getattr(ctypes.pythonapi, name, None):
+            llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)

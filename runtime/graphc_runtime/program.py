@@ -26,6 +26,12 @@ def pack(shapes: Mapping[str, Shape], itemsize: int, alignment: int = ALIGNMENT)
     return offsets, size
 
 
+C_SYMBOLS = (
+    *("memset", "memcpy", "memmove", "bzero", "fmaf"),
+    *("sched_yield", "usleep", "PyThread_acquire_lock", "PyThread_release_lock"),
+)
+"""All that machine code may need of the process: what LLVM calls of its own accord, and what threads wait with."""
+
 CYCLES_PER_THREAD = 30_000
 """The least work in a step for which one more thread pays."""
 
@@ -52,7 +58,7 @@ class Probe(NamedTuple):
     nodes: str
     phase: str
     flops: float
-    """In a step of full size."""
+    """For each row."""
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,9 @@ class Runner:
         chunks = max(_CYCLES_PER_CALL // max(program.chunk_cycles, 1), program.slots)
         self.rows_per_call = capacity or chunks * program.chunk
         self.step_size = min(self.rows_per_call, capacity or LONGEST_STEP)
-        self.times = np.zeros(len(program.probes), np.int64)
+        self.times, self.threads_used = np.zeros(len(program.probes), np.int64), 1
+        chunks = (2 * self.cycles_per_thread - program.fixed_cycles) // max(program.chunk_cycles, 1)
+        self._rows_for_threads = (chunks - 1) * program.chunk if self.threads > 1 else _MOST_ROWS
         self._output_shape = program.outputs[0].shape if program.outputs else ()
         self._free = [_Workspace(self)]
 
@@ -158,7 +160,7 @@ class Runner:
             workspace = self._free.pop()
         except IndexError:
             workspace = _Workspace(self)
-        if self.threads > 1:
+        if len(x) >= self._rows_for_threads:
             self.support.pool.grow(self.threads)
         finite = self.support.launch_on(workspace.address, x, out)
         self._free.append(workspace)
@@ -217,10 +219,12 @@ class Runner:
             array.ctypes.data for array in (*(data[port.name] for port in program.inputs), *outputs.values())
         ]
         workspace.sums[:] = 0
-        self.support.pool.grow(self.threads)
+        if most_rows >= self._rows_for_threads:
+            self.support.pool.grow(self.threads)
         yield workspace, outputs
         if batches and workspace.order:
             workspace.order.shuffled_for = int(frame[at.PASS])
+        self.threads_used = int(frame[at.THREADS])
         self.times += workspace.times
         workspace.times[:] = 0
         workspace.reset()

@@ -63,6 +63,8 @@ class Pool:
 
     def grow(self, threads: int) -> None:
         """Have enough workers for a job on `threads` threads, counting the caller's, if the system allows."""
+        if self._words[at.WORKERS] + 1 >= threads:
+            return
         with self._growing:
             for number in range(int(self._words[at.WORKERS]) + 1, min(threads, MOST_THREADS)):
                 seat = self._words[at.SEAT * (number + 1) :]

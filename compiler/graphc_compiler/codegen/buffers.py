@@ -25,6 +25,7 @@ from graphc_compiler.codegen.values import (
     where,
 )
 from graphc_compiler.passes.tiling import TRANSPOSE
+from graphc_runtime.program import ALIGNMENT
 
 _WORD = 64
 
@@ -71,7 +72,10 @@ class Pointer:
                     self._store(index + start, shuffle(value, value, range(start, start + width)))
 
     def prefetch(self, at: Index | int) -> None:
-        address = self._address(Index() + at)
+        index = Index() + at
+        if index.lane_stride == 1 and index.offset % (ALIGNMENT // 4):
+            return  # its neighbour in the tile fetches this line
+        address = self._address(index)
         current.get().intrinsic("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     def _key(self, index: Index) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ from numba import types
 
 from graphc_compiler.codegen import machine
 from graphc_compiler.codegen.intrinsics import call, call_with, int64s
+from graphc_compiler.codegen.language import Kernels
 from graphc_compiler.target import Target
 from graphc_runtime.program import Binary
 
@@ -48,9 +49,11 @@ class entry:
         return module
 
 
-def link(entries: list[entry], target: Target, *others: bytes) -> Binary:
+def link(entries: list[entry], target: Target, kernels: Kernels | None = None) -> Binary:
     module, *rest = (function.llvm_module() for function in entries)
     for other in rest:
         module.link_in(other)
-    code = machine.object_code(machine.without_unused(module, target), target)
-    return Binary((*others, code), tuple(function.definition.__name__ for function in entries))
+    code = machine.object_code(machine.without_unused(module, target), target, kernels.symbols if kernels else ())
+    return Binary(
+        (kernels.object_code, code) if kernels else (code,), tuple(function.definition.__name__ for function in entries)
+    )

@@ -40,6 +40,8 @@ class KernelSource:
             for loop in loops:
                 name = loop.axis.limit[0][0] if loop.axis.limit else next(letters, f"i{len(self._names)}")
                 self._names |= {loop.axis: name, loop.start: f"{name}_tile.start"}
+        if nest.shared:
+            self._line(f"team = Team({self._count('thread')}, {self._count('threads')})")
         self._write(nest, [])
 
     @property
@@ -60,6 +62,11 @@ class KernelSource:
             totals = {n: "acc" if len(totals) == 1 else name for n, name in totals.items()}
             for number, name in totals.items():
                 self._line(f"{name} = {nest.body[number].op.title()}()")
+            if nest.prefetches:
+                with self._indented():
+                    self._unroll(tile)
+                    for load in (nest.body[number] for number in nest.prefetches):
+                        self._line(f"{self._pointer(load)}.prefetch({self._index(load.at)})")
             if inner:
                 with self._indented():
                     for loop in nest.inner:
@@ -171,7 +178,7 @@ class KernelSource:
                 return f"exact_vectors({limit}, {loop.copies})"
             options += f", until={limit}"
         if loop.shared:
-            options += f", share=({self._count('thread')}, {self._count('threads')})"
+            options += ", share=team"
         if loop.skipping:
             start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
             return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"

@@ -19,7 +19,7 @@ from numba import types
 from graphc_compiler.codegen import machine
 from graphc_compiler.codegen.accumulators import Max, Sum
 from graphc_compiler.codegen.buffers import Bool, Float32, Int32, Pointer, Uint8, nonzeros
-from graphc_compiler.codegen.loops import Index, exact_vectors, lookup, loop, position, tiles, vectors
+from graphc_compiler.codegen.loops import Index, Team, exact_vectors, lookup, loop, position, tiles, vectors
 from graphc_compiler.codegen.maths import erf, exp, expm1, log, log1p, mix, sigmoid, softplus, sqrt, tanh, unit_interval
 from graphc_compiler.codegen.values import (
     I64,
@@ -43,6 +43,7 @@ __all__ = [
     "Kernels",
     "Max",
     "Sum",
+    "Team",
     "Uint8",
     "Value",
     "equal",
@@ -80,11 +81,12 @@ class Kernels:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.symbols: set[str] = set()
         self._module = ir.Module()
         self._loaded: llvm.ExecutionEngine | None = None
 
     def __call__(self, definition: Callable[..., None]) -> Kernel:
-        kinds = list(inspect.get_annotations(definition).values())
+        kinds = [parameter.annotation for parameter in inspect.signature(definition).parameters.values()]
         parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
         symbol = f"{definition.__module__}.{definition.__name__}"
         function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), parameters), symbol)
@@ -104,6 +106,7 @@ class Kernels:
         finally:
             current.reset(token)
         emitter.builder.ret_void()
+        self.symbols.add(symbol)
         return Kernel(self, symbol, len(kinds))
 
     @cached_property

@@ -3,14 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from graphc_compiler.codegen.values import I64, Value, current, integers, literal, minimum, to_int
+from graphc_compiler.codegen.values import I64, Value, current, integers, literal, maximum, minimum, to_int, where
 
 Count: TypeAlias = Value | int
-Share: TypeAlias = tuple[Value, Value]
-"""This thread's number, and how many there are."""
+
+
+@dataclass
+class Team:
+    """The threads that are at one point of a kernel's loops, and which of them this one is."""
+
+    thread: Value
+    threads: Value
+
+    @contextmanager
+    def divide(self, turns: Value) -> Iterator[tuple[Value, Value]]:
+        """This thread's range of turns. Meanwhile the team is those that have the same: one, unless turns are few."""
+        thread, threads, some = self.thread, self.threads, maximum(turns, 1)
+        begin = turns * thread // threads
+        end = minimum(maximum(turns * (thread + 1) // threads, begin + 1), turns)
+        first, following = (((begin + step) * threads + some - 1) // some for step in (0, 1))
+        self.thread, self.threads = (
+            where(turns < threads, thread - first, 0),
+            where(turns < threads, following - first, 1),
+        )
+        yield begin, end
+        self.thread, self.threads = thread, threads
 
 
 class Run(NamedTuple):
@@ -132,15 +153,18 @@ def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
     emitter.enter(after)
 
 
-def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> Iterator[tuple[Index, int]]:
+def _turns(extent: int, size: int, until: Count | None, share: Team | None) -> Iterator[tuple[Index, int]]:
     """The start and length of each turn. The last turn before `until` is finished, even if that passes it."""
-    whole = extent - extent % size
-    begin: Count = 0
     end: Count = extent if until is None else until
     if share:
-        thread, threads = share
-        turns = (count(end) + (size - 1)) // size
-        begin, end = turns * thread // threads * size, turns * (thread + 1) // threads * size
+        with share.divide((count(end) + (size - 1)) // size) as (first, last):
+            yield from _turns_between(first * size, last * size, extent, size)
+    else:
+        yield from _turns_between(0, end, extent, size)
+
+
+def _turns_between(begin: Count, end: Count, extent: int, size: int) -> Iterator[tuple[Index, int]]:
+    whole = extent - extent % size
     if whole:
         stop = end if whole == extent else minimum(end, whole) if isinstance(end, Value) else whole
         for start in _counter(begin, stop, size):
@@ -150,19 +174,19 @@ def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> 
             yield Index(offset=whole), extent - whole
 
 
-def loop(extent: int, until: Count | None = None, share: Share | None = None) -> Iterator[Index]:
+def loop(extent: int, until: Count | None = None, share: Team | None = None) -> Iterator[Index]:
     """One value at a time."""
     for start, _ in _turns(extent, 1, until, share):
         yield start
 
 
-def tiles(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
+def tiles(extent: int, size: int, until: Count | None = None, share: Team | None = None) -> Iterator[Tile]:
     """`size` values at a time."""
     for start, length in _turns(extent, size, until, share):
         yield Tile(replace(start + copy, runs=(Run(copy, length, 1),)) for copy in range(length))
 
 
-def vectors(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
+def vectors(extent: int, size: int, until: Count | None = None, share: Team | None = None) -> Iterator[Tile]:
     """`size` vectors at a time."""
     lanes = current.get().target.lanes
     for start, length in _turns(extent, size * lanes, until, share):

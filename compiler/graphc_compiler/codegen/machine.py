@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import cache
 
 import llvmlite.binding as llvm
 
 from graphc_compiler.target import Target
+from graphc_runtime.program import C_SYMBOLS
 
 
 def target_machine(target: Target) -> llvm.TargetMachine:
@@ -31,7 +33,11 @@ def optimize(text: str, target: Target) -> llvm.ModuleRef:
     return module
 
 
-def object_code(module: llvm.ModuleRef, target: Target) -> bytes:
+def object_code(module: llvm.ModuleRef, target: Target, linked: Container[str] = ()) -> bytes:
+    """`linked` names what other objects will define. The loader would leave any other symbol null."""
+    for symbol in (*module.functions, *module.global_variables):
+        known = symbol.name.startswith("llvm.") or symbol.name in linked or symbol.name in C_SYMBOLS
+        assert known or not symbol.is_declaration, f"nothing defines {symbol.name}"
     return bytes(_shared_machine(target).emit_object(module))
 
 
@@ -40,7 +46,10 @@ def assembly(module: llvm.ModuleRef, target: Target) -> str:
 
 
 def without_unused(module: llvm.ModuleRef, target: Target) -> llvm.ModuleRef:
+    """Drops Numba's paths for exceptions, which nothing raises, and the symbols that only they need."""
     passes = llvm.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()
+    passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(_shared_machine(target), llvm.create_pipeline_tuning_options()))
     return module

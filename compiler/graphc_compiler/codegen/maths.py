@@ -94,8 +94,8 @@ def log1p(number: Number) -> Value:
 
 
 def _odd_ratio(number: Number, above: Sequence[float], below: Sequence[float], limit: float) -> Value:
-    x = _clip(number, -limit, limit)
-    square = x * x
+    x = lift(number)
+    square = minimum(x * x, limit * limit)  # past the limit the ratio only grows, and is clipped
     return _clip(x * _polynomial(square, above) / _polynomial(square, below), -1, 1)
 
 

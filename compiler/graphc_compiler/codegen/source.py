@@ -51,6 +51,7 @@ class ModuleSource:
         self._functions: list[str] = []
         self._taken: Counter[str] = Counter()
         self._needed: dict[str, str] = {}
+        self._turned = False
         step = self._tick(0)
         for chunked, group in groupby(plan.stages, lambda stage: stage.chunked):
             stages = list(group)
@@ -72,12 +73,12 @@ class ModuleSource:
 
     def _define(self, tasks: list[tuple[Task, bool]]) -> list[str]:
         """Writes tasks, each perhaps after a barrier, as functions named for their phase. Returns the calls."""
-        phases = [{origin.phase for nest in all_kernels([task]) for origin in nest.origins} for task, _ in tasks]
-        split = max((n + 1 for n, found in enumerate(phases) if found == {"forward"}), default=0)
-        split = min(split, next((n for n, found in enumerate(phases) if "backward" in found), split))
-        later = "backward" if any("backward" in found for found in phases) else "update"
+        split = 0 if self._turned else next((n for n, (task, _) in enumerate(tasks) if _is_backward(task)), len(tasks))
+        self._turned |= split < len(tasks)
+        has_rows = any(buffer.batched for task, _ in tasks for buffer in task.writes + task.reads)
+        names = ("forward", "backward") if has_rows else ("update" if self._functions else "prepare",) * 2
         calls = []
-        for phase, part in (("forward", tasks[:split]), (later, tasks[split:])):
+        for phase, part in zip(names, (tasks[:split], tasks[split:]), strict=True):
             if part:
                 self._needed = {}
                 lines = [line for task, waits in part for line in (*self._barrier() * waits, *self._task(task))]
@@ -115,8 +116,9 @@ class ModuleSource:
         nodes = ", ".join(dict.fromkeys(ascii(origin.node)[1:-1] for origin in nest.origins if origin.node))
         phase = "+".join(dict.fromkeys(origin.phase for origin in nest.origins))
         if self._profiled:
-            runs = times * (self._plan.partition.chunks if nest.chunked else 1)
-            self.probes.append(Probe(self._kernels[text], nodes, phase, nest.flops * runs))
+            partition = self._plan.partition
+            rows = partition.chunk * (1 if nest.chunked else partition.chunks)
+            self.probes.append(Probe(self._kernels[text], nodes, phase, nest.flops * times / rows))
         return [
             f"{self._kernels[text]}({', '.join(arguments)})  # {phase}: {nodes}".removesuffix(": "),
             *self._tick(len(self.probes) - 1),
@@ -162,6 +164,14 @@ class ModuleSource:
         if chunked and buffer.partial:
             terms.append(f"{align(buffer.itemsize * buffer.size)} * {self._field('slot')}")
         return " + ".join(term for term in terms if term != "0")
+
+
+def _is_backward(task: Task) -> bool:
+    """Whether it sums gradients of the batch. Lighter work is fused or hoisted to either side of that point."""
+    return any(
+        nest.flops and any(buffer.batched for buffer in nest.reads) and nest.origins[0].phase == "backward"
+        for nest in all_kernels([task])
+    )
 
 
 def _kind(nest: Nest) -> str:

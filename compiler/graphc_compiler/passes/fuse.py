@@ -102,6 +102,8 @@ def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer]) -> Kern
     """One kernel that does the work of both, if there is one and it is no slower."""
     if consumer.writes_output or any(buffer.transposed for buffer in consumer.writes):
         return None  # their loops run another way
+    if producer.summed and any(buffer.space == "data" for buffer in consumer.reads):
+        return None  # on its own, a gather has many cache misses in flight at once
     if (consumer.whole and producer.chunked) or len(producer.body) + len(consumer.body) > _LONGEST_BODY:
         return None
     stores = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction, Kernel, varying
+from graphc_compiler.passes.partition import MOST_SLOTS
 from graphc_compiler.passes.tiling import INDIRECT, TRANSPOSE, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
 
@@ -34,6 +35,8 @@ class Nest(Kernel):
     outer: tuple[Loop, ...]
     inner: tuple[Loop, ...] = ()
     cycles: float
+    prefetches: tuple[int, ...] = ()
+    """Loads after the inner loop that should start before it."""
     packing: tuple[int, Nest] | None = None
     """A copy to make inside that many of the outer loops."""
 
@@ -80,7 +83,7 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
     def operations(part: list[int]) -> int:
         return sum(operation_cost(kernel.body[number].op) for number in part if along[number])
 
-    return Problem(
+    problem = Problem(
         tuple(axis.extent for axis in axes),
         len(kernel.axes),
         frozenset(number for number, axis in enumerate(axes) if axis in scalar),
@@ -89,8 +92,12 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
         sum(operation_cost(kernel.body[number].op) for number in outer),
         sum(instruction.reduces for instruction in kernel.body),
         runs,
-        parallel and kernel.whole and runs == 1,
-    ), numbers
+    )
+    work = math.prod(problem.extents) * (1 + problem.inner_operations)
+    work = (work + math.prod(problem.extents[: problem.parallel]) * problem.outer_operations) / target.lanes
+    if parallel and kernel.whole and runs == 1 and work >= _WORTH_SHARING:
+        problem = problem._replace(shared=_axis_to_share(kernel, problem))
+    return problem, numbers
 
 
 def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Nest | None, Nest]:
@@ -104,9 +111,8 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     inner = [
         Loop(axes[n], copies.get(n, 1), n == tiling.lane, skipping=skipping) for n in _inner_order(problem, tiling)
     ]
-    # Thread 0 reads the totals before the threads meet again.
-    if problem.shared and cycles >= _WORTH_SHARING and all(buffer.space != "totals" for buffer in kernel.writes):
-        outer = _share(outer, kernel, target)
+    if problem.shared is not None:
+        outer = _share(outer, axes[problem.shared], kernel, target)
     nest = Nest(
         kernel.axes,
         kernel.summed,
@@ -116,11 +122,19 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
         outer=tuple(outer),
         inner=_unroll_short(inner, math.prod(copies.values()) * max(problem.inner_operations, 1)),
         cycles=cycles,
+        prefetches=tuple(
+            numbers[n] for n, access in enumerate(problem.accesses) if _is_late_and_far(access, problem, target)
+        ),
     )
     if tiling.packed is None:
         return None, nest
     ahead = problem.accesses[tiling.packed].fixed and runs > 1
     return _pack(nest, numbers[tiling.packed], leading, ahead, parallel, target)
+
+
+def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
+    is_late = problem.is_product and not access.inner and not access.writes
+    return is_late and INDIRECT not in access.strides and problem.footprint(access) > target.l2 // 2
 
 
 def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list[int], int]:
@@ -136,7 +150,7 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     if not problem.is_product or not streamed:
         return order, 0
     resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
-    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2 and not problem.shared:
+    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2 and problem.shared is None:
         return order, 0
     order.sort(key=lambda axis: (not resident.strides[axis], not all(access.strides[axis] for access in operands)))
     return order, sum(resident.strides[axis] != 0 for axis in order)
@@ -153,28 +167,41 @@ def _turns(loop: Loop, target: Target) -> int:
     return -(-loop.axis.extent // (loop.copies * (target.lanes if loop.vector else 1)))
 
 
-def _share(outer: list[Loop], kernel: Kernel, target: Target) -> list[Loop]:
-    """Threads divide the outermost loop whose turns write apart from one another."""
-    overlapping = [i.at.strides for i in kernel.body if i.op == "accumulate"]
+def _share(outer: list[Loop], first: Axis, kernel: Kernel, target: Target) -> list[Loop]:
+    """Threads divide one loop. If they may outnumber its turns, those that share a turn divide a loop within it."""
+    position = next(position for position, loop in enumerate(outer) if loop.axis is first)
+    within = [loop for loop in outer[position + 1 :] if _writes_apart(loop.axis, kernel)]
+    second = max(within, key=lambda loop: _turns(loop, target), default=None)
+    if _turns(outer[position], target) >= MOST_SLOTS or (second and _turns(second, target) == 1):
+        second = None
+    return [replace(loop, shared=loop.axis is first or loop is second) for loop in outer]
 
-    def writes_apart(axis: Axis) -> bool:
-        return all(
-            sum(
-                abs(step) * (other.extent - 1)
-                for other, step in strides.items()
-                if other is not axis and abs(step) <= abs(strides[axis])
-            )
-            < abs(strides[axis])
-            and all(
-                step % (abs(strides[axis]) * axis.extent) == 0
-                for step in strides.values()
-                if abs(step) > abs(strides[axis])
-            )
-            for strides in overlapping
-        )
 
-    chosen = next((loop for loop in outer if _turns(loop, target) > 1 and writes_apart(loop.axis)), None)
-    return [replace(loop, shared=True) if loop is chosen else loop for loop in outer]
+def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
+    """Whether no two values of the axis add to the same place."""
+    for strides in (instruction.at.strides for instruction in kernel.body if instruction.op == "accumulate"):
+        own = abs(strides[axis])
+        others = [(abs(stride), other.extent) for other, stride in strides.items() if other is not axis]
+        finer = sum(stride * (extent - 1) for stride, extent in others if stride <= own)
+        if finer >= own or any(stride % (own * axis.extent) for stride, _ in others if stride > own):
+            return False
+    return True
+
+
+def _axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
+    """One that parts every operand of a product, if there is one; or else the longest, but rows only as a last resort."""
+
+    def merit(number: int) -> tuple[bool, bool, int]:
+        parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
+        return parts_all, not kernel.axes[number].limit, kernel.axes[number].extent
+
+    allowed = [number for number, axis in enumerate(kernel.axes) if _writes_apart(axis, kernel)]
+    # Thread 0 reads the totals before the threads meet again.
+    return (
+        None
+        if any(buffer.space == "totals" for buffer in kernel.writes)
+        else max(reversed(allowed), key=merit, default=None)
+    )
 
 
 def _unroll_short(inner: list[Loop], operations: int) -> tuple[Loop, ...]:
@@ -224,5 +251,5 @@ def _pack(
         return None, replace(nest, body=body, packing=(leading, copy))
     outer = [*(replace(loop, shared=False) for loop in nest.outer[:leading]), *loops]
     if parallel and copy.cycles >= _WORTH_SHARING:
-        outer = _share(outer, copy, target)
+        outer = _share(outer, outer[0].axis, copy, target)
     return replace(copy, outer=tuple(outer)), replace(nest, body=body)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from graphc_compiler.ir.function import Function
 from graphc_compiler.passes.fuse import fuse
-from graphc_compiler.passes.kernels import Buffer, Item, Kernel, Repeat, all_kernels
+from graphc_compiler.passes.kernels import Buffer, Kernel, Repeat, all_kernels
 from graphc_compiler.passes.layout import Layout, arrange, choose_layouts
 from graphc_compiler.passes.lower import lower
 from graphc_compiler.passes.memory import Memory, plan_memory
 from graphc_compiler.passes.nests import Nest, build_nests, describe
+from graphc_compiler.passes.ownership import follow_owners, split_owned_sum
 from graphc_compiler.passes.partition import Partition, candidates
 from graphc_compiler.passes.schedule import Stage, Task, schedule
 from graphc_compiler.passes.simplify import simplify
@@ -48,12 +50,14 @@ class Plan:
 
 def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> Plan:
     function = simplify(function)
-    plans = (_plan(fuse(lower(function, feeds, choice)), choice) for choice in candidates(function, capacity, target))
+    plans = (_plan(function, feeds, partition) for partition in candidates(function, capacity, target))
     return min(plans, key=Plan.cycles_per_row)
 
 
-def _plan(items: list[Item], partition: Partition) -> Plan:
+def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> Plan:
     target = partition.target
+    function = simplify(function, partial(split_owned_sum, partition=partition))
+    items = follow_owners(fuse(lower(function, feeds, partition)))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
         for item in items

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
 import numpy as np
 
 from graphc_compiler.ir.elementwise import Elementwise
@@ -14,8 +17,12 @@ _IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = {"add", "multiply"}
 
 
-def simplify(function: Function) -> Function:
-    simplifier = _Simplifier()
+Rule: TypeAlias = Callable[[Tensor], Tensor | None]
+"""Gives a better tensor of the same value, or None."""
+
+
+def simplify(function: Function, *extra_rules: Rule) -> Function:
+    simplifier = _Simplifier((_rewrite, *extra_rules))
     for tensor in function.tensors():
         simplifier.visit(tensor)
     new = simplifier.simplified
@@ -27,7 +34,8 @@ def simplify(function: Function) -> Function:
 
 
 class _Simplifier:
-    def __init__(self) -> None:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
         self.simplified: dict[Tensor, Tensor] = {}
         self._known: dict[tuple[Primitive, tuple[Tensor, ...]], Tensor] = {}
 
@@ -38,7 +46,7 @@ class _Simplifier:
             if key not in self._known:
                 with tracing(tensor.origin):
                     rebuilt = Tensor(*key, tensor.shape, tensor.dtype)
-                    better = _rewrite(rebuilt)
+                    better = next((found for rule in self._rules if (found := rule(rebuilt)) is not None), None)
                 self._known[key] = rebuilt if better is None else self.visit(better)
             self.simplified[tensor] = result = self._known[key]
             self.simplified[result] = result

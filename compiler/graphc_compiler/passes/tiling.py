@@ -43,8 +43,8 @@ class Problem(NamedTuple):
     reductions: int
     runs: int
     """How often the kernel runs in a step."""
-    shared: bool
-    """Whether threads will divide its outermost loop."""
+    shared: int | None = None
+    """The axis that threads will divide."""
 
     @property
     def summed(self) -> range:
@@ -179,10 +179,10 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         )
         # A nudge towards less code, which compiles sooner.
         cycles += 0.05 * copies * (problem.inner_operations + problem.outer_operations)
-    if problem.shared and lane in sizes and lane < problem.parallel and problem.is_product:
-        tiles = -(-units[lane] // sizes[lane])
-        first_half = min(tiles // 2 * sizes[lane], units[lane])
-        cycles *= 2 * max(first_half, units[lane] - first_half) / units[lane] if tiles > 1 else 1.1
+    if problem.shared is not None:
+        length, size = units[problem.shared], sizes.get(problem.shared, 1)
+        first_half = -(-length // size) // 2 * size
+        cycles *= 2 * max(first_half, length - first_half) / length
     return cycles
 
 

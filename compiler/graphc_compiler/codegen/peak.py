@@ -1,0 +1,19 @@
+"""A loop of nothing but fused multiply-adds: the limit that kernels are measured against."""
+
+from graphc_compiler.codegen.language import Float32, Kernels, Value, loop, vectors
+from graphc_compiler.target import Target
+from graphc_runtime.program import Binary
+
+
+def build_peak(target: Target, chains: int) -> Binary:
+    """Exports a function that, `count` times, does an FMA on each of some vectors, which LLVM keeps in registers."""
+
+    def multiply_add(count: Value, values: Float32) -> None:
+        for tile in vectors(chains * target.lanes, chains):
+            for _ in loop(2**62, until=count):
+                for i in tile:
+                    values[i] = values[i] * 0.5 + 1.0
+
+    kernels = Kernels(target)
+    symbol = kernels(multiply_add).symbol
+    return Binary((kernels.object_code,), (symbol,))

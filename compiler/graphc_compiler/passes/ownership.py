@@ -1,0 +1,62 @@
+"""Keeps each half of a weight in one core's cache from step to step.
+
+Threads divide a weight along its longer axis. A product that sums over that axis would drag the other threads' parts
+across every step, so it is rewritten as a sum of two products, each over one half.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from graphc_compiler.ir.layout import slice_axis
+from graphc_compiler.ir.reductions import Contract
+from graphc_compiler.ir.tensor import Tensor
+from graphc_compiler.passes.kernels import Item, Kernel, dependencies
+from graphc_compiler.passes.partition import Partition, row_size
+
+_HALVES = "_"
+"""The letter of the new axis; `contract` never hands it out."""
+
+
+def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
+    if not isinstance(x.op, Contract) or not x.batched or not partition.parallel or partition.capacity == 1:
+        return None
+    product, (rows, weight) = x.op, x.inputs
+    summed = [letter for letter in product.right if letter not in product.result]
+    if weight.batched or weight.rank != 2 or len(summed) != 1 or not partition.takes_whole_batch(x):
+        return None
+    (letter,) = summed
+    axis, other_axis = product.right.index(letter), product.left.index(letter)
+    length, width = weight.shape[axis], weight.shape[1 - axis]
+    # On a tie the columns are divided. A weight too large for the caches has no home to stay in.
+    if (length, axis) < (width, 1 - axis) or 4 * row_size(weight) > 2 * partition.target.l2:
+        return None
+
+    def halves(operand: Tensor, axis: int) -> Tensor:
+        shape = (*operand.shape[:axis], 2, length // 2, *operand.shape[axis + 1 :])
+        return slice_axis(operand, axis, 0, length - length % 2).reshape(shape)
+
+    left, right = (letters.replace(letter, _HALVES + letter) for letters in (product.left, product.right))
+    result = product.result[0] + _HALVES + product.result[1:]
+    total = Contract(left, right, result)(halves(rows, other_axis), halves(weight, axis)).sum(1)
+    if length % 2:
+        return total + product(slice_axis(rows, other_axis, -1, None), slice_axis(weight, axis, -1, None))
+    return total
+
+
+def follow_owners(items: list[Item]) -> list[Item]:
+    """Data that only whole-batch kernels read is gathered by its features, each part by the thread that reads it."""
+    earlier = dependencies(items)
+    readers: dict[Item, list[Item]] = {item: [] for item in items}
+    for item in items:
+        for other in earlier[item]:
+            readers[other].append(item)
+    before_any_sum: set[Item] = set()
+    for item in items:
+        if isinstance(item, Kernel) and not item.summed and before_any_sum.issuperset(earlier[item]):
+            before_any_sum.add(item)
+    whole = {item for item in items if isinstance(item, Kernel) and item.whole}
+    for item in reversed(items):
+        if item in before_any_sum and readers[item] and whole.issuperset(readers[item]):
+            whole.add(item)
+    return [replace(item, whole=True) if item in whole and isinstance(item, Kernel) else item for item in items]

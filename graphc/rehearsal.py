@@ -1,0 +1,55 @@
+"""A spec's training step, made ready without training: for looking at its code, or timing it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.binding import request_of
+from graphc.engine import Engine
+from graphc.fitting import Training
+from graphc.state import State, new_state
+from graphc_runtime.training.loop import Run
+
+_BATCHES = 8
+_FULL_BATCH = 256
+
+
+def rehearse(state: State, *, read_data: bool) -> tuple[Engine, Run]:
+    """On the spec's data if asked for, or if its shapes wait for data; otherwise on random rows."""
+    spec = state.spec
+    if (read_data and ("train" in spec.data or "dataset" in spec.data)) or not spec.network.complete:
+        run = Training(state, state.settings).run
+    else:
+        state = new_state(
+            spec.replace(data={}, train={k: v for k, v in spec.train.items() if k not in _NEED_DATA}), None
+        )
+        run = Training(state, state.settings, None, *_random_rows(state)).run
+    assert isinstance(run.program, Engine)
+    return run.program, run
+
+
+_NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule")
+
+
+def _random_rows(state: State) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
+    request, generator = request_of(state.spec, state.settings), np.random.default_rng(0)
+    size = state.settings.section["batch_size"]
+    rows = _FULL_BATCH if size == "full" else size * _BATCHES
+    x: dict[str, NDArray[Any]] = {}
+    y: dict[str, NDArray[Any]] = {}
+    for wanted in request.inputs:
+        shape = (rows, *(wanted.shape or ()))
+        is_index = wanted.dtype == "int32"
+        x[wanted.name] = (
+            generator.integers(0, wanted.index_count or 2, shape) if is_index else generator.random(shape) - 0.5
+        )
+    for output in request.outputs:
+        *positions, width = output.shape or (1,)
+        if output.task == "classification" and (width == 1 or state.spec.network.heads[output.name] != "sigmoid"):
+            y[output.name] = generator.integers(0, max(width, 2), (rows, *positions))
+        else:
+            y[output.name] = generator.random((rows, *positions, width)).round()
+    return x, y
