@@ -41,8 +41,8 @@ def _drawing(spec: Spec, batch: int | None) -> tuple[list[_Shape], list[tuple[st
                 lines += [f"shares {node.owner}"] * (node.owner != name) + ["frozen"] * node.frozen
             box.members.append(_Shape(ids[place], lines, is_input=name in network.inputs))
         drawn_as[name] = ids[place]
-    first_copies = {name for name, node in network.nodes.items() if not any(group.copy for group in node.groups)}
-    edges = [(drawn_as[source], drawn_as[reader]) for source, reader in graph.in_edges if reader in first_copies]
+    first_copies = [name for name, node in network.nodes.items() if not any(group.copy for group in node.groups)]
+    edges = [(drawn_as[source], drawn_as[reader]) for reader in first_copies for source in graph.predecessors(reader)]
     return page.members, edges
 
 

@@ -36,6 +36,8 @@ class Step:
     """Anything that can be applied to nodes, as `step(a, b)` or `a >> step`."""
 
     def __call__(self, *inputs: Symbol) -> Symbol:
+        if not inputs:
+            raise GraphcError("a layer needs a node to be applied to, as in `gc.Add()(a, b)`")
         for source in inputs:
             if not isinstance(source, Symbol):
                 raise GraphcError(
@@ -45,7 +47,14 @@ class Step:
         return Symbol(self, tuple(inputs))
 
     def __rshift__(self, step: Step) -> Chain:
-        return Chain((self, step)) if isinstance(step, Step) else NotImplemented
+        return Chain((self, _checked(step)))
+
+
+def _checked(step: Step) -> Step:
+    if not isinstance(step, Step):
+        meant = f"gc.{step.__name__}()" if isinstance(step, type) else "gc.Dense(10)"
+        raise GraphcError(f"`>>` leads to a layer, such as `{meant}`, but was given a {type(step).__name__}")
+    return step
 
 
 class Symbol:
@@ -60,7 +69,7 @@ class Symbol:
         vars(self).update(step=step, inputs=inputs, site=CallSite.here(), serial=next(_serial_numbers))
 
     def __rshift__(self, step: Step) -> Symbol:
-        return step(self) if isinstance(step, Step) else NotImplemented
+        return _checked(step)(self)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ class Definition:
 
 def options_of(definition: Any) -> dict[str, dataclasses.Field[Any]]:
     """The options of a class or an instance, with those that can be given by position first."""
-    return {field.name: field for field in sorted(dataclasses.fields(definition), key=lambda field: field.kw_only)}
+    fields = sorted(dataclasses.fields(definition), key=lambda field: bool(field.kw_only))
+    return {field.name: field for field in fields}
 
 
 def first_option(definition: Any) -> str | None:
@@ -79,7 +80,7 @@ class Family(Generic[T]):
 
     def __init__(self, noun: str, base: type[Definition] = Definition) -> None:
         self.noun, self.base = noun, base
-        self.kinds: dict[str, type[Any]] = {}
+        self.kinds: dict[str, type] = {}
 
     def __call__(self, kind: str) -> Callable[[C], C]:
         def define(cls: Any) -> Any:

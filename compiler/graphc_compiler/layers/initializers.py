@@ -177,4 +177,4 @@ class Orthogonal(Definition):
         rows, columns = math.prod(shape[:-1]), math.prod(shape[-1:])
         q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
         q *= np.sign(np.diag(r))  # QR's own choice of signs would favour some matrices
-        return self.gain * (q if rows >= columns else q.T).reshape(shape)
+        return np.reshape(self.gain * (q if rows >= columns else q.T), shape)

@@ -70,6 +70,8 @@ def build_spec(outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol]) -> Spe
         )
     writer = _Writer()
     renamed = {id(symbol): name for name, symbol in outputs.items()} if isinstance(outputs, Mapping) else {}
+    if 0 < len(renamed) < len(results):
+        raise SpecError(error("duplicate-name", "one output node is given two names", here))
     nodes, names = writer.nodes(results, {}, renamed)  # type: ignore[arg-type]
     document: dict[str, Any] = {"blocks": writer.blocks, "nodes": nodes}
     if len(results) > 1:
@@ -110,7 +112,7 @@ class _Writer:
         for symbol in symbols:
             (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.step)]
             items, sources = dict(options.value), [names[id(source)] for source in symbol.inputs]
-            if sources != ([above] if not isinstance(symbol, Input) else []):
+            if sources != ([] if isinstance(symbol.step, Input) else [above]):
                 items["from"] = Located(
                     [Located(source, span_of(symbol.site)) for source in sources], span_of(symbol.site)
                 )

@@ -66,7 +66,7 @@ class Diagnostic:
         source, line, start, _ = self.span
         place = {"line": None, "column": None} if line is None else {"line": line + 1, "column": start + 1}
         words = {"severity": self.severity, "code": self.code, "message": self.message, "help": self.help}
-        return {"file": source.name, **place, **words}
+        return {"file": source.name, **place, **words, "notes": [label.text for label in self.labels if label.text]}
 
     def __str__(self) -> str:
         margin = " " * max(len(str((label.span.line or 0) + 1)) for label in self.labels)

@@ -43,11 +43,11 @@ class _Writer:
 
     def standard(self, schema: Schema) -> Schema:
         """`schema` without graphc's own keywords, and with the other ways in which a value may be written."""
-        notes = {key: schema[key] for key in ("description", "default") if key in schema}
+        notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
         if "family" in schema:
             return notes | self.family(schema["family"])
         own, types = self.exact(schema), schema.get("type", ())
-        others = [_VARIABLE]
+        others: list[Schema] = [_VARIABLE]
         if "shorthand" in schema:
             others.append(own["properties"][schema["shorthand"]])
         elif "string" in types and not {"enum", "then"} & schema.keys():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import first_option
+from graphc_compiler.layers.definition import first_option, given_options
 from graphc_compiler.layers.scope import Layer, layer
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import Label, Span, past_limit
@@ -196,6 +196,10 @@ class EntryReader:
             if names.activation and (written := activation_option(entry.spelled)):
                 spelled = Spelled(names.activation.rpartition("_")[0], written.span, Located({}, written.span))
                 function = activations.build(options["activation"]) if options else None
+                if function and given_options(function).keys() & _PLACEMENT:
+                    help = "to name it, write it as a node of its own"
+                    message = "an `activation` option has only the function's own options"
+                    self.checker.report("unknown-key", message, written.span, help=help)
                 entry.activation = Entry(spelled, entry.path, names.activation, function)
 
     def _read_use(self, entry: Entry) -> None:

@@ -133,7 +133,7 @@ def value_hint(name: str, value: Any, schema: dict[str, Any]) -> str | None:
 
 
 def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
-    """Help for a YAML error, from the line where it was noticed and the one where its context began."""
+    """Help for a YAML error, from the lines around the place where it was noticed."""
     for line in (line[:200] for line in lines):
         if re.match(r"[ -]*\t", line):
             return "indent with spaces: YAML does not allow tabs"

@@ -53,7 +53,9 @@ class Located:
             return {key: child.plain() for key, child in self.value.items()}
         if isinstance(self.value, list):
             return [child.plain() for child in self.value]
-        return self.text if self.read_as_text and self.text not in (None, json.dumps(self.value)) else self.value
+        if self.read_as_text and self.text and (self.value is None or self.text != json.dumps(self.value)):
+            return self.text
+        return self.value
 
     def as_text(self) -> str:
         """A scalar where a name is wanted: `010` stays `010`, here and wherever the document is written again."""

@@ -191,7 +191,7 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
                 checker.report(
                     "unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help
                 )
-    if not checker.problems:
+    if network.outputs and all(node.layer for node in network.nodes.values()):
         sized = {node.owner for name in network.outputs.values() if (node := _sized_by_target(network.nodes, name))}
         for node in network.waiting:
             if (option := open_options(node.layer).get("width")) and node.owner not in sized:

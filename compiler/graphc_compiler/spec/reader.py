@@ -61,9 +61,12 @@ def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Loc
     except yaml.MarkedYAMLError as failure:
         marks = [mark for mark in (failure.problem_mark, failure.context_mark) if mark]
         spans = [Span(source, mark.line, mark.column + start, mark.column + start + 1) for mark in marks]
+        if "nesting depth" in str(failure.problem):  # libyaml looks ahead, and so can reach its own limit first
+            raise past_limit("levels of nesting", limits.DEPTH, spans[0]) from None
         message = f"this is not valid YAML: {failure.problem}"
         context = [Label(span, failure.context or "") for span in spans[1:] if span != spans[0]]
-        help = syntax_hint([source.line(mark.line)[start:] for mark in marks], failure.problem or "")
+        lines = [mark.line for mark in marks]
+        help = syntax_hint([source.line(line)[start:] for line in (*lines, lines[0] - 1)], failure.problem or "")
         raise SpecError(*problems, error("syntax", message, spans[0], *context, help=help)) from None
     except (yaml.reader.ReaderError, UnicodeError):
         stray = yaml.reader.Reader.NON_PRINTABLE.search(source.text)
@@ -124,11 +127,11 @@ class _Composer:
         return Located(event.value, span) if is_text else scalar(event.value, span)
 
     def collection(self, opening: Any, span: Span, depth: int) -> Located:
-        children = []
+        children: list[Located] = []
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             children.append(self.value(event, depth + 1))
-        one_line = opening.flow_style and event.end_mark.line == span.line
-        span = span._replace(stop=event.end_mark.column + self.start if one_line else None)
+        closing = self.span(event)
+        span = span._replace(stop=closing.stop if opening.flow_style and closing.line == span.line else None)
         if isinstance(opening, yaml.SequenceStartEvent):
             return Located(children, span)
         return self.mapping(zip(children[::2], children[1::2], strict=True), span)

@@ -129,9 +129,10 @@ def infer(
 def _diagnose(node: Node, failure: GraphcError, shapes: list[Shape]) -> Diagnostic:
     option = node.entry.spelled.options.get(getattr(failure, "option", None) or "")
     place = Label(option.span if option else node.span)
+    sources = node.entry.sources or [Label(node.span, name) for name in node.inputs]
     inputs = [
-        Label(source.span, f"{quote(name)} is {format_shape(shape)}")
-        for source, name, shape in zip(node.entry.sources or [place], node.inputs, shapes, strict=False)
+        Label(span, f"{quote(name)} is {format_shape(shape)}")
+        for (span, name), shape in zip(sources, shapes, strict=False)
     ]
     if len(inputs) == 1 and inputs[0].span == node.span:
         place, inputs = place._replace(text=f"its input {inputs[0].text}"), []

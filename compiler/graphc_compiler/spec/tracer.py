@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from graphc_compiler.ir import Origin, Tensor, format_shape, tracing
@@ -19,9 +19,9 @@ class InputCountError(LayerError):
 
 
 @cache
-def input_counts(definition: type[Layer]) -> tuple[int, float]:
+def input_counts(forward: Callable[..., Tensor]) -> tuple[int, float]:
     """The fewest and the most inputs that a layer's `forward` takes."""
-    parameters = list(inspect.signature(definition.forward).parameters.values())[2:]  # type: ignore[arg-type]
+    parameters = list(inspect.signature(forward).parameters.values())[2:]
     named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
     fewest = sum(parameter.default is parameter.empty for parameter in named)
     return max(fewest, 1), len(named) if named == parameters else math.inf
@@ -29,7 +29,7 @@ def input_counts(definition: type[Layer]) -> tuple[int, float]:
 
 def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Weight]:
     """Add `node` to the trace, and give the weights that it used."""
-    fewest, most = input_counts(type(layer))
+    fewest, most = input_counts(type(layer).forward)
     if not fewest <= len(inputs) <= most:
         wanted = (
             count(fewest, "input")

@@ -106,7 +106,7 @@ class Checker:
             path = tuple(found.absolute_path)
             place, own, parent, key = value, schema, holder, name
             for step in path:
-                place, own, parent, key = place.value[step], child_schema(own, step), parent[key], step  # type: ignore[assignment]
+                place, own, parent, key = place.value[step], child_schema(own, step), parent[key], step
             subject = next((step for step in reversed(path) if isinstance(step, str)), name)
             if place in self.excused:
                 self.failures += 1

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import past_limit
-from graphc_compiler.spec.hints import name_hint
+from graphc_compiler.spec.hints import nearest
 from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
@@ -49,8 +49,10 @@ class Substituter:
         if found := variables.get(content[1:]):
             self.used.add(found)
             return found
-        help = name_hint(content, [f"${name}" for name in variables], "variables")
-        help = help or f"define it under `vars:`, or write {quote('$' + content)} for text that starts with a dollar"
+        if meant := nearest(content[1:], variables):
+            help = f"did you mean {quote(f'${meant}')}?"
+        else:
+            help = f"define it under `vars:`, or write {quote(f'${content}')} for text that starts with a dollar"
         self.checker.report("unknown-variable", f"there is no variable {quote(content)}", value.span, help=help)
         self.checker.excused.add(value)
         return value

@@ -1,0 +1,87 @@
+"""Layers and losses of a user's own."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import graphc as gc
+from graphc import ops
+from graphc_compiler.layers.scope import layer
+from graphc_compiler.spec import build_spec
+from graphc_compiler.spec.editor_schema import editor_schema
+from graphc_compiler.spec.lints import lint
+from graphc_compiler.training import loss
+from support.commands import graphc
+from support.specs import errors_of, spec_of
+
+PLUGIN = '''
+import graphc as gc
+
+@gc.layer("scale")
+class Scale:
+    """Multiplies by a number."""
+
+    factor: float = gc.option("The number.", minimum=0)
+
+    def forward(self, scope, x):
+        return self.factor * x
+'''
+
+
+@pytest.fixture(autouse=True)
+def registries(monkeypatch):
+    for family in (layer, loss):
+        monkeypatch.setattr(family, "kinds", dict(family.kinds))
+
+
+def test_a_layer_and_a_loss_get_schema_and_gradients():
+    @gc.layer("snake")
+    class Snake:
+        start: float = gc.option("The first slope.", default=1.0, minimum=0)
+
+        def forward(self, scope, x):
+            return x * ops.tanh(scope.param("slope", x.shape[-1:], {"full": self.start}))
+
+    @gc.loss("pinball")
+    class Pinball:
+        quantile: float = gc.option("Which quantile.", default=0.5)
+
+        def forward(self, pair):
+            return ops.maximum(-self.quantile * pair.error, (1 - self.quantile) * pair.error)
+
+    x = np.array([[1.0, 2.0]], np.float32)
+    model = gc.Model(gc.Input(shape=[2]) >> Snake(0.5, name="mine"))
+    value, gradients = model.value_and_grad(x, np.zeros_like(x), loss=Pinball(0.25))
+    assert value == pytest.approx(0.75 * np.tanh(0.5) * 1.5)
+    np.testing.assert_allclose(gradients["mine"]["slope"], 0.75 * x[0] / 2 / np.cosh(0.5) ** 2, rtol=1e-5)
+    assert "snake" in editor_schema()["$defs"]["node"]["properties"]
+    assert "`start` must be a number of at least 0" in errors_of("nodes: [input, snake: -1]")[0].message
+
+
+def test_commands_find_a_layer_through_its_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "my_layers.py").write_text(PLUGIN)
+    (metadata := tmp_path / "my_layers-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: my-layers\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text("[graphc.plugins]\nlayers = my_layers\n")
+    (spec := tmp_path / "spec.yaml").write_text("nodes: [input: {shape: [3]}, scale: 2]")
+    assert graphc("check", spec).status == 1
+    monkeypatch.syspath_prepend(tmp_path)
+    assert graphc("display", spec, "--json").json["nodes"][1]["options"] == {"factor": 2}
+    del sys.modules["my_layers"]
+
+
+def test_a_built_in_kind_cannot_be_replaced():
+    with pytest.raises(ValueError, match="built-in layer"):
+        gc.layer("dense")(type("Mine", (), {}))
+
+
+def test_check_warns_of_parameters_that_no_gradient_reaches():
+    @gc.layer("detach")
+    class Detach(gc.Layer):
+        def forward(self, scope, x):
+            return ops.stop_gradient(x)
+
+    (found,) = lint(build_spec(gc.Input() >> gc.Dense(3) >> Detach() >> gc.Dense(1)))
+    assert found.message == "no gradient reaches `kernel` and `bias` of `dense_0`"
+    assert not lint(spec_of("nodes: [input, dense: {units: 3, frozen: true}, detach, dense: 1]"))

@@ -1,0 +1,71 @@
+import pytest
+
+from support.specs import errors_of, outline, spec_of
+
+SPEC = """
+    vars: {width: 8}
+    blocks:
+      wide: {vars: {units: 16}, nodes: [dense: {units: $units, activation: relu}]}
+    nodes:
+      - input: {name: in.put, shape: [4]}
+      - dense: &shared {units: $width}
+      - activation: leaky_relu
+      - dense: *shared
+      - wide: 32
+      - dense: 3
+    train: {optimizer: {sgd: 0.1}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("assignment", "old", "new"),
+    [
+        ("vars.width=5", "width: 8", "width: 5"),
+        ("nodes.dense_1.units=5", "*shared", "5"),
+        ("nodes.dense_2.activation=softmax", "dense: 3", "dense: {units: 3, activation: softmax}"),
+        (
+            "nodes.dense_2.kernel_initializer.normal.std=2",
+            "dense: 3",
+            "dense: {units: 3, kernel_initializer: {normal: 2}}",
+        ),
+        ("nodes.in.put.shape=[2, 3]", "[4]", "[2, 3]"),
+        ("nodes.in.put.shape.0=6", "[4]", "[6]"),
+        ("nodes.leaky_relu_0.alpha=0.5", "activation: leaky_relu", "leaky_relu: 0.5"),
+        ("nodes.leaky_relu_0.function=tanh", "activation: leaky_relu", "tanh"),
+        ("nodes.wide_0.repeat=2", "wide: 32", "wide: {units: 32, repeat: 2}"),
+        ("blocks.wide.nodes.dense_0.activation=null", ", activation: relu", ""),
+        ("train.optimizer=adam", "{sgd: 0.1}", "adam"),
+        ("train.optimizer={adam: 1e-3}", "{sgd: 0.1}", "{adam: 0.001}"),
+        ("train.optimizer.adam.learning_rate=1e-3", "{sgd: 0.1}", "{adam: 0.001}"),
+        ("train.optimizer.sgd=1", "0.1", "1"),
+        ("train.optimizer.momentum=0.9", "0.1", "{learning_rate: 0.1, momentum: 0.9}"),
+        ("train.epochs=$width", "{optimizer", "{epochs: 8, optimizer"),
+        ("data.positive=>50K", "train:", "data: {positive: '>50K'}\n    train:"),
+        ("data.target=no", "train:", "data: {target: 'no'}\n    train:"),
+        ("data.train=C:\\a #1.csv", "train:", "data: {train: 'C:\\a #1.csv'}\n    train:"),
+    ],
+)
+def test_an_override_equals_an_edit(assignment, old, new):
+    overridden = spec_of(SPEC, assignment)
+    assert outline(overridden) == outline(spec_of(SPEC.replace(old, new))) != outline(spec_of(SPEC))
+    assert outline(spec_of(overridden.to_yaml())) == outline(overridden)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "column", "words"),
+    [
+        ("train.epoch=3", 1, "did you mean `epochs`"),
+        ("train.epochs=many", 14, "must be a whole number"),
+        ("vars.widht=3", 1, "did you mean `width`"),
+        ("nodes.dense_7.units=3", 1, "there is no node `dense_7`"),
+        ("nodes.dense_0.unit=3", 1, "did you mean `units`"),
+        ("nodes.dense_0=3", 1, "name the option"),
+        ("train.metrics=[auc", 15, "not valid YAML"),
+        ("train.epochs", 1, "expected KEY=VALUE"),
+    ],
+)
+def test_a_bad_override_is_pointed_at(assignment, column, words):
+    (found,) = errors_of(SPEC, assignment)
+    assert f"--set:1:{column}" in map(str, (label.span for label in found.labels))
+    assert words in str(found)
+    assert assignment in str(found)
