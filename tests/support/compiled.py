@@ -40,7 +40,7 @@ def assert_close(actual, expected, label="", tolerance=2e-5):
     np.testing.assert_allclose(np.float64(actual), np.float64(expected), rtol=0, atol=tolerance * scale, err_msg=label)
 
 
-def check(function, batch_size, rows=None, *, data=None, threads=None, seed=0):
+def check(function, batch_size, rows=None, *, data=None, threads=None, seed=0, tolerance=2e-5):
     """Runs one step for each row count in `rows`, all with the one program compiled for `batch_size`."""
     generator = np.random.default_rng(seed)
     weights, moments = (random_store(function, role, generator) for role in ("weight", "moment"))
@@ -60,9 +60,11 @@ def check(function, batch_size, rows=None, *, data=None, threads=None, seed=0):
         result = engine.train(given, Batches(listed, batch_size or count, False, seed=7), 0, np.float32([0.5]))
         assert (result.rows, result.steps, result.finite) == (count, 1, True)
         for name, tensor in function.outputs.items():
-            assert_close(result.outputs[name], expected[tensor], f"output {name}, {count} rows")
+            assert_close(result.outputs[name], expected[tensor], f"output {name}, {count} rows", tolerance)
         for name, tensor in function.totals.items():
-            assert_close(result.totals[name], expected[tensor], f"total {name}, {count} rows")
+            assert_close(result.totals[name], expected[tensor], f"total {name}, {count} rows", tolerance)
         for old, new in function.updates.items():
-            assert_close(stores[old.op.role][old.op.name], expected[new], f"update {old.op.name}, {count} rows")
+            assert_close(
+                stores[old.op.role][old.op.name], expected[new], f"update {old.op.name}, {count} rows", tolerance
+            )
     return engine
