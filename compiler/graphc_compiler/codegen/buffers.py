@@ -34,6 +34,7 @@ class Pointer:
     """A kernel's view of a buffer. No two of a kernel's pointers overlap."""
 
     element: ClassVar[ir.Type]
+    itemsize: ClassVar[int] = 4
 
     def __init__(self, llvm: ir.Value) -> None:
         self.llvm = llvm
@@ -73,8 +74,8 @@ class Pointer:
 
     def prefetch(self, at: Index | int) -> None:
         index = Index() + at
-        if index.lane_stride == 1 and index.offset % (ALIGNMENT // 4):
-            return  # its neighbour in the tile fetches this line
+        if index.by_lane or (index.lane_stride == 1 and index.offset * self.itemsize % ALIGNMENT):
+            return  # each lane's row is a stream already, or a neighbour in the tile fetches this line
         address = self._address(index)
         current.get().intrinsic("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
@@ -170,7 +171,7 @@ class Int32(Pointer):
 
 
 class Uint8(Pointer):
-    element = I8
+    element, itemsize = I8, 1
 
 
 class Bool(Pointer):

@@ -110,6 +110,8 @@ class KernelSource:
             operands = [texts[arg] for arg in instruction.args]
             if instruction.reduces:
                 effects.insert(0, sums[number].format(_bare(operands[0])))
+            elif instruction.op == "prefetch":
+                self._line(f"{self._pointer(instruction)}.prefetch({self._address(instruction, operands)})")
             elif instruction.writes:
                 value = named(operands[0]) if stores > 1 else _bare(operands[0])
                 effects.append(
@@ -141,10 +143,13 @@ class KernelSource:
                 return f"{'abs' if op == 'absolute' else op}({', '.join(map(_bare, operands))})"
 
     def _access(self, instruction: Instruction, operands: list[str]) -> str:
+        return f"{self._pointer(instruction)}[{self._address(instruction, operands)}]"
+
+    def _address(self, instruction: Instruction, operands: list[str]) -> str:
         index = self._index(instruction.at)
         if instruction.lookup is not None:
             index = f"{instruction.value} * lookup({_bare(operands[-1])}) + {index}".removesuffix(" + 0")
-        return f"{self._pointer(instruction)}[{index}]"
+        return index
 
     def _pointer(self, instruction: Instruction) -> str:
         buffer = instruction.buffer

@@ -4,6 +4,7 @@ _OPERATIONS = {
     "constant": 0,
     "argument": 0,
     "load": 0,
+    "prefetch": 0,
     "store": 0,
     "sum": 0,
     "divide": 7,

@@ -220,7 +220,7 @@ def _prune(kernel: Kernel, read: set[Buffer]) -> Kernel:
     stores = [
         n
         for n, i in enumerate(kernel.body)
-        if i.writes and i.buffer and (i.buffer in read or i.buffer.space != "scratch")
+        if i.has_effect and i.buffer and (i.buffer in read or i.buffer.space != "scratch")
     ]
     kept = {old: new for new, old in enumerate(needed(kernel.body, stores))}
     return replace(

@@ -89,7 +89,7 @@ class Instruction(NamedTuple):
     """`op` is an elementwise rule's name, or one of those below. `args` are the numbers of earlier instructions.
 
     constant `value`; argument named `value`; position `at`; sum or max over the kernel's summed axes;
-    load, store or accumulate `buffer[at]`. An access with a further, last argument adds that times `value` to `at`.
+    load, prefetch, store or accumulate `buffer[at]`, where a further, last argument adds its `value` times to `at`.
     """
 
     op: str
@@ -102,6 +102,10 @@ class Instruction(NamedTuple):
     @property
     def writes(self) -> bool:
         return self.op in ("store", "accumulate")
+
+    @property
+    def has_effect(self) -> bool:
+        return self.writes or self.op == "prefetch"
 
     @property
     def reduces(self) -> bool:
@@ -178,7 +182,7 @@ class Kernel:
     def parts(self) -> tuple[list[int], list[int]]:
         """The numbers of the instructions in the inner loop, and of those after it."""
         axes = varying(self.body)
-        stores = [number for number, instruction in enumerate(self.body) if instruction.writes]
+        stores = [number for number, instruction in enumerate(self.body) if instruction.has_effect]
         early = [number for number in stores if not axes[number].isdisjoint(self.summed)]
         reductions = [number for number, instruction in enumerate(self.body) if instruction.reduces]
         late = needed(self.body, set(stores).difference(early), through_reductions=False)

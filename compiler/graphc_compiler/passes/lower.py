@@ -33,7 +33,7 @@ from graphc_compiler.passes.kernels import (
 )
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.partition import Partition, row_size
-from graphc_runtime.program import Feed, align
+from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Feed, align
 
 Index: TypeAlias = Sequence[Affine]
 _START = Affine()
@@ -238,10 +238,16 @@ class _Lowering:
         source = Buffer("source", self.feeds[name].dtype, buffer.size, False, "data", name)
         axes, statement = _axes(x.shape), _Statement(self.buffers)
         at = _flat(x.shape, _index(axes))
-        # Kernels round their rows up to a tile, so they read the order past its end.
-        listed, first, last = (statement.access("load", rows, Affine()) for rows in (self._order, *self._row_range))
-        row = statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
-        value = statement.access("load", source, at, row, stride=source.size)
+
+        def row(ahead: int) -> int:
+            # Kernels round their rows up to a tile, so they read the order past its end.
+            listed = statement.access("load", self._order, Affine(offset=ahead))
+            first, last = (statement.access("load", limit, _START) for limit in self._row_range)
+            return statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
+
+        if source.size * source.itemsize >= 2 * ALIGNMENT and self.partition.capacity:
+            statement.access("prefetch", source, at, row(ROWS_AHEAD), stride=source.size)
+        value = statement.access("load", source, at, row(0), stride=source.size)
         if source.dtype != x.dtype:
             value = statement.apply("to_float" if x.dtype == "float32" else "to_int", value, dtype=x.dtype)
         statement.access("store", buffer, at, value)

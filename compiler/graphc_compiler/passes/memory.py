@@ -59,6 +59,9 @@ def plan_memory(stages: list[Stage], layouts: Mapping[Buffer, Layout], partition
             arena[buffer] = _Span(0, shared_time, size)
         else:
             arena[buffer] = _Span(shared_first, shared_last, size * (partition.slots if buffer.partial else 1))
+    if partition.parallel and sum(span.size for span in arena.values()) <= 4 * partition.target.l2:
+        # While it all fits in the caches, reusing memory only hands its lines from one core to another.
+        arena = {buffer: span._replace(first=0, last=shared_time) for buffer, span in arena.items()}
     return Memory(_pack(arena), _pack(local))
 
 

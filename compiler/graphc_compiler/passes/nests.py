@@ -70,7 +70,7 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
     for is_inner, part in ((True, inner), (False, outer)):
         for number in part:
             instruction = kernel.body[number]
-            if buffer := instruction.buffer:
+            if (buffer := instruction.buffer) and instruction.op != "prefetch":
                 looked_up = frozenset() if instruction.lookup is None else along[instruction.lookup]
                 direct = instruction.at.strides
                 strides = tuple(INDIRECT if axis in looked_up else direct.get(axis, 0) for axis in axes)
@@ -189,7 +189,7 @@ def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
 
 
 def _axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
-    """One that parts every operand of a product, if there is one; or else the longest, but rows only as a last resort."""
+    """One that parts every operand of a product; or else the longest, but rows only as a last resort."""
 
     def merit(number: int) -> tuple[bool, bool, int]:
         parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
