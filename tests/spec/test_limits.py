@@ -18,6 +18,9 @@ RUNAWAYS = {
     "repeats written out": "blocks: {a: [relu], b: [a: {repeat: 9999}]}\nnodes: [input, b: {repeat: 9999}]",
     "nodes, with blocks": doubling("nodes: [input, b39]\nblocks:\n  b0: [relu]\n", "  b{n}: [b{m}, b{m}]\n"),
     "blocks within blocks": doubling("nodes: [input, b999]\nblocks:\n  b0: [relu]\n", "  b{n}: [b{m}]\n", 1000),
+    "within blocks": doubling(
+        f"nodes: [input, {', '.join(f'b{n}' for n in range(500))}]\nblocks:\n  b0: [relu]\n", "  b{n}: [b{m}]\n", 500
+    ),
     "parameters": "nodes: [input: {shape: [100000]}, dense: 100000]",
     "values in one example": "nodes: [input: {shape: [100000, 100000]}]",
     "axes": f"nodes: [input: {{shape: {[1] * 60}}}, dense: 1]",

@@ -1,6 +1,6 @@
 """Specs: from YAML or Python to a checked network.
 
-reader or builder -> located values -> overrides -> entries (variables, options, edges) -> nodes -> shapes -> Spec
+reader or builder -> located values -> overrides -> bodies (variables, options, edges) -> nodes -> shapes -> Spec
 """
 
 import graphc_compiler.layers.catalog  # noqa: F401 (registers the built-in layers)

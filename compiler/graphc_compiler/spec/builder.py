@@ -101,7 +101,7 @@ class _Writer:
             spelled = self.spell(symbol) if owner is symbol else spellings[id(owner)]
             options = spelled.options if owner is symbol else spelled.options.without("name")
             if id(symbol) in renamed:
-                options = options.with_items(
+                options = options.with_entries(
                     {**options.value, "name": locate(renamed[id(symbol)], spelled.span, literal=True)}
                 )
             spellings[id(symbol)] = spelled._replace(options=options)

@@ -7,7 +7,7 @@ from typing import Any
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import Layer, layer
-from graphc_compiler.spec.entries import node_schema
+from graphc_compiler.spec.entries import activation_schema, node_schema
 from graphc_compiler.spec.schema import Schema, options_schema, record
 from graphc_compiler.spec.sections import BLOCK, SPEC
 from graphc_compiler.spec.validation import load_plugins
@@ -98,10 +98,7 @@ class _Writer:
 
     def node(self) -> Schema:
         kinds = {kind: self.options(node_schema(cls), first_option(cls)) for kind, cls in layer.kinds.items()}
-        options = {
-            key: value for cls in activations.kinds.values() for key, value in node_schema(cls)["properties"].items()
-        }
-        in_full = self.exact(record({"function": {"family": activations}, **options}, ["function"]))
+        in_full = self.exact(activation_schema())
         kinds["activation"] = {"description": "An activation.", "anyOf": [self.family(activations), in_full]}
         return {
             "type": ["string", "object"],

@@ -48,6 +48,16 @@ class Located:
     def is_scalar(self) -> bool:
         return not isinstance(self.value, list | dict)
 
+    @property
+    def items(self) -> list[Located]:
+        """A list's items. Anything else is the one item of a list."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    @property
+    def entries(self) -> dict[str, Located]:
+        """A map's values by key. Anything else has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
     def plain(self) -> Any:
         if isinstance(self.value, dict):
             return {key: child.plain() for key, child in self.value.items()}
@@ -66,16 +76,15 @@ class Located:
 
     def get(self, key: str) -> Located | None:
         """A map's value for `key`. A null is the same as no value."""
-        child: Located | None = self.value.get(key) if isinstance(self.value, dict) else None
+        child = self.entries.get(key)
         return None if child is None or child.value is None else child
 
     def at(self, path: Iterable[str | int]) -> Located:
         """As far along `path` as there is anything."""
         found = self
         for step in path:
-            if step not in (
-                found.value if isinstance(found.value, dict) else range(len(found.value)) if not found.is_scalar else ()
-            ):
+            children = dict(enumerate(found.value)) if isinstance(found.value, list) else found.entries
+            if step not in children:
                 break
             found = found.value[step]
         return found
@@ -83,13 +92,13 @@ class Located:
     def key_span(self, key: str) -> Span:
         return self.keys.get(key, self.value[key].span)
 
-    def with_items(self, items: Mapping[str, Located]) -> Located:
-        """This map with other items. It is not changed in place, since an alias may stand for it elsewhere."""
+    def with_entries(self, items: Mapping[str, Located]) -> Located:
+        """This map with other entries. It is not changed in place, since an alias may stand for it elsewhere."""
         keys = {key: span for key, span in self.keys.items() if items.get(key) is not None}
         return Located(dict(items), self.span, keys=keys)
 
     def without(self, *keys: str) -> Located:
-        return self.with_items({key: child for key, child in self.value.items() if key not in keys})
+        return self.with_entries({key: child for key, child in self.value.items() if key not in keys})
 
 
 def locate(value: Any, span: Span, *, literal: bool = False, depth: int = 0) -> Located:

@@ -34,7 +34,7 @@ def as_layer(node: Spelled) -> Spelled:
         return inner
     own = inner.in_full(first_option(activations.kinds[inner.kind]) if inner.kind in activations.kinds else None)
     rest = node.options.without("function")
-    return inner._replace(options=rest.with_items({**own.value, **rest.value})) if own else inner
+    return inner._replace(options=rest.with_entries({**own.value, **rest.value})) if own else inner
 
 
 def activation_option(node: Spelled) -> Located | None:

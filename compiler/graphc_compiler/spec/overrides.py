@@ -8,6 +8,8 @@ from typing import Any
 
 from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import layer
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.bodies import declared_variables
 from graphc_compiler.spec.diagnostics import Diagnostic, Source, Span, SpecError, error
 from graphc_compiler.spec.entries import Path
 from graphc_compiler.spec.hints import name_hint
@@ -26,7 +28,7 @@ def override(document: Located, assignment: str, problems: list[Diagnostic]) -> 
     key, equals, text = assignment.partition("=")
     span, start = Span(source, 0, 0, len(key)), len(key) + 1
     try:
-        if not equals or not all(key.strip().split(".")):
+        if not equals or not all(key.strip().split(".")) or key.count(".") > limits.DEPTH:
             raise SpecError(error("invalid-override", "expected KEY=VALUE, as in `train.epochs=3`", Span(source, 0)))
         is_yaml = re.match(r"""\s*([\[{"']|\w+: )""", text)
         value = read_yaml(source, problems, start) if is_yaml else scalar(text.strip() or text, Span(source, 0, start))
@@ -44,99 +46,85 @@ def assign(document: Located, path: Path, value: Located, span: Span) -> Located
 class _Assignment:
     def __init__(self, document: Located, value: Located, span: Span) -> None:
         self.document, self.value, self.span = document, value, span
-        blocks = document.get("blocks")
-        self.blocks = blocks.value if blocks and isinstance(blocks.value, dict) else {}
+        self.blocks = blocks.entries if (blocks := document.get("blocks")) else {}
 
     def refuse(self, message: str, help: str | None = None) -> SpecError:
         return SpecError(error("invalid-override", message, self.span, help=help))
 
     def into(self, old: Located | None, path: Path, schema: Schema, trail: Path) -> Located:
+        """`old`, which stands at `trail` and is held to `schema`, with the value at `path` within it."""
         if not path:
             return self.value
         if old and isinstance(old.value, str) and VARIABLE.fullmatch(old.value):
             raise self.refuse(f"{quote(trail[-1])} is {quote(old.value)}", f"set {quote(f'vars.{old.value[1:]}')}")
-        if old and isinstance(old.value, list) and len(trail) == 2 and trail[0] == "blocks":
+        if old and isinstance(old.value, list) and trail[:-1] == ("blocks",):
             old = Located({"nodes": old}, old.span)
         if old and trail in (("nodes",), ("blocks", *trail[1:2], "nodes")):
-            return self.into_nodes(old, path, trail)
+            return self.into_nodes(Located(old.items, old.span), path, trail)
         if "family" in schema:
             return self.into_spelling(old or Located(schema.get("default"), self.span), path, schema["family"], trail)
-        key = str(path[0])
         if old and isinstance(old.value, list):
-            if not key.isdecimal() or len(key) > 9 or int(key) >= len(old.value):
-                raise self.refuse(
-                    f"{quote(trail[-1] if trail else 'the spec')} has no item {quote(key)}", "items count from 0"
-                )
-            index = int(key)
-            return _with_item(old, index, self.into(old.value[index], path[1:], child_schema(schema, 0), (*trail, key)))
+            return self.into_list(old, path, schema, trail)
         if old and "shorthand" in schema and not any(map(old.get, schema["properties"])):
             old = Located({schema["shorthand"]: old}, old.span)
-        items = old if old and isinstance(old.value, dict) else Located({}, self.span)
-        if trail == ("vars",) and key not in items.value:
-            raise self.refuse(f"there is no variable {quote(key)}", name_hint(key, items.value, "variables"))
-        changed = items.with_items(
-            {**items.value, key: self.into(items.get(key), path[1:], child_schema(schema, key), (*trail, key))}
-        )
-        changed.keys = {key: self.span, **changed.keys}
-        return changed
+        return self.into_map(old if old and old.entries else Located({}, self.span), path, schema, trail)
+
+    def into_list(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
+        if path[0] not in map(str, range(len(old.items))):
+            raise self.refuse(f"{quote(trail[-1])} has no item {quote(path[0])}", "items count from 0")
+        index = int(path[0])
+        return _with_item(old, index, self.into(old.items[index], path[1:], child_schema(schema, 0), (*trail, index)))
+
+    def into_map(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
+        key = str(path[0])
+        if trail == ("vars",) and key not in old.entries:
+            raise self.refuse(f"there is no variable {quote(key)}", name_hint(key, old.entries, "variables"))
+        child = self.into(old.get(key), path[1:], child_schema(schema, key), (*trail, key))
+        return Located({**old.entries, key: child}, old.span, keys={key: self.span, **old.keys})
 
     def into_spelling(self, old: Located, path: Path, family: Family[Any], trail: Path) -> Located:
         """Both `optimizer.adam.learning_rate` and `optimizer.learning_rate` reach the option."""
         spelled = take_apart(old)
         if path[0] in family.kinds or not spelled:
             kind, path = str(path[0]), path[1:]
-            spelled = (
-                spelled if spelled and spelled.kind == kind else Spelled(kind, self.span, Located(None, self.span))
-            )
-        definition = family.kinds.get(spelled.kind)
-        return self.into_options(spelled, path, first_option(definition) if definition else None, definition, trail)
+            if not spelled or spelled.kind != kind:
+                spelled = Spelled(kind, self.span, Located(None, self.span))
+        return self.into_options(spelled, path, family.kinds.get(spelled.kind), trail)
 
-    def into_options(
-        self, old: Spelled, path: Path, first: str | None, definition: type | None, trail: Path
-    ) -> Located:
-        if path and not old.in_full(first):
+    def into_options(self, old: Spelled, path: Path, definition: type | None, trail: Path) -> Located:
+        variables = iter(declared_variables(self.blocks.get(old.kind)))
+        options = old.in_full(first_option(definition) if definition else next(variables, None))
+        if path and not options:
             raise self.refuse(f"{quote(old.kind)} must be mended in the spec before an option of it can be set")
-        schema = options_schema(definition) if definition else {}
-        options = self.into(old.in_full(first), path, schema, (*trail, old.kind))
+        options = self.into(options, path, options_schema(definition) if definition else {}, (*trail, old.kind))
         return Located({old.kind: options}, old.span, keys={old.kind: old.span})
 
     def into_nodes(self, nodes: Located, path: Path, trail: Path) -> Located:
-        nodes = nodes if isinstance(nodes.value, list) else Located([nodes], nodes.span)
-        checker = Checker([])  # its findings come again when the document is read
+        checker = Checker([])  # what it finds is found again when the document is read
         substitute = Substituter(checker)
         variables = substitute.define(self.document.get("vars"), {}, {})
         if trail != ("nodes",):
             variables = substitute.define(self.document.at(trail[:-1]).get("vars"), variables, {})
-        index = path[0]
-        if isinstance(index, str):
-            index, path = self.find([substitute(item, variables) for item in nodes.value], path)
+        if isinstance(path[0], int):
+            index, path = path[0], path[1:]
         else:
-            path = path[1:]
+            index, path = self.find([substitute(item, variables) for item in nodes.items], path)
         if not path:
             raise self.refuse("name the option to set, as in `nodes.dense_0.units=64`")
-        item = nodes.value[index]
-        node = take_apart(substitute(item, variables) if isinstance(item.value, str) else item)
-        if not node:
+        item = nodes.items[index]
+        if not (node := take_apart(substitute(item, variables) if item.is_scalar else item)):
             return nodes
         if node.kind == "activation" and not node.options.get("function"):
             node = node._replace(options=Located({"function": node.options}, node.span))
-        declared = self.blocks[node.kind].get("vars") if node.kind in self.blocks else None
-        if node.kind in self.blocks or node.kind == "activation":
-            definition = None
-            first = next(iter(declared.value), None) if declared and isinstance(declared.value, dict) else None
-        else:
-            definition = checker.definition(node, layer)
-            first = first_option(definition) if definition else None
-        return _with_item(nodes, index, self.into_options(node, path, first, definition, (*trail, index)))
+        definition = None if node.kind in (*self.blocks, "activation") else checker.definition(node, layer)
+        return _with_item(nodes, index, self.into_options(node, path, definition, (*trail, index)))
 
     def find(self, items: Sequence[Located], path: Path) -> tuple[int, Path]:
         """The position of the node that `path` starts with, whose name may hold dots, and the rest of the path."""
-        spellings = [as_layer(take_apart(item) or Spelled("", item.span, item)) for item in items]
-        names = name_nodes(spellings, self.blocks)
+        names = name_nodes([as_layer(take_apart(item) or Spelled("", item.span, item)) for item in items], self.blocks)
         positions = {own: index for index, (own, _) in enumerate(names)}
         for length in range(len(path), 0, -1):
-            name = ".".join(map(str, path[:length]))
-            if name in positions:
+            if (name := ".".join(map(str, path[:length]))) in positions:
                 return positions[name], path[length:]
         help = name_hint(str(path[0]), positions, "nodes")
         if owner := next((own for own, activation in names if activation == path[0]), None):

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from graphc_compiler.spec import entries
+from graphc_compiler.spec.bodies import BodyReader
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
-from graphc_compiler.spec.entries import EntryReader
+from graphc_compiler.spec.edges import report_unknown_node
 from graphc_compiler.spec.hints import name_hint
 from graphc_compiler.spec.located import Located, locate
 from graphc_compiler.spec.network import Network
@@ -142,10 +143,10 @@ def _read(
         document = override(document, assignment, problems)
 
     checker = Checker(problems)
-    reader = EntryReader(checker, document.get("blocks"), document.get("vars"))
+    reader = BodyReader(document, checker)
     kept = {key: document.value[key] for key in ("vars", "blocks", "nodes") if key in document.value}
     settings = reader.substitute(document.without(*kept), reader.variables)
-    whole = document.with_items({**settings.value, **kept})
+    whole = document.with_entries({**settings.value, **kept})
     checked = checker.check(whole, SPEC, "", document.span) or {}
 
     nodes = document.get("nodes")
@@ -162,7 +163,7 @@ def _read(
         if output in meanings:
             outputs[output] = meanings[output]
         else:
-            reader.unknown_node(Label(span, output), meanings)
+            report_unknown_node(Label(span, output), meanings, checker)
     network = Network(flat, outputs, problems)
     _check_across_sections(settings, network, checker)
     checker.finish()
@@ -171,7 +172,7 @@ def _read(
 
 
 def _names(names: Located | None, checker: Checker) -> list[Label]:
-    items = [] if not names else names.value if isinstance(names.value, list) else [names]
+    items = names.items if names else []
     return [Label(item.span, item.as_text()) for item in items if item.is_scalar and item not in checker.excused]
 
 
@@ -180,17 +181,12 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
     if data and data.get("train") and data.get("dataset"):
         places = data.key_span("dataset"), data.key_span("train")
         checker.report("invalid-value", "`dataset` and `train` both say where the data is", *places, help="keep one")
-    for by_output in (data and data.get("target"), train and train.get("losses")):
-        for output in by_output.value if by_output and isinstance(by_output.value, dict) else ():
-            if by_output and output not in network.outputs:
-                help = (
-                    "list it under `outputs:`"
-                    if output in network.nodes
-                    else name_hint(output, network.outputs, "outputs")
-                )
-                checker.report(
-                    "unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help
-                )
+    for by_output in filter(None, (data and data.get("target"), train and train.get("losses"))):
+        for output in [name for name in by_output.entries if name not in network.outputs]:
+            help = (
+                "list it under `outputs:`" if output in network.nodes else name_hint(output, network.outputs, "outputs")
+            )
+            checker.report("unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help)
     if network.outputs and all(node.layer for node in network.nodes.values()):
         sized = {node.owner for name in network.outputs.values() if (node := _sized_by_target(network.nodes, name))}
         for node in network.waiting:
@@ -200,7 +196,7 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
                 checker.report("invalid-value", f"only an output can have `{option}: auto`", span, help=help)
 
 
-def _unused(document: Located, reader: EntryReader) -> list[Diagnostic]:
+def _unused(document: Located, reader: BodyReader) -> list[Diagnostic]:
     used_blocks = {name for name, _ in reader.bodies}
     variables = [name for name, value in reader.variables.items() if value not in reader.substitute.used]
     blocks = [name for name in reader.blocks if name not in used_blocks]

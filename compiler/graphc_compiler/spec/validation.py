@@ -251,7 +251,7 @@ def _as_meant(value: Located, schema: Schema) -> Located:
     if isinstance(content, dict) and "object" in types:
         optional = schema.get("properties", {}).keys() - schema.get("required", ())
         kept = {key: child for key, child in content.items() if child.value is not None or key not in optional}
-        return value.with_items({key: _as_meant(child, child_schema(schema, key)) for key, child in kept.items()})
+        return value.with_entries({key: _as_meant(child, child_schema(schema, key)) for key, child in kept.items()})
     if isinstance(content, list) and "array" in types:
         return Located([_as_meant(child, schema.get("items", {})) for child in content], value.span)
     if content is None and ("null" in types or not value.text):

@@ -31,7 +31,7 @@ class Substituter:
     def define(self, definitions: Located | None, outer: Variables, given: Variables) -> dict[str, Located]:
         """`outer` with a `vars` map added, whose values can use those above them. `given` overrides them."""
         variables = dict(outer)
-        for name, value in definitions.value.items() if definitions and isinstance(definitions.value, dict) else ():
+        for name, value in definitions.entries.items() if definitions else ():
             default = self(value, variables)
             variables[name] = given.get(name, default)
         return variables
@@ -39,7 +39,7 @@ class Substituter:
     def _substitute(self, value: Located, variables: Variables) -> Located:
         content = value.value
         if isinstance(content, dict):
-            return value.with_items({key: self._substitute(child, variables) for key, child in content.items()})
+            return value.with_entries({key: self._substitute(child, variables) for key, child in content.items()})
         if isinstance(content, list):
             return Located([self._substitute(child, variables) for child in content], value.span)
         if not isinstance(content, str) or not (match := VARIABLE.fullmatch(content)):

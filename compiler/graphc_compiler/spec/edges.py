@@ -1,0 +1,101 @@
+"""Which entry reads which, and the order that follows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+
+from graphc_compiler.spec import limits
+from graphc_compiler.spec.diagnostics import Label, past_limit
+from graphc_compiler.spec.entries import BLOCK_INPUT, Entry
+from graphc_compiler.spec.hints import name_hint
+from graphc_compiler.spec.naming import given_name
+from graphc_compiler.spec.validation import Checker
+from graphc_compiler.text import quote
+
+
+def connect(entries: list[Entry], checker: Checker, *, in_block: bool) -> list[Entry]:
+    """Give each entry its sources. The result has the file's order, but with each entry after those that it reads."""
+    above = "in" if in_block else None
+    for entry in entries:
+        _find_sources(entry, above, checker, in_block)
+        above = entry.name
+    by_name = _by_name(entries, checker, in_block)
+    known = [*by_name, *(["in"] if in_block else [])]
+
+    def sources(entry: Entry) -> Iterator[tuple[Label, Entry]]:
+        for reference in entry.sources:
+            if reference.text in by_name:
+                yield reference, by_name[reference.text]
+            elif not (in_block and BLOCK_INPUT.fullmatch(reference.text)):
+                report_unknown_node(reference, known, checker)
+
+    done: dict[Entry, None] = {}
+    for start in entries:
+        pending = {} if start in done else {start: sources(start)}  # a stack, since a chain can be long
+        while pending:
+            reader = next(reversed(pending))
+            reference, source = next(pending[reader], (None, None))
+            if not reference or not source:
+                done[pending.popitem()[0]] = None
+            elif source in pending:
+                _report_cycle(reference, source, reader, checker)
+            elif source not in done:
+                pending[source] = sources(source)
+    return list(done)
+
+
+def report_unknown_node(reference: Label, known: Collection[str], checker: Checker) -> None:
+    span, name = reference
+    help = f"write a list: {quote(f'[{name}]')}" if "," in name else name_hint(name, known, "nodes")
+    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=help)
+
+
+def _report_cycle(reference: Label, source: Entry, reader: Entry, checker: Checker) -> None:
+    if source is reader:
+        checker.report("cycle", f"{quote(reader.name)} reads itself", reference.span)
+    else:
+        message = f"{quote(source.name)} and {quote(reader.name)} each depend on the other"
+        help = "a node with no `from` reads the one above it"
+        checker.report("cycle", message, reference.span, source.spelled.span, help=help)
+
+
+def _find_sources(entry: Entry, above: str | None, checker: Checker, in_block: bool) -> None:
+    kind, span, options = entry.spelled
+    stated = options.get("from")
+    if kind == "input":
+        if in_block:
+            checker.report("invalid-input", "a block cannot hold an `input`", span, help="read `from: in`")
+        elif stated:
+            checker.report("invalid-input", "an `input` reads no other node", options.key_span("from"))
+    elif stated:
+        if all(source.is_scalar and source not in checker.excused for source in stated.items):
+            entry.sources = [Label(source.span, source.as_text()) for source in stated.items]
+        else:
+            entry.content = None
+    elif above:
+        entry.sources = [Label(span, above)]
+    elif entry.content:
+        help = "start with a node such as `- input: {shape: [784]}`, or `- input` to take the shape from the data"
+        checker.report("invalid-input", f"{quote(kind)} has no node above it to read", span, help=help)
+        entry.content = None
+
+
+def _by_name(entries: list[Entry], checker: Checker, in_block: bool) -> dict[str, Entry]:
+    by_name: dict[str, Entry] = {}
+    for entry in entries:
+        span = (given_name(entry.spelled) or entry.spelled).span
+        if len(entry.name) > limits.NAME_LENGTH:
+            raise past_limit("characters in a name", limits.NAME_LENGTH, span)
+        if re.search("[/\ud800-\udfff]", entry.name) and entry.content:
+            help = "a slash joins a block's name to its nodes'" if "/" in entry.name else None
+            checker.report("invalid-value", f"{quote(entry.name)} cannot be a name", span, help=help)
+        if in_block and BLOCK_INPUT.fullmatch(entry.name):
+            checker.report("duplicate-name", f"{quote(entry.name)} is an input of the block", span)
+        if (first := by_name.setdefault(entry.name, entry)) is not entry:
+            earlier = Label((given_name(first.spelled) or first.spelled).span, "first used here")
+            message = f"two nodes are named {quote(entry.name)}"
+            checker.report("duplicate-name", message, Label(span, "used again"), earlier)
+        if entry.activation:
+            by_name[entry.activation.name] = entry
+    return by_name
