@@ -30,8 +30,7 @@ def explain_step(function: Function, run: Run, rate: float) -> str:
         np.float32,
     )
     first = _first_non_finite([*function.totals.values(), *function.updates.values()], values)
-    place = _PHASES[first.origin.phase].format(first.origin.node) if first is not None else "in the loss or the weights"
-    cause = f"NaN or infinity first appears {place}"
+    cause = f"NaN or infinity first appears {_place(first)}"
     if (huge := _first_huge(values)) is not None:
         cause += f"; before that, values reach {_size(values[huge]):.2g} in `{huge.origin.node}`"
     if (largest := max(map(_size, batch.values()))) > 100:
@@ -39,6 +38,12 @@ def explain_step(function: Function, run: Run, rate: float) -> str:
     else:
         advice = "lower the learning rate"
     return f"{cause}\nhelp: {advice}, which is {rate:.3g}; `train.clip_norm: 1` also keeps steps small"
+
+
+def _place(tensor: Tensor | None) -> str:
+    if tensor is None or tensor.origin.node in ("loss", "metrics"):
+        return "in the loss"
+    return _PHASES[tensor.origin.phase].format(tensor.origin.node)
 
 
 def _first_non_finite(results: list[Tensor], values: Mapping[Tensor, Array]) -> Tensor | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from graphc.binding import class_weights_of, parts_of, request_of, resolve
 from graphc.programs import feed, non_finite_cause
@@ -216,10 +218,15 @@ def _initial_moments(step: TrainingStep) -> Store:
 def _rates(settings: Settings, total: int) -> Rates:
     rate, schedule = settings.optimizer.learning_rate, settings.schedule
     if schedule is None:
-        return lambda first, count: np.full(count, rate, np.float32)
+        return lambda first, count: _repeated(rate, count)
     return lambda first, count: (
         np.float32(rate) * schedule.factors(np.arange(first, first + count, 1.0), total).astype(np.float32)
     )
+
+
+@lru_cache(maxsize=1)
+def _repeated(rate: float, count: int) -> NDArray[np.float32]:
+    return np.full(count, rate, np.float32)
 
 
 def _normalizes_over_rows(network: Network) -> str | None:

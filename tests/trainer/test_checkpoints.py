@@ -69,6 +69,18 @@ def test_a_changed_run_does_not_resume(tmp_path, seed, keys, message):
         fit(classifier(), *blobs(seed=seed), checkpoint=checkpoint, resume=True, **keys)
 
 
+def test_starting_afresh_keeps_an_unfinished_runs_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_PER_CHECKPOINT", 0)
+    checkpoint = tmp_path / "run.checkpoint"
+    with pytest.raises(ZeroDivisionError):
+        fit(classifier(), *blobs(), checkpoint=checkpoint, callbacks=[lambda epoch, _: 1 / (2 - epoch)])
+    unfinished = checkpoint.read_bytes()
+    with pytest.warns(gc.GraphcWarning, match="unfinished run"):
+        fit(classifier(), *blobs(), checkpoint=checkpoint)
+    fit(classifier(), *blobs(), checkpoint=checkpoint)
+    assert [path.read_bytes() for path in tmp_path.glob("run.*.checkpoint")] == [unfinished]
+
+
 def test_a_longer_run_warns_that_its_schedule_stretches(tmp_path):
     keys = {"schedule": "cosine", "checkpoint": tmp_path / "run.checkpoint"}
     fit(classifier(), *blobs(), epochs=2, **keys)

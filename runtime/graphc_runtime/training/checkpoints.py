@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import signal
 import threading
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +15,8 @@ from numpy.typing import NDArray
 
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays, Result
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.files import keep_copy
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import Handler, Run, combine
 
@@ -68,6 +71,7 @@ class Checkpoints(Handler):
         }
         description = {
             "identity": self.identity,
+            "finished": run.finished,
             "epochs": run.epochs,
             "steps": run.steps,
             "learner_step": learner.step,
@@ -77,6 +81,9 @@ class Checkpoints(Handler):
             "history": history,
         }
         arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
+        if not self.resumable and self._holds_unfinished_run():
+            message = f"{self.path} held an unfinished run, which is now in {keep_copy(self.path)}"
+            warnings.warn(message, GraphcWarning, stacklevel=2)
         model_file.write(self.path, "checkpoint", description, arrays)
         self.resumable, now = True, perf_counter()
         self._due = now + max(SECONDS_PER_CHECKPOINT, (now - started) / MOST_TIME_SAVING)
@@ -103,6 +110,12 @@ class Checkpoints(Handler):
                 run.results = [Result(True, steps, rows, _group(arrays, "totals"), _group(arrays, "outputs"))]
             self.resumable = True
             return int(saved["epochs"])
+
+    def _holds_unfinished_run(self) -> bool:
+        """Forgetting `--resume` must not cost the work that it would have picked up."""
+        with contextlib.suppress(GraphcError), model_file.read(self.path, "checkpoint") as (saved, _):
+            return not saved["finished"]
+        return False
 
     def _check_identity(self, saved: Mapping[str, Any]) -> None:
         changed = [key for key in {**saved, **self.identity} if saved.get(key) != self.identity.get(key)]

@@ -14,7 +14,8 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.training.loop import Handler, Learner, Run
 
 SECONDS_PER_SNAPSHOT = 3.0
-"""Bounds the time that finding the failing step takes."""
+STEPS_PER_SNAPSHOT = 2**22
+"""These bound the time that finding the failing step takes, and the rates that are kept for it."""
 
 
 class Diverged(GraphcError):
@@ -57,7 +58,10 @@ class DivergenceGuard(Handler):
             self._fail(run)
 
     def between_steps(self, run: Run) -> None:
-        if perf_counter() - self.taken > SECONDS_PER_SNAPSHOT:
+        if (
+            perf_counter() - self.taken > SECONDS_PER_SNAPSHOT
+            or run.learner.step - self.snapshot.step > STEPS_PER_SNAPSHOT
+        ):
             self.finish(run)
             self.start(run)
 

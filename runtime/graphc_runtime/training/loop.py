@@ -90,11 +90,15 @@ class Run:
         """The number of epochs whose steps have all been taken."""
         return self.steps // self.steps_per_epoch
 
+    @property
+    def finished(self) -> bool:
+        return self.stopped or self.epoch >= self.epochs
+
     def train(self, handlers: Sequence[Handler]) -> History:
         try:
             for handler in handlers:
                 handler.start(self)
-            while self.epoch < self.epochs and not self.stopped:
+            while not self.finished:
                 rates, result = self._take_steps()
                 for handler in handlers:
                     handler.after_steps(self, rates, result)
