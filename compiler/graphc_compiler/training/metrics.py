@@ -46,14 +46,18 @@ def default_metrics(task: Task) -> tuple[Metric, ...]:
     return tuple(map(metric.build, ["accuracy"] if task == "classification" else ["rmse", "r2"]))
 
 
+def average(values: Array) -> float:
+    """Several times as quick as `mean` on a few values, which counts when an epoch takes microseconds."""
+    return float(values.sum()) / values.size
+
+
 class Sample:
     """The rows that a metric is taken over."""
 
     def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None) -> None:
         self.pair, self._data, self._rows = pair, data, rows
-
-    def in_own_units(self, errors: Array, power: int) -> Array:
-        return np.asarray(errors * np.abs(self.pair.head.scale, dtype=np.float64) ** power)
+        self.unit = np.abs(pair.head.scale, dtype=np.float64)
+        """What an error of 1 is in the target's own units."""
 
     @cached_property
     def variance(self) -> Array:
@@ -87,7 +91,7 @@ class MeanAbsoluteError(_Error):
         return [pair.absolute_error]
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return float(sample.in_own_units(measured[0], 1).mean())
+        return average(measured[0] * sample.unit)
 
 
 @metric("mse")
@@ -98,7 +102,7 @@ class MeanSquaredError(_Error):
         return [pair.squared_error]
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return float(sample.in_own_units(measured[0], 2).mean())
+        return average(measured[0] * (sample.unit * sample.unit))
 
 
 @metric("rmse")
@@ -116,8 +120,9 @@ class RSquared(MeanSquaredError):
     higher_is_better = True
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        squares, varies = measured[0], sample.variance > 0
-        return float(np.where(varies, 1 - squares / np.where(varies, sample.variance, 1), squares == 0).mean())
+        (squares,), variance = measured, sample.variance
+        # A constant column is explained wholly or not at all.
+        return 1 - average(np.divide(squares, variance, out=np.sign(squares), where=variance > 0))
 
 
 def _scored_class(pair: Pair) -> int | None:
@@ -135,7 +140,7 @@ class Accuracy(Metric):
         return [where(pair.actual, to_float(pair.predicted), to_float(~pair.predicted))]
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return float(measured[0].mean())
+        return average(measured[0])
 
 
 @metric("top_k_accuracy")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -17,6 +16,7 @@ from graphc_compiler.ir import (
     ShapeError,
     Tensor,
     constant,
+    count,
     gradients,
     learning_rate,
     maximum,
@@ -27,7 +27,7 @@ from graphc_compiler.ir import (
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.training.head import Head
-from graphc_compiler.training.metrics import Metric, Sample, confusion_matrix
+from graphc_compiler.training.metrics import Metric, Sample, average, confusion_matrix
 from graphc_compiler.training.optimizers import Optimizer
 from graphc_compiler.training.pair import Pair
 from graphc_compiler.training.transforms import Moment, Parameter, clip_gradients
@@ -56,7 +56,7 @@ class _Term:
     """One head's share of the loss: the mean of `values`, each of which counts for 1 or for its `count`."""
 
     def __init__(self, pair: Pair) -> None:
-        self.pair, self.head, self.count = pair, pair.head, None
+        self.head, self.count = pair.head, None
         self.values = self.head.loss.forward(pair)
         if not self.values.batched:
             raise ShapeError(f"the loss `{self.head.loss.kind}` must give values for each row, not {self.values}")
@@ -66,11 +66,10 @@ class _Term:
             weight = pair.weight
             self.values = self.values * weight.reshape(weight.shape[: self.values.rank])
 
-    def mean(self, rows: Tensor | float) -> Tensor:
-        """Over the batch, times the head's weight and the batch's rows, over `rows`."""
-        if self.count is not None:
-            return self.values.sum() * (self.head.weight * row_count() / rows / maximum(self.count.sum(), 1e-30))
-        return self.values.sum() * (self.head.weight / math.prod(self.values.shape[1:]) / rows)
+    def weighted_mean(self) -> Tensor:
+        """The division is a scalar's, so the backward pass starts from one number and not from a pass over rows."""
+        total = count(self.values, None) if self.count is None else maximum(self.count.sum(), 1e-30)
+        return self.values.sum() * (self.head.weight / total)
 
 
 class Objective:
@@ -90,11 +89,7 @@ class Objective:
     def training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
     ) -> TrainingStep:
-        found = {
-            name: gradient
-            for name, gradient in self._gradients(self._loss(row_count())).items()
-            if gradient is not None
-        }
+        found = {name: x for name, x in self._gradients(self._loss()).items() if x is not None}
         if not found:
             raise GraphcError("there is nothing to train: the loss depends on no parameter that is not frozen")
         with tracing(Origin("optimizer", "update")):
@@ -139,7 +134,7 @@ class Objective:
 
     def value_and_grad(self) -> Function:
         """Totals of the loss, with its penalties, and of each parameter's gradient: divide them by the rows."""
-        loss = self._loss(1.0)
+        loss = self._loss() * row_count()
         totals = {
             name: constant(0, self.trace.weights[name].tensor.shape) if gradient is None else gradient
             for name, gradient in self._gradients(loss).items()
@@ -156,8 +151,8 @@ class Objective:
 
             scores = {"loss": 0.0}
             for term in self._terms:
-                count = 1.0 if term.count is None else float(read(term.count).mean())
-                loss = float(read(term.values).mean()) / count if count else 0.0
+                weight = 1.0 if term.count is None else average(read(term.count))
+                loss = average(read(term.values)) / weight if weight else 0.0
                 scores["loss"] += term.head.weight * loss
                 if len(self._terms) > 1:
                     scores[self._name(term.head, "loss")] = loss
@@ -211,14 +206,10 @@ class Objective:
     def _name(self, head: Head, name: str) -> str:
         return f"{head.output}_{name}" if len(self._pairs) > 1 else name
 
-    def _loss(self, rows: Tensor | float) -> Tensor:
-        """The loss summed over the batch, over `rows`. The division is a scalar's, and so is the first cotangent."""
+    def _loss(self) -> Tensor:
         terms = self._terms
         with tracing(Origin("loss")):
-            penalties = [
-                penalty if isinstance(rows, Tensor) else penalty * row_count() for penalty in self.trace.penalties
-            ]
-            return _total([*(term.mean(rows) for term in terms), *penalties])
+            return _total([*(term.weighted_mean() for term in terms), *self.trace.penalties])
 
     def _gradients(self, loss: Tensor) -> dict[str, Tensor | None]:
         trainable = {name: weight.tensor for name, weight in self.trace.weights.items() if weight.trainable}

@@ -152,7 +152,11 @@ class Pair:
             raise GraphcError(f"`{self.head.output}` has {self.classes} classes, but there are {len(weights)} weights")
         if self.width == 1:
             return where(self.actual, weights[1], weights[0])
-        return self.at_target(table(weights))
+        if not self.exclusive:  # each unit's positives have a weight
+            return where(self.actual, table(weights), 1)
+        if self.link == "softmax":
+            return self.at_target(table(weights))
+        return where(self.actual, table(weights), 0).sum(-1, keepdims=True)
 
     def at_target(self, values: Tensor) -> Tensor:
         """The value at each row's class, or the sum of the values weighted by a target's shares."""
