@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache, cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,18 @@ from graphc_compiler.target import Target, host
 from graphc_runtime.batches import Arrays, Batches, Result
 from graphc_runtime.cache import cached
 from graphc_runtime.program import Feed
-from graphc_runtime.runner import Runner, Support
+from graphc_runtime.runner import Job, Runner
 from graphc_runtime.store import Store
+from graphc_runtime.workspace import Support
 
 _SPARSE_BELOW = 0.3
 """The share of non-zeros under which skipping the zeros pays."""
 _SAMPLED_ROWS = 32
+_STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
 class Engine:
-    """An Executable, safe to call from many threads. It compiles when first used, and is worth keeping after that.
+    """An Executable, safe to call from many threads, each with its own batches. It compiles when first used.
 
     `batch_size` is the most rows that one step sees; without it, any number can run. Data may be uint8, int32 or
     float32 in any layout, or anything that casts to the placeholder's type.
@@ -44,6 +47,7 @@ class Engine:
         self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
         self._inputs = function.inputs("data")
         self._runners: dict[tuple[object, ...], Runner] = {}
+        self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
         self._for_one_row: dict[tuple[object, ...], Runner] = {}
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
@@ -52,8 +56,16 @@ class Engine:
         return self.runner(data, size, count).run(data, rows, size)
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
-        data = self.ready(data)
-        return self.runner(data, batches.size, len(batches.rows)).train(data, batches, first_step, rates)
+        return self.job(data, batches).train(first_step, rates)
+
+    def job(self, data: Arrays, batches: Batches) -> Job:
+        """Checked and converted once, and kept for as long as the caller keeps the batches."""
+        known, job = self._jobs.get(batches, (None, None))
+        if job is None or known is not data:
+            ready = self.ready(data)
+            job = Job(self.runner(ready, batches.size, len(batches.rows)), ready, batches)
+            self._jobs[batches] = data, job
+        return job
 
     def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
         return _support(host()).rows_of(batches, step)
@@ -76,11 +88,11 @@ class Engine:
             request = self.request(feeds, capacity)
             program = cached(request.fingerprint, request.build)
             support = _support(request.target)
-            self._runners[key] = Runner(program, support, self.weights, self.moments, capacity, self.threads)
+            self._runners[key] = Runner(program, support, self.weights, self.moments, self.threads)
         return self._runners[key]
 
     def feeds(self, data: Arrays) -> dict[str, Feed]:
-        return {name: Feed(data[name].dtype.name, _is_sparse(data[name])) for name in self._inputs}
+        return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self._inputs}
 
     def request(self, feeds: dict[str, Feed], capacity: int | None, target: Target | None = None) -> backend.Request:
         stores: dict[Role, Store] = {"weight": self.weights, "moment": self.moments}

@@ -56,11 +56,9 @@ def profile(engine: Engine, run: Run, seconds: float) -> Profile:
     )
     step, rows = _time_steps(engine, run, seconds / 2)
     _time_steps(timed, run, seconds / 2)
-    runner = timed.runner(timed.ready(run.data), run.batches.size, len(run.batches.rows))
-    shares = runner.times / runner.times.sum()
-    return Profile(
-        list(zip(runner.program.probes, shares * step, strict=True)), rows, runner.threads_used, measure_peak()
-    )
+    job = timed.job(run.data, run.batches)
+    kernels = zip(job.runner.program.probes, job.times / job.times.sum() * step, strict=True)
+    return Profile(list(kernels), rows, job.threads_used, measure_peak())
 
 
 def _time_steps(engine: Engine, run: Run, seconds: float) -> tuple[float, float]:

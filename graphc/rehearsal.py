@@ -15,6 +15,7 @@ from graphc_runtime.training.loop import Run
 
 _BATCHES = 8
 _FULL_BATCH = 256
+_NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule")
 
 
 def rehearse(state: State, *, read_data: bool) -> tuple[Engine, Run]:
@@ -23,15 +24,11 @@ def rehearse(state: State, *, read_data: bool) -> tuple[Engine, Run]:
     if (read_data and ("train" in spec.data or "dataset" in spec.data)) or not spec.network.complete:
         run = Training(state, state.settings).run
     else:
-        state = new_state(
-            spec.replace(data={}, train={k: v for k, v in spec.train.items() if k not in _NEED_DATA}), None
-        )
+        train = {key: value for key, value in spec.train.items() if key not in _NEED_DATA}
+        state = new_state(spec.replace(data={}, train=train))
         run = Training(state, state.settings, None, *_random_rows(state)).run
     assert isinstance(run.program, Engine)
     return run.program, run
-
-
-_NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule")
 
 
 def _random_rows(state: State) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:

@@ -93,6 +93,7 @@ class Request:
             inputs=tuple(Port(name, data[name].shape[1:], feed.dtype) for name, feed in self.feeds.items()),
             outputs=tuple(Port(name, x.shape[1:], x.dtype) for name, x in function.outputs.items()),
             totals=tuple(Port(name, x.shape, x.dtype) for name, x in function.totals.items()),
+            capacity=self.capacity,
             chunk=plan.partition.chunk,
             slots=plan.partition.slots,
             spare_rows=plan.partition.chunk * plan.partition.chunks + ROWS_AHEAD,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Batches:
     """An endless series of passes over some rows. A step's number alone decides its rows, so a run can resume."""
 

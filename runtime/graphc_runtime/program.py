@@ -79,6 +79,8 @@ class Program:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     totals: tuple[Port, ...]
+    capacity: int | None
+    """The most rows in a step, if there is a limit."""
     chunk: int
     slots: int
     spare_rows: int

@@ -105,7 +105,9 @@ class Pointer:
         kind, lanes = ir.VectorType(self.element, emitter.target.lanes), self._lanes_in(index)
         if lanes == kind.count:
             return self._load(index, kind)
-        if lanes in (1, 2, 4, 8):
+        if lanes == 1:
+            return emitter.builder.insert_element(ir.Constant(kind, None), self._load(index, self.element), I32(0))
+        if lanes in (2, 4, 8):
             part = self._load(index, ir.VectorType(self.element, lanes))
             return shuffle(part, ir.Constant(part.type, None), [min(lane, lanes) for lane in range(kind.count)])
         mask = ir.Constant(ir.VectorType(BOOL, kind.count), [int(lane < lanes) for lane in range(kind.count)])

@@ -212,7 +212,20 @@ def equal(left: Number, right: Number) -> Value:
 
 def where(condition: Number, chosen: Number, otherwise: Number) -> Value:
     test = lift(condition)
-    return Value(current.get().builder.select(test.llvm, *matched(chosen, otherwise, vector=test.is_vector)))
+    options = matched(chosen, otherwise, vector=test.is_vector)
+    if isinstance(options[0].type, ir.VectorType) and not test.is_vector:
+        test = _in_every_lane(test)
+    return Value(current.get().builder.select(test.llvm, *options))
+
+
+def _in_every_lane(test: Value) -> Value:
+    """LLVM makes a branch of each select on a scalar, so the scalar's origin is hidden from it."""
+    known = current.get().known
+    if (test, "lanes") not in known:
+        ones = test.convert("sext", I32).convert("bitcast", F32).widened()
+        known[test, "lanes"] = ones.call("arithmetic.fence").convert("bitcast", I32) < 0
+    mask: Value = known[test, "lanes"]
+    return mask
 
 
 def maximum(left: Number, right: Number) -> Value:

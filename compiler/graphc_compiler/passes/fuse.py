@@ -206,12 +206,12 @@ def _is_one_pass(kernel: Kernel) -> bool:
 
 
 def _has_heavy_epilogue(kernel: Kernel) -> bool:
-    axes, after = varying(kernel.body), _after_reduction(kernel.body)
+    axes = varying(kernel.body)
     reuses_loads = any(
         instruction.op == "load" and not along.isdisjoint(kernel.summed) and not along.issuperset(kernel.axes)
         for instruction, along in zip(kernel.body, axes, strict=True)
     )
-    weight = sum(operation_cost(instruction.op) for instruction, late in zip(kernel.body, after, strict=True) if late)
+    weight = sum(operation_cost(kernel.body[number].op) for number in kernel.parts()[1])
     return reuses_loads and ROWS in kernel.axes and weight > _HEAVIEST_EPILOGUE
 
 

@@ -73,6 +73,8 @@ class Buffer:
     space: Space = "scratch"
     key: str = ""
     """Its name within a space that the runtime owns."""
+    width: int = 1
+    """The length of its last axis."""
     partial: bool = False
     sparse: bool = False
     """Whether most of its values are expected to be zero."""

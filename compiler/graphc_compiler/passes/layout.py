@@ -5,16 +5,18 @@ A row's values lie together, or each value's rows do. The second fills vectors h
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import permutations
 from typing import NamedTuple
 
-from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Buffer, Kernel
+from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel
 from graphc_compiler.passes.partition import Partition
 
 _LINE = 16
 """float32 values in a cache line."""
+_LONG_SUM = 32
 
 
 class Layout(NamedTuple):
@@ -25,6 +27,15 @@ class Layout(NamedTuple):
     chunk: int
     size: int
     """Of all the chunks of a batch."""
+    width: int = 0
+    """Unless zero, a cache line is left free after each run of this many values."""
+
+    def address(self, position: Affine) -> Affine:
+        def padded(distance: int) -> int:
+            return distance + int(distance / self.width) * _LINE if self.width else distance * self.feature
+
+        terms = {(axis, padded(stride)) for axis, stride in position.terms}
+        return Affine(frozenset({*terms, (ROWS, self.row)}), padded(position.offset))
 
 
 def choose_layouts(
@@ -36,7 +47,7 @@ def choose_layouts(
         for buffer in dict.fromkeys(kernel.reads + kernel.writes):
             if buffer.batched:
                 users.setdefault(buffer, []).append(kernel)
-    options = {buffer: _options(buffer, any(k.whole for k in users[buffer]), partition) for buffer in users}
+    options = {buffer: _options(buffer, users[buffer], partition) for buffer in users}
 
     def total(affected: Iterable[Kernel], layouts: Mapping[Buffer, Layout]) -> float:
         return sum(cost(kernel, layouts) for kernel in affected)
@@ -51,12 +62,15 @@ def choose_layouts(
     return best
 
 
-def _options(buffer: Buffer, whole: bool, partition: Partition) -> list[Layout]:
+def _options(buffer: Buffer, users: list[Kernel], partition: Partition) -> list[Layout]:
     chunk, chunks, lanes = partition.chunk, partition.chunks, partition.target.lanes
-    row = buffer.size
+    whole = any(kernel.whole for kernel in users)
+    positions = (instruction.at for kernel in users for instruction in kernel.body if instruction.buffer is buffer)
+    crowds = _spread(buffer.width) != buffer.width and all(_keeps_to_runs(at, buffer.width) for at in positions)
+    row = buffer.size // buffer.width * _spread(buffer.width) if crowds else buffer.size
     if buffer.space == "scratch" and chunk * chunks > 1:
         row = _spread(-(-row // lanes) * lanes if row > 4 * lanes else row)
-    by_rows = Layout(row, 1, chunk * row, chunks * chunk * row)
+    by_rows = Layout(row, 1, chunk * row, chunks * chunk * row, buffer.width if crowds else 0)
     if buffer.space != "scratch" or buffer.size == 1 or chunk % lanes:
         return [by_rows]
     feature = _spread(chunk * chunks if whole else chunk)
@@ -71,19 +85,21 @@ def _spread(stride: int) -> int:
     return stride + _LINE if stride % (8 * _LINE) == 0 else stride
 
 
+def _keeps_to_runs(at: Affine, width: int) -> bool:
+    """Whether each axis either steps by whole runs of `width` values, or never leaves one."""
+    reaches = [stride * (axis.extent - 1) if axis.extent else width for axis, stride in at.terms if stride % width]
+    return min(reaches, default=0) >= 0 and at.offset % width + sum(reaches) < width
+
+
 def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partition) -> Kernel:
     """The kernel with addresses in place of row-major positions, sized loops, and neighbouring loops made one."""
     sized = {
         ROWS: Axis(partition.chunk * (partition.chunks if kernel.whole else 1), ("rows", 1)),
         SLOTS: Axis(partition.slots, ("slots", 1)),
     }
-    body = []
-    for instruction in kernel.body:
-        if instruction.buffer and instruction.buffer.batched:
-            layout = layouts[instruction.buffer]
-            at = Affine.combine([(instruction.at, layout.feature), (Affine.of(ROWS), layout.row)])
-            instruction = instruction._replace(at=at)
-        body.append(instruction)
+    if partition.chunk > 1 and _sums_much_of_each_row(kernel, layouts):
+        kernel = _row_by_row(kernel)
+    body = [i._replace(at=layouts[i.buffer].address(i.at)) if i.buffer in layouts else i for i in kernel.body]
     loops = ([sized.get(axis, axis) for axis in group] for group in (kernel.axes, kernel.summed))
     axes, summed = (tuple(axis for axis in group if axis.extent > 1) for group in loops)
     result = replace(kernel, axes=axes, summed=summed, body=tuple(body), whole=not kernel.chunked)
@@ -91,6 +107,28 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
     while coalesced := _coalesce(result):
         result = coalesced
     return result
+
+
+def _sums_much_of_each_row(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> bool:
+    together = all(layouts[buffer].feature == 1 for buffer in kernel.reads if buffer.batched)
+    is_long = math.prod(axis.extent for axis in kernel.summed if axis is not ROWS) >= _LONG_SUM
+    return together and is_long and len(kernel.axes) > 1 and all(buffer.partial for buffer in kernel.writes)
+
+
+def _row_by_row(kernel: Kernel) -> Kernel:
+    """Adds to the partial result after each row, so that one row's operands are all that the cache must hold."""
+    body, numbers = Body(), list[int]()
+    for instruction in kernel.body:
+        number = body.add(instruction._replace(args=tuple(numbers[arg] for arg in instruction.args)))
+        if instruction.op == "argument" and instruction.value == "fresh":
+            row = body.add(Instruction("position", at=Affine.of(ROWS), dtype="int32"))
+            is_first = body.add(
+                Instruction("equal", (row, body.add(Instruction("constant", dtype="int32"))), dtype="bool")
+            )
+            number = body.add(Instruction("logical_and", (number, is_first), dtype="bool"))
+        numbers.append(number)
+    summed = tuple(axis for axis in kernel.summed if axis is not ROWS)
+    return replace(kernel, axes=(ROWS, *kernel.axes), summed=summed, body=tuple(body.instructions))
 
 
 def _substitute(kernel: Kernel, values: Mapping[Axis, Affine]) -> Kernel:

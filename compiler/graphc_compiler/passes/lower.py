@@ -77,6 +77,10 @@ def _label(x: Tensor) -> str:
     return x.op.role if isinstance(x.op, Input) else {"forward": "x", "backward": "dx", "update": "u"}[x.origin.phase]
 
 
+def _width(x: Tensor) -> int:
+    return x.shape[-1] if x.rank > 2 else 1
+
+
 class _Statement:
     """A kernel being written."""
 
@@ -159,7 +163,7 @@ class _Lowering:
 
     def _define(self, x: Tensor) -> None:
         """Give `x` a buffer, and write the kernels that fill it."""
-        buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, sparse=self._is_sparse(x))
+        buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, width=_width(x), sparse=self._is_sparse(x))
         match x.op:
             case Input(role="data", name=name):
                 self._gather_rows(x, name, buffer)
@@ -348,7 +352,7 @@ class _Lowering:
         stacked = {x: x.inputs[1] for x in self._stacked if x.inputs[0] is hub}
         self.define_all(topological_order(stacked.values()))
         for x, value in stacked.items():
-            self.buffers[x] = Buffer(f"{_label(value)}s", x.dtype, row_size(x), batched=True)
+            self.buffers[x] = Buffer(f"{_label(value)}s", x.dtype, row_size(x), batched=True, width=_width(x))
             self.copy(value, self.buffers[x], repeat.items, Affine.combine([(Affine.of(TIME), row_size(value))]))
         self.assign({self.buffers[old]: new for old, new in carried(hub)}, repeat.items)
         self.items.append(repeat)

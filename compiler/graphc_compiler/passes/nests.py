@@ -78,7 +78,7 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
                 accesses.append(Access(strides, instruction.writes, is_inner, fixed, buffer.sparse))
                 numbers.append(number)
                 if instruction.writes:
-                    scalar |= looked_up
+                    scalar |= looked_up | {axis for axis in kernel.axes if axis not in direct}
 
     def operations(part: list[int]) -> int:
         return sum(operation_cost(kernel.body[number].op) for number in part if along[number])
@@ -134,7 +134,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
 
 def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
     is_late = problem.is_product and not access.inner and not access.writes
-    return is_late and INDIRECT not in access.strides and problem.footprint(access) > target.l2 // 2
+    return is_late and INDIRECT not in access.strides and problem.footprint(access) > target.l1
 
 
 def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list[int], int]:
@@ -142,7 +142,8 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     result = next((access for access in problem.accesses if access.writes), problem.accesses[0])
 
     def depth(axis: int) -> tuple[bool, int]:
-        return all(access.strides[axis] != INDIRECT for access in problem.accesses), -abs(result.strides[axis])
+        is_direct = all(access.strides[axis] != INDIRECT for access in problem.accesses)
+        return is_direct and result.strides[axis] != 0, -abs(result.strides[axis])
 
     order = sorted(range(problem.parallel), key=depth)
     operands = [problem.accesses[number] for number in problem.operands]
@@ -158,7 +159,8 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
 
 def _inner_order(problem: Problem, tiling: Tiling) -> list[int]:
     def reach(axis: int) -> tuple[bool, int]:
-        return axis == tiling.lane, -sum(abs(access.strides[axis]) for access in problem.accesses)
+        unpacked = (access for number, access in enumerate(problem.accesses) if number != tiling.packed)
+        return axis == tiling.lane, -sum(abs(access.strides[axis]) for access in unpacked)
 
     return sorted(problem.summed, key=reach)
 

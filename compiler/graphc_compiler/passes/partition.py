@@ -33,6 +33,8 @@ class Partition:
     slots: int
     """How many partial results a reduction over rows has. A slot's chunks run in order, on one thread."""
     parallel: bool
+    smallest_whole: float
+    """The fewest weights for which a product may take the whole batch."""
 
     @property
     def chunks(self) -> int:
@@ -43,7 +45,7 @@ class Partition:
         return self.chunks == 1
 
     def takes_whole_batch(self, product: Tensor) -> bool:
-        return self.single or _Product.of(product).is_weight_bound(self.capacity, self.target)
+        return self.single or _Product.of(product).is_weight_bound(self.capacity, self.smallest_whole)
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ class _Product:
         """How often one row uses each weight."""
         return self.multiplies // self.weights
 
-    def is_weight_bound(self, capacity: int | None, target: Target) -> bool:
-        return capacity is not None and 4 * self.weights >= target.l1 and capacity * self.positions <= _FEW_ROWS
+    def is_weight_bound(self, capacity: int | None, smallest: float) -> bool:
+        return capacity is not None and self.weights >= smallest and capacity * self.positions <= _FEW_ROWS
 
     def rows_wanted(self, target: Target) -> int:
         """Enough rows in a chunk to pay for streaming the weights, or for adding to their partial gradient."""
@@ -87,7 +89,6 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
     tensors = function.tensors()
     loops = loop_membership(tensors)
     products = {x: _Product.of(x) for x in tensors if isinstance(x.op, Contract) and any(i.batched for i in x.inputs)}
-    chunked = [p for x, p in products.items() if p.weights and (x in loops or not p.is_weight_bound(capacity, target))]
 
     def cycles(x: Tensor) -> float:
         work = operation_cost(x.op.name) * row_size(x) if isinstance(x.op, Elementwise) else 0
@@ -97,11 +98,19 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
     step_cycles = sum(cycles(x) * ((capacity or 2**20) if x.batched or x in products else 1) for x in tensors)
     parallel = step_cycles >= 2 * CYCLES_PER_THREAD
     row_bytes = sum(4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked))
-    wanted = max((product.rows_wanted(target) for product in chunked), default=1)
+    row_cycles = sum(cycles(x) for x in tensors if x.batched or x in products)
+    # Taking the whole batch ends a run of chunked kernels. Where rows are heavy, streaming a weight for each costs less.
+    smallest_whole = max(target.l1 / 4, 0.02 * row_cycles * target.lanes)
+    chunked = {
+        x: p
+        for x, p in products.items()
+        if p.weights and (x in loops or not p.is_weight_bound(capacity, smallest_whole))
+    }
+    wanted = max((p.rows_wanted(target) for x, p in chunked.items() if cycles(x) > 0.03 * row_cycles), default=1)
     longest = min(max(target.l2 // 4 // max(row_bytes, 1), wanted), LONGEST_CHUNK)
 
     # Each slot costs one more pass over the partial gradients, which should stay a small part of the step.
-    partial_cycles = 4 * sum(product.weights for product in chunked if product.over_rows) / target.lanes
+    partial_cycles = 4 * sum(product.weights for product in chunked.values() if product.over_rows) / target.lanes
     affordable = step_cycles / max(50 * partial_cycles, 4 * CYCLES_PER_THREAD)
     slots = min(2 ** int(math.log2(max(affordable, 2))), MOST_SLOTS) if parallel else 1
 
@@ -110,7 +119,7 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
         count = _round_up(-(-rows // longest), min(slots, max(2, rows // wanted)) if rows >= 2 * target.lanes else 1)
         chunk = -(-rows // count)
         chunk = _round_up(chunk, target.lanes) if chunk > target.lanes // 2 else chunk
-        return Partition(target, capacity, chunk, min(slots, -(-rows // chunk)), parallel)
+        return Partition(target, capacity, chunk, min(slots, -(-rows // chunk)), parallel, smallest_whole)
 
     natural = partition(longest)
     fills_vector = natural.chunk >= target.lanes or (capacity or target.lanes) < target.lanes

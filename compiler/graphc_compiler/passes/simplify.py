@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,8 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.layout import IndexMap, Place, Reshape, View, reshape, view
 from graphc_compiler.ir.leaves import Constant, constant
-from graphc_compiler.ir.tensor import Primitive, Tensor, tracing
+from graphc_compiler.ir.reductions import Contract
+from graphc_compiler.ir.tensor import Primitive, Shape, Tensor, tracing
 
 _IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = {"add", "multiply"}
@@ -66,6 +67,8 @@ def _rewrite(x: Tensor) -> Tensor | None:
         case Elementwise(name="add"), Place(fill=0.0) as first, Place(fill=0.0) as second:
             # The gradients of several slices become one concatenation.
             return Place(x.shape, first.maps + second.maps)(*x.inputs[0].inputs, *x.inputs[1].inputs)
+        case Contract() as product, *_:
+            return _multiply_once(product, x)
         case Elementwise(name=name), *_:
             for rule in (_fold_constants, _drop_identity, _compute_before_broadcast, _divide_once):
                 if (better := rule(name, x)) is not None:
@@ -108,10 +111,34 @@ def _compute_before_broadcast(name: str, x: Tensor) -> Tensor | None:
     repeated = frozenset.intersection(*map(_repeats, x.inputs))
     if all(x.shape[axis] == 1 for axis in repeated):
         return None
-    kept = [axis for axis in range(x.rank) if axis not in repeated]
-    narrow = IndexMap(tuple(x.shape[axis] for axis in kept), tuple((axis, 1) for axis in kept), (0,) * x.rank)
-    steps = tuple((kept.index(axis), 1) if axis in kept else None for axis in range(x.rank))
-    return view(x.op(*(view(source, narrow) for source in x.inputs)), IndexMap(x.shape, steps, (0,) * len(kept)))
+    return _repeated(x.op(*(_without(source, repeated) for source in x.inputs)), x.shape, repeated)
+
+
+def _without(x: Tensor, axes: Container[int]) -> Tensor:
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    return view(x, IndexMap(tuple(x.shape[axis] for axis in kept), tuple((axis, 1) for axis in kept), (0,) * x.rank))
+
+
+def _repeated(x: Tensor, shape: Shape, axes: Container[int]) -> Tensor:
+    own = iter(range(x.rank))
+    steps = tuple(None if axis in axes else (next(own), 1) for axis in range(len(shape)))
+    return view(x, IndexMap(shape, steps, (0,) * x.rank))
+
+
+def _multiply_once(product: Contract, x: Tensor) -> Tensor | None:
+    """An operand that repeats along an axis, as a mean's gradient does, can lose that axis before the product."""
+    for side in (0, 1):
+        terms, operands = [product.left, product.right], list(x.inputs)
+        for axis in sorted(_repeats(operands[side])):
+            letter, other = terms[side][axis], 1 - side
+            if operands[side].shape[axis] <= 1 or (letter in product.result and letter in terms[other]):
+                continue
+            operands[side] = _without(operands[side], [axis])
+            if letter in terms[other]:
+                operands[other] = operands[other].sum(terms[other].index(letter))
+            smaller = Contract(*(term.replace(letter, "") for term in (*terms, product.result)))(*operands)
+            return _repeated(smaller, x.shape, [product.result.find(letter)])
+    return None
 
 
 def _divide_once(name: str, x: Tensor) -> Tensor | None:
