@@ -37,6 +37,10 @@ def test_a_runaway_spec_is_refused_by_name(limit):
     assert len(str(found)) < 1000
 
 
+def test_a_flood_of_mistakes_is_cut_short():
+    assert len(errors_of("nodes:\n" + "".join(f"  - unknown{n}\n" for n in range(5000)))) == 100
+
+
 def test_an_alias_cannot_contain_itself():
     (found,) = errors_of("nodes: &all [*all]")
     assert "refers to nothing" in found.message

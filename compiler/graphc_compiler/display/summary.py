@@ -26,11 +26,12 @@ def _count(shape: Sequence[int | None]) -> int | None:
 
 
 def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
-    network, graph = spec.network, spec.network.graph
+    network = spec.network
     flops = costs.flops(network) if network.complete else None
     nodes, trainable = [], []
     for name, node in network.nodes.items():
-        inferred, shape = network.types[name], graph.nodes[name]["shape"]
+        inferred = network.types[name]
+        shape = inferred.shape and inferred.shape[1:]
         own = {key: _count(sizes) for key, sizes in inferred.weights.items() if node.owner == name}
         parameters = _total(own.values()) if shape is not None else None
         trainable.append(_total(own[key] for key in own if key in inferred.trainable) if shape is not None else None)

@@ -114,7 +114,7 @@ def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 def render(diagnostics: list[Diagnostic]) -> str:
     parts = [str(found) for found in diagnostics[:_MOST_SHOWN]]
     if len(diagnostics) > _MOST_SHOWN:
-        parts.append(f"... and {count(len(diagnostics) - _MOST_SHOWN, 'more problem')}")
+        parts.append(f"... and at least {count(len(diagnostics) - _MOST_SHOWN, 'more problem')}")
     return "\n\n".join(parts)
 
 

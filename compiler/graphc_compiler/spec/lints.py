@@ -55,7 +55,9 @@ def _unused_nodes(network: Network) -> Iterator[Diagnostic]:
 
 def _needless_layers(network: Network) -> Iterator[Diagnostic]:
     for name, node in network.nodes.items():
-        if not (node.layer and (reader := _only_reader(network, name)) and reader.layer):
+        if not node.layer or not (node.layer.linear or isinstance(node.layer, Softmax | Sigmoid)):
+            continue
+        if not ((reader := _only_reader(network, name)) and reader.layer):
             continue
         first, second = node.layer, reader.layer
         places = Label(reader.span), Label(node.span, "follows this")

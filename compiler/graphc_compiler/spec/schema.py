@@ -94,6 +94,8 @@ def describe(schema: Schema) -> str:
     words = [quote(word) for word in schema.get("enum") or schema.get("then", {}).get("enum", [])]
     worded = schema.get("if", schema)["type"] if words else []
     names = [_describe_type(name, schema) for name in schema["type"] if name != "null" and name not in worded]
+    if len(names) == 2 and names[1] == f"a list, each {names[0]}":
+        names = [f"{names[0]} (or a list of them)"]
     return listing([*names, *words], "or")
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import TypeAlias
 
 from graphc_compiler.ir import BATCH, DType, Shape, Tensor, format_shape, placeholder
@@ -30,14 +31,19 @@ _RANKS = (1, 2, 3)
 
 def option_from_data(layer: Layer | None, source: str) -> str | None:
     """The option that the data can set from `source`: the target's "width", or the input's "vocabulary"."""
-    fields = options_of(layer) if layer else {}
-    return next((name for name, field in fields.items() if field.metadata.get("from_data") == source), None)
+    return _data_options(type(layer)).get(source) if layer else None
 
 
 def open_options(layer: Layer | None) -> dict[str, str]:
     """The options that wait for data, by what they take from it."""
-    names = {source: option_from_data(layer, source) for source in ("width", "vocabulary")}
-    return {source: name for source, name in names.items() if name and getattr(layer, name) in (None, "auto")}
+    names = _data_options(type(layer)) if layer else {}
+    return {source: name for source, name in names.items() if getattr(layer, name) in (None, "auto")}
+
+
+@cache
+def _data_options(definition: type) -> dict[str, str]:
+    sources = {name: field.metadata.get("from_data") for name, field in options_of(definition).items()}
+    return {source: name for name, source in sources.items() if source}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from graphc_runtime.errors import GraphcError
 PLUGINS = "graphc.plugins"
 """The entry point group of modules that define layers, losses and so on."""
 
+_MOST_GATHERED = 100
 _LARGEST_FLOAT32 = 3.4028234e38
 
 
@@ -40,6 +43,11 @@ _Validator = validators.extend(  # type: ignore[no-untyped-call]
 
 
 def load_plugins() -> None:
+    _load_plugins_on(tuple(sys.path))
+
+
+@cache
+def _load_plugins_on(path: tuple[str, ...]) -> None:
     from importlib.metadata import entry_points  # slow, so only a kind that is not built in gets here
 
     for entry in entry_points(group=PLUGINS):
@@ -96,13 +104,15 @@ class Checker:
     def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
         self.problems.append(error(code, message, *places, help=help))
         self.failures += 1
+        if len(self.problems) >= _MOST_GATHERED:
+            self.finish()
 
     def check(self, value: Located, schema: Schema, name: str, span: Span | None = None) -> Any:
         """`name` is what messages call the value, and `span` where they point if it lacks a key."""
         before, value = self.failures, _as_meant(value, schema)
         holder = {name: value.plain()}
         wrong: set[tuple[str | int, ...]] = set()
-        for found in list(_Validator(schema).iter_errors(holder[name])):
+        for found in _Validator(schema).iter_errors(holder[name]):
             path = tuple(found.absolute_path)
             place, own, parent, key = value, schema, holder, name
             for step in path:
