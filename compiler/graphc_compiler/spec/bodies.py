@@ -58,13 +58,14 @@ class BodyReader:
         if any(spelled.options.get("share") for spelled in spellings):
             share_weights(entries, self.checker)
             names = name_nodes([entry.spelled for entry in entries], self.blocks)  # an activation may be inherited
-        size = 0
+        size = len(entries) + sum(bool(activation) for _, activation in names)
         for entry, (_, activation) in zip(entries, names, strict=True):
             if entry.spelled.kind in self.blocks:
                 self._read_use(entry)
             elif entry.spelled.kind in layer.kinds:
                 self._read_layer(entry, activation)
-            size += entry.size
+            if isinstance(entry.content, Body):
+                size += entry.content.size * entry.repeat - 1
             if size > limits.NODES:
                 raise past_limit("nodes, with blocks and repeats written out", limits.NODES, entry.spelled.span)
         depth = max(entry.content.depth + 1 if isinstance(entry.content, Body) else 0 for entry in entries)

@@ -41,10 +41,6 @@ class Entry:
     repeat: int = 1
     activation: Entry | None = None
 
-    @property
-    def size(self) -> int:
-        return self.content.size * self.repeat if isinstance(self.content, Body) else 2 if self.activation else 1
-
 
 @dataclass
 class Body:

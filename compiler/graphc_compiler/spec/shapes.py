@@ -17,7 +17,7 @@ from graphc_compiler.layers.definition import options_of
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.spec import limits, tracer
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, error
+from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, past_limit
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.text import quote
 from graphc_runtime.errors import GraphcError
@@ -69,7 +69,7 @@ class Attempt:
 
 def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int) -> Attempt:
     attempt = Attempt()
-    values = attempt.trace.values
+    values, parameters = attempt.trace.values, 0
 
     def data(node: Node, shape: Shape | None, dtype: DType | None) -> Tensor:
         attempt.guessed |= shape is None
@@ -85,10 +85,14 @@ def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, ran
         try:
             if layer:
                 attempt.weights[name] = tracer.apply(attempt.trace, node, layer, inputs)
-                continue
         except GraphcError as failure:
             attempt.failures[name] = failure
-        values[name] = data(node, None, None)
+        if name not in attempt.weights:
+            values[name] = data(node, None, None)
+        elif node.owner == name and not attempt.guessed:
+            parameters += sum(math.prod(weight.tensor.shape) for weight in attempt.weights[name])
+            if parameters > limits.SIZE:
+                raise past_limit("parameters", limits.SIZE, node.span)
     return attempt
 
 
@@ -109,7 +113,7 @@ def infer(
     first = attempts[rank]
     second = _attempt(nodes, indices, _GUESSES[1], rank) if first.guessed else first
 
-    types, parameters = {}, 0
+    types = {}
     for name, node in nodes.items():
         failures = [attempt.failures.get(name) for attempt in (first, second, *attempts.values())]
         if all(failures) and (failure := first.failures[name]):
@@ -125,10 +129,6 @@ def infer(
         types[name] = NodeType(
             shape, value.dtype, weights, {w.name for w in first.weights.get(name, []) if w.trainable}
         )
-        own = sum(math.prod(size or 1 for size in shape) for shape in weights.values()) if node.owner == name else 0
-        if parameters <= limits.SIZE < parameters + own:
-            problems.append(error("limit", f"past the limit of {limits.SIZE:,} parameters", node.span))
-        parameters += own
     return types, first.trace
 
 
