@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,11 +15,13 @@ import graphc
 from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
 
-COMMANDS = ["check", "display", "compile", "train", "evaluate", "predict", "inspect", "profile", "schema"]
+COMMANDS = ["init", "check", "display", "compile", "train", "evaluate", "predict", "inspect", "profile", "schema"]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 for bad input or a failed run, 2 for bad usage, or 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,11 +48,15 @@ def reshaped(array: Array, shape: Shape, what: str) -> Array:
 
 def as_values(array: Array, what: str) -> Array:
     """float32, or uint8 if it is that already."""
-    if array.dtype == np.float32 or array.dtype == np.uint8:
+    return contiguous(as_real(array, what), np.dtype(np.uint8 if array.dtype == np.uint8 else np.float32), what)
+
+
+def contiguous(array: Array, dtype: np.dtype[Any], what: str) -> Array:
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
-    ensure_room(4 * array.size, f"{what}, as float32,")
+    ensure_room(dtype.itemsize * array.size, f"{what}, as {dtype},")
     with np.errstate(over="ignore", invalid="ignore"):
-        return as_real(array, what).astype(np.float32, order="C")
+        return array.astype(dtype, order="C")
 
 
 def as_real(array: Array, what: str) -> Array:
@@ -81,7 +86,7 @@ def index_count(array: Array, what: str, limit: int | None, advice: str = "") ->
 
 def as_indices(array: Array, what: str, limit: int | None, advice: str = "") -> Array:
     index_count(array, what, limit, advice)
-    return as_real(array, what).astype(np.int32, copy=False)
+    return contiguous(as_real(array, what), np.dtype(np.int32), what)
 
 
 def first_non_finite(array: Array, what: str) -> str | None:

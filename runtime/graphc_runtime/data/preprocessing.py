@@ -107,7 +107,9 @@ class Preprocessing:
         inputs, targets, present = {}, {}, np.ones(len(table) - window, bool)
         for name, encoding in self.inputs.items():
             rows = encoding.encode_table(table, surprises)
-            inputs[name] = (windows(rows[:-1], window) if window else rows).reshape(-1, *encoding.shape)
+            if window:
+                rows = arrays.contiguous(windows(rows[:-1], window), rows.dtype, f"input {quoted(name)}, in windows")
+            inputs[name] = rows.reshape(-1, *encoding.shape)
         for name, columns in (target_columns or {}).items():
             target = self.targets[name]
             if target.input:

@@ -26,4 +26,4 @@ def scaled(values: Array, offset: object, scale: object) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         shifted: Array = values - np.asarray(offset, np.float64)
         shifted /= np.asarray(scale)
-        return shifted.astype(np.float32)
+        return shifted.astype(np.float32, order="C")

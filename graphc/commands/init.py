@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphc.commands.options import Overrides
+from graphc.terminal import say
+from graphc_runtime.errors import GraphcError
+
+
+def init(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)],
+    target: Annotated[list[str], typer.Option(metavar="COLUMN", help="The column to predict. Repeatable.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="SPEC", help="Where to write it.  [default: stdout]")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace SPEC if it exists.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
+    import shlex
+
+    from graphc.starter import starter_spec, suspected_markers
+    from graphc_compiler.spec import parse_spec
+    from graphc_runtime import files
+    from graphc_runtime.data import Input, Output, Request, prepare
+    from graphc_runtime.data.wording import listed
+
+    if others := [override for override in overrides or () if not override.startswith("data.")]:
+        raise GraphcError(f"`init` can set only keys of `data`; edit the spec, or give `train` --set {others[0]}")
+    if output and output.exists() and output.samefile(data):
+        raise GraphcError(f"{output} is the data; choose another name for -o")
+    stated = parse_spec({"nodes": [{"input": "features"}, {"dense": "auto"}]}, "--set", overrides or ()).data
+    section = {"train": "", "target": target[0] if len(target) == 1 else target} | stated
+    section["train"] = _seen_from(output.parent if output else Path(), data)
+    everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
+    dataset = prepare(everything, Request((Input("features", dtype="float32"),), (Output("output"),)), x=data)
+    spec = starter_spec((output or data).name.partition(".")[0] or "model", section, dataset)
+
+    if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
+        raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")
+    for line in dataset.summary:
+        say(line)
+    for marker, columns in suspected_markers(dataset).items():
+        say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
+    if output:
+        with files.replacing(output) as file:
+            file.write(spec.encode())
+        say(f"wrote {output}; to train it:\n  {shlex.join(['graphc', 'train', str(output)])}")
+    else:
+        print(spec, end="")
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    """An absolute path stays as it is, and a relative one still holds if the spec and its data move together."""
+    if path.is_absolute():
+        return path.as_posix()
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()

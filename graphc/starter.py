@@ -1,0 +1,122 @@
+"""Writes a first spec for a table: one that trains well as it is, and whose comments say what to try next."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import yaml
+
+from graphc_compiler.spec.located import VARIABLE
+from graphc_runtime.data import Dataset
+from graphc_runtime.data.encoders import Number
+
+_USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
+_PLAIN = re.compile(r"(\.\./|/|[A-Za-z_])[\w./-]*", re.ASCII)
+_KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off")
+_SAMPLE = 10_000
+_COMMENT_COLUMN = 44
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Few rows need regularizing and many passes. Many rows need neither, and allow larger batches."""
+
+    width: int
+    dropout: float
+    learning_rate: float
+    batch_size: int
+    epochs: int
+    validation: float
+
+    @staticmethod
+    def for_rows(rows: int) -> Recipe:
+        if rows < 3_000:
+            return Recipe(128, 0.3, 0.003, 32, 100, 0.1 if rows < 500 else 0.05)
+        if rows < 200_000:
+            return Recipe(64, 0, 0.01, 128, 40, 0.05)
+        return Recipe(64, 0, 0.005, 512, 10, 0.01)
+
+
+def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str:
+    """`dataset` was prepared by `section`, which holds what the user has said of the data."""
+    recipe, preprocessing = Recipe.for_rows(len(dataset.train)), dataset.preprocessing
+    [target] = preprocessing.targets.values()
+    hidden = [f"  - dense: {{units: {recipe.width}, activation: relu}}"]
+    hidden += [f"  - dropout: {recipe.dropout}"] if recipe.dropout else []
+    [features] = preprocessing.inputs.values()
+    markers = [] if "missing" in section else list(suspected_markers(dataset))
+    lines = [
+        f"name: {_flow(name)}",
+        "",
+        "nodes:",
+        _noted("  - input: {name: features, dtype: float32}", "its shape comes from the data"),
+        *(["  - flatten"] if len(features.shape) > 1 else []),
+        *hidden,
+        *hidden,
+        _noted("  - dense: auto", "a unit for each class" if target.classes else "a unit for each target"),
+        *(["  - softmax"] if target.classes else []),
+        "",
+        "data:",
+        *(f"  {key}: {_flow(value)}" for key, value in section.items() if key != "task"),
+        _noted(f"  task: {target.task}", "or regression, with no softmax" if target.classes else "or classification"),
+        *(
+            []
+            if "validation" in section
+            else [_noted(f"  validation: {recipe.validation}", "to choose the best epoch")]
+        ),
+        *([] if "test" in section else [_noted("  # test: 0.2", "for a fair score of the final model")]),
+        *([_noted(f"  # missing: {markers}", "if that marks a missing value here")] if markers else []),
+        "  #",
+        "  # As found; `features`, `ignore`, `categorical` and `text` change it:",
+        *(f"  #   {line}" for line in dataset.summary if not line.startswith(("data:", "split:"))),
+        "",
+        "train:",
+        f"  optimizer: {{adamw: {{learning_rate: {recipe.learning_rate}, weight_decay: 0.1}}}}",
+        _noted("  schedule: cosine", "the rate falls to zero by the last epoch"),
+        f"  batch_size: {recipe.batch_size}",
+        _noted(f"  epochs: {recipe.epochs}", "raise it if the best epoch is among the last"),
+        _noted(f"  early_stopping: {{patience: {recipe.epochs // 2}}}", "keeps the best epoch's weights"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def suspected_markers(dataset: Dataset) -> dict[int, list[str]]:
+    """Numbers such as -999 that stand far below all the rest of a column, and the columns where they do."""
+    [features] = dataset.preprocessing.inputs.values()
+    if features.offset is None or features.scale is None:
+        return {}
+    encoded = dataset.train.inputs[features.name]
+    sample = encoded[:: 1 + len(encoded) // _SAMPLE].reshape(-1, len(features.scale))
+    numbers = {encoder.column for encoder in features.encoders if isinstance(encoder, Number)}
+    found: dict[int, list[str]] = {}
+    for position, name in enumerate(features.names or ()):
+        if name in numbers:
+            values = np.unique(sample[:, position] * features.scale[position] + features.offset[position])
+            if len(values) > 2 and (lowest := round(values[0])) in _USUAL_MARKERS and values[1] > lowest / 2:
+                found.setdefault(lowest, []).append(name)
+    return found
+
+
+def _noted(line: str, comment: str) -> str:
+    return f"{line:<{_COMMENT_COLUMN}}  # {comment}"
+
+
+def _flow(value: Any) -> str:
+    """YAML on one line, with quotes round any text that could be read as something else."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if VARIABLE.fullmatch(value):
+        value = "$" + value
+    if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()

@@ -1,0 +1,53 @@
+import shutil
+
+import pytest
+
+from graphc_compiler.spec import load_spec
+from graphc_runtime.data.datasets import table_path
+from support.commands import graphc
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(table_path("penguins"), "birds.csv")
+    return tmp_path
+
+
+def test_the_spec_trains_well_as_it_is(folder):
+    (folder / "specs").mkdir()
+    assert graphc("init", "birds.csv", "--target", "Species", "-o", "specs/birds.yaml").status == 0
+    checked = graphc("check", "specs/birds.yaml")
+    assert (checked.status, "warning" in checked.stderr) == (0, False)
+    result = graphc("train", "specs/birds.yaml", "--set", "data.test=0.2", "--json").json
+    assert result["validation"]["rows"] > 0
+    assert result["test"]["accuracy"] > 0.95
+
+
+def test_it_goes_to_stdout_and_keeps_what_was_set(folder):
+    result = graphc("init", "birds.csv", "--target", "body_mass_g", "--set", "data.ignore=[year]")
+    (folder / "spec.yaml").write_text(result.stdout)
+    spec = load_spec("spec.yaml")
+    assert (spec.data["task"], spec.data["ignore"], "early_stopping" in spec.train) == ("regression", ["year"], True)
+
+
+@pytest.mark.parametrize("name", ["no", "1e3", "a: b # c", ">50K", "é\x1b[2J", "$price", "x\u2028y"])
+def test_any_column_name_survives(folder, name):
+    (folder / "odd.csv").write_text(f'"{name}z","{name}"\n1,2\n2,3\n3,5\n', encoding="utf-8")
+    assert graphc("init", "odd.csv", "--target", name, "-o", "odd.yaml").status == 0
+    assert load_spec("odd.yaml").data["target"] == name
+
+
+def test_a_likely_marker_of_missing_values_is_pointed_out(folder):
+    (folder / "gaps.csv").write_text("x,y\n1,2\n-999,3\n3,5\n4,6\n")
+    result = graphc("init", "gaps.csv", "--target", "y")
+    assert "# missing: [-999]" in result.stdout
+    assert "-999 may mark a missing value in x" in result.stderr
+
+
+def test_nothing_is_overwritten_unasked(folder):
+    (folder / "spec.yaml").write_text("mine")
+    assert graphc("init", "birds.csv", "--target", "sex", "-o", "spec.yaml").status == 1
+    assert (folder / "spec.yaml").read_text() == "mine"
+    assert graphc("init", "birds.csv", "--target", "sex", "-o", "birds.csv", "--force").status == 1
+    assert graphc("init", "birds.csv", "--target", "sex", "-o", "spec.yaml", "--force").status == 0
