@@ -119,4 +119,4 @@ def _flow(value: Any) -> str:
         value = "$" + value
     if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
         return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()
+    return str(yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf)).strip()

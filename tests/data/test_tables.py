@@ -266,7 +266,12 @@ def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
     fitted = prepared(tmp_path, MIXED, request(dtype="int32")).preprocessing
     text = json.dumps(fitted.to_json(), allow_nan=False)
     assert Preprocessing.from_json(json.loads(text)) == fitted
-    for old, new in [('"index_count": 7', '"index_count": 2'), ('"start": 0', '"start": -9'), ("category", "other")]:
+    for old, new in [
+        ('"index_count": 7', '"index_count": 2'),
+        ('"start": 0', '"start": -9'),
+        ("category", "other"),
+        ('"a"', "null"),
+    ]:
         with pytest.raises(GraphcError, match="damaged"):
             Preprocessing.from_json(json.loads(text.replace(old, new)))
 

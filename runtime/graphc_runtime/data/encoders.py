@@ -68,8 +68,8 @@ class Number:
     filled: int
     """How many cells were missing."""
 
-    kind: ClassVar = "number"
-    width: ClassVar = 1
+    kind: ClassVar[str] = "number"
+    width: ClassVar[int] = 1
 
     @staticmethod
     def fit(table: Table, column: str, rows: Array | slice, normalize: str) -> Number:
@@ -85,6 +85,10 @@ class Number:
     @property
     def names(self) -> list[str]:
         return [self.column]
+
+    def fits(self, index_count: int | None) -> bool:
+        """Whether it can feed an input of that many indices or, for None, one of values."""
+        return index_count is None and self.scale != 0
 
     def encode(self, table: Table, out: Array) -> Surprises:
         values = table.numbers(self.column)
@@ -105,7 +109,7 @@ class Category:
     start: int | None = None
     """Where its range of indices begins. Columns that share an embedding do not share its rows."""
 
-    kind: ClassVar = "category"
+    kind: ClassVar[str] = "category"
 
     @staticmethod
     def fit(table: Table, column: str, rows: Array | slice, as_index: bool) -> Category:
@@ -124,6 +128,9 @@ class Category:
     @property
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.values] if self.start is None else [self.column]
+
+    def fits(self, index_count: int | None) -> bool:
+        return index_count is None if self.start is None else 0 <= self.start < self.index_count <= (index_count or 0)
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -163,8 +170,8 @@ class Words:
     length: int | None
     """None for flags."""
 
-    kind: ClassVar = "words"
-    first_index: ClassVar = 2
+    kind: ClassVar[str] = "words"
+    first_index: ClassVar[int] = 2
 
     @staticmethod
     def fit(table: Table, column: str, rows: Array | slice, options: TextOptions, as_indices: bool) -> Words:
@@ -188,6 +195,11 @@ class Words:
     def names(self) -> list[str]:
         return [f"{self.column}[{part}]" for part in (range(self.length) if self.length else self.vocabulary)]
 
+    def fits(self, index_count: int | None) -> bool:
+        return (
+            index_count is None if self.length is None else self.length > 0 and self.index_count <= (index_count or 0)
+        )
+
     @cached_property
     def _index_of(self) -> dict[str, int]:
         return {_END: PADDING} | {word: index for index, word in enumerate(self.vocabulary, self.first_index)}
@@ -209,4 +221,3 @@ class Words:
 
 
 Encoder: TypeAlias = Number | Category | Words
-ENCODERS: dict[str, type[Encoder]] = {encoder.kind: encoder for encoder in (Number, Category, Words)}

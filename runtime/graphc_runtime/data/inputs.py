@@ -13,7 +13,7 @@ from graphc_runtime.data.encoders import Encoder, Number, Surprises, Words
 from graphc_runtime.data.memory import ensure_room
 from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array, Input, Shape
-from graphc_runtime.data.scaling import fit_scaling, scaled
+from graphc_runtime.data.scaling import fit_scaling, is_scaling, scaled
 from graphc_runtime.data.table import Table
 from graphc_runtime.data.wording import counted, listed, quoted
 from graphc_runtime.errors import GraphcError
@@ -91,6 +91,13 @@ class InputEncoding:
         pairs = [(e.offset, e.scale) if isinstance(e, Number) else (0.0, 1.0) for e in encoders for _ in range(e.width)]
         offset, scale = zip(*pairs, strict=True)
         return replace(encoding, offset=offset, scale=scale)
+
+    def is_consistent(self, window: int) -> bool:
+        if not is_scaling(self.offset, self.scale, self.shape) or self.dtype not in ("float32", "int32"):
+            return False
+        if self.encoders and window * sum(encoder.width for encoder in self.encoders) != math.prod(self.shape):
+            return False
+        return all(encoder.fits(self.index_count if self.dtype == "int32" else None) for encoder in self.encoders)
 
     def encode_array(self, array: Array) -> Array:
         what = f"input {quoted(self.name)}"

@@ -6,15 +6,15 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from graphc_runtime.data import arrays
-from graphc_runtime.data.encoders import ENCODERS, Category, Number, Surprises
+from graphc_runtime.data import arrays, saving
+from graphc_runtime.data.encoders import Number, Surprises
 from graphc_runtime.data.inputs import InputEncoding
 from graphc_runtime.data.readers.frames import is_frame, read_columns, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
@@ -164,36 +164,34 @@ class Preprocessing:
             )
 
     def to_json(self) -> dict[str, Any]:
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return dict(saving.to_json(self))
 
     @staticmethod
     def from_json(saved: Mapping[str, Any]) -> Preprocessing:
         try:
-            values = _frozen(dict(saved))
-            values["inputs"] = {name: _input(**one) for name, one in values["inputs"].items()}
-            values["targets"] = {name: TargetEncoding(**one) for name, one in values["targets"].items()}
-            values["reading"] = values["reading"] and ReadOptions(**values["reading"])
-            preprocessing = Preprocessing(**values)
-            if not preprocessing._is_consistent():
+            fitted: Preprocessing = saving.from_json(Preprocessing, saved)
+            if not fitted._is_consistent():
                 raise ValueError("its parts do not agree")
-        except (TypeError, KeyError, AttributeError, ValueError) as error:
-            raise GraphcError(f"the model's preprocessing is damaged: {error!r}") from error
-        return preprocessing
+        except ValueError as error:
+            raise GraphcError(f"the model's preprocessing is damaged: {error}") from error
+        return fitted
 
     def _is_consistent(self) -> bool:
-        """Kernels trust the sizes and the indices that encoders give, and a file can be edited."""
-        for encoding in self.inputs.values():
-            width = sum(encoder.width for encoder in encoding.encoders) * (self.window or 1)
-            if bool(self.reading) != bool(width) or (width and width != math.prod(encoding.shape)):
+        """Kernels trust the sizes and the indices that encoders give."""
+        if self.window is not None and (self.window < 1 or not self.reading):
+            return False
+        if self.reading and self.reading.decimal not in (".", ","):
+            return False
+        for target in self.targets.values():
+            found = (
+                target.input in self.inputs if target.input is not None else bool(target.columns or not self.reading)
+            )
+            if not (found and target.is_consistent()):
                 return False
-            for encoder in encoding.encoders if encoding.dtype == "int32" else ():
-                if isinstance(encoder, Number) or encoder.index_count > (encoding.index_count or 0):
-                    return False
-                if isinstance(encoder, Category) and (encoder.start is None or encoder.start < 0):
-                    return False
-        scalings = [(one.offset, one.scale) for one in self.inputs.values()]
-        scalings += [(one.offset, one.scale) for one in self.targets.values()]
-        return all(len(offset or ()) == len(scale or ()) and all(scale or ()) for offset, scale in scalings)
+        return all(
+            one.is_consistent(self.window or 1) and bool(one.encoders) == bool(self.reading)
+            for one in self.inputs.values()
+        )
 
 
 def attach_targets(
@@ -242,22 +240,3 @@ def warn(source: str, skipped: Counter[str], surprises: Surprises) -> None:
         notes.append(f"column {quoted(column)} has {rows} with {keys[0][2]}; {outcome}")
     for note in notes:
         warnings.warn(f"{source}: {note}", GraphcWarning, stacklevel=4)
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        kind = {"kind": value.kind} if hasattr(value, "kind") else {}
-        return kind | {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, tuple) else value
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _frozen(item) for key, item in value.items()}
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def _input(encoders: tuple[dict[str, Any], ...], **rest: Any) -> InputEncoding:
-    return InputEncoding(encoders=tuple(ENCODERS[encoder.pop("kind")](**encoder) for encoder in encoders), **rest)

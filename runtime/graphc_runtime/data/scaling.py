@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from graphc_runtime.data.request import Array
+from graphc_runtime.data.request import Array, Shape
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -20,6 +22,13 @@ def fit_scaling(values: Array, method: str) -> tuple[Array, Array]:
         offset, scale = values.mean(0, np.float64), values.std(0, np.float64)
     constant = (high - low <= _ROUNDING * np.maximum(abs(low), abs(high))) | (scale == 0)
     return np.where(constant, low, offset), np.where(constant, 1.0, scale)
+
+
+def is_scaling(offset: tuple[float, ...] | None, scale: tuple[float, ...] | None, shape: Shape) -> bool:
+    """Whether these can scale rows of that shape."""
+    if offset is None or scale is None:
+        return offset is scale
+    return len(offset) == len(scale) > 0 and math.prod(shape) % len(scale) == 0 and all(scale)
 
 
 def scaled(values: Array, offset: object, scale: object) -> Array:

@@ -17,7 +17,7 @@ from graphc_runtime.data.inputs import BYTE_RANGE, InputEncoding
 from graphc_runtime.data.readers.frames import read_columns
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Array, Output, Shape, Task
-from graphc_runtime.data.scaling import fit_scaling, scaled
+from graphc_runtime.data.scaling import fit_scaling, is_scaling, scaled
 from graphc_runtime.data.spelling import Spelling
 from graphc_runtime.data.survey import is_numeric
 from graphc_runtime.data.table import Table, Text
@@ -112,6 +112,11 @@ class TargetEncoding:
         values = scaled(values, self.offset or 0, self.scale or 1)
         values[~present] = 0
         return arrays.reshaped(values, self.shape, _WHAT), present
+
+    def is_consistent(self) -> bool:
+        has_classes = self.task == "classification" and bool(self.classes)
+        is_typed = has_classes if self.dtype == "int32" else self.dtype == "float32" and bool(self.shape)
+        return is_typed and is_scaling(self.offset, self.scale, self.shape)
 
     def normalized(self, values: Array, method: str) -> TargetEncoding:
         if method == "none":
