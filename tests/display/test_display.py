@@ -35,6 +35,7 @@ HOSTILE = [
     "<script>",
     "\x1b[31m",
     "end",
+    "1. _a_",
     "[red]x",
     "#35;",
     "`a`",
@@ -131,7 +132,7 @@ def test_dot_has_the_same_boxes_and_edges():
 def test_names_stay_text(name):
     spec = parse_spec({"name": name, "nodes": [{"input": {"name": name, "shape": [1]}}]}, "model")
     shown = name if name.isprintable() else ascii(name)[1:-1]
-    (label,) = re.fullmatch(r'graph TD\n  n0\[/"((?:[\w ()]|#\d+;)*)<br>\(batch, 1\)"/\]', mermaid(spec)).groups()
+    (label,) = re.fullmatch(r'graph TD\n  n0\[/"((?:[\w ().]|#\d+;)*)<br>\(batch, 1\)"/\]', mermaid(spec)).groups()
     assert re.sub(r"#(\d+);", lambda match: chr(int(match[1])), label) == f"{shown} (input)"
     string = r'"(?:[^"\\\n]|\\[\\"n])*"'
     assert re.fullmatch(rf"digraph {string} {{\n.*\n  n0 \[label={string}, shape=parallelogram\];\n}}", dot(spec))

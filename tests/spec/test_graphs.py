@@ -191,6 +191,23 @@ def test_the_data_fills_in_what_the_spec_leaves_open():
     assert outline(parse_spec(resolved.to_json(), "model")) == outline(resolved)
 
 
+def test_shared_embeddings_take_the_largest_vocabulary_and_auto_passes_through_a_sum():
+    spec = spec_of("""
+        nodes:
+          - input: a
+          - embedding: {name: table, size: 2}
+          - dense: {name: left, units: auto}
+          - input: b
+          - embedding: {share: table}
+          - dense: {name: right, units: auto}
+          - add: {from: [left, right]}
+    """)
+    facts = {"a": InputFacts((3,), "int32", vocab_size=9), "b": InputFacts((3,), "int32", vocab_size=5)}
+    network = spec.resolve(facts, {"add_0": 4}).network
+    assert network.index_limits == {"a": 9, "b": 9}
+    assert network.shapes["add_0"][1:] == (3, 4)
+
+
 def test_a_mismatch_that_the_data_reveals_points_into_the_spec():
     spec = spec_of("nodes:\n  - input: x\n  - reshape: [28, 28, 1]\n  - conv: {filters: 2, kernel_size: 3}\n")
     with pytest.raises(SpecError, match=r"cannot reshape \(batch, 10\)(.|\n)*spec.yaml:3:14"):

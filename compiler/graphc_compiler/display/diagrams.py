@@ -10,6 +10,9 @@ from graphc_compiler.display.summary import shape_text
 from graphc_compiler.spec import Spec
 from graphc_compiler.text import printable
 
+_MERMAID_MARKUP = re.compile(r"[^\w (),./?-]|^[\d -]|(?<![^\W_])_|_(?![^\W_])")
+"""All but a few safe characters, and those too where Markdown would take them for a list or for emphasis."""
+
 
 @dataclass
 class _Shape:
@@ -50,7 +53,7 @@ def mermaid(spec: Spec, batch: int | None = None) -> str:
     shapes, edges = _drawing(spec, batch)
 
     def escape(text: str) -> str:
-        return re.sub(r"[^\w (),./?-]|__", lambda match: "".join(f"#{ord(c)};" for c in match[0]), printable(text))
+        return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", printable(text))
 
     def statements(shapes: list[_Shape], indent: str) -> Iterator[str]:
         for shape in shapes:

@@ -28,7 +28,8 @@ def _count(shape: Sequence[int | None]) -> int | None:
 def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
     network = spec.network
     flops = costs.flops(network) if network.complete else None
-    nodes, trainable = [], []
+    nodes: list[dict[str, Any]] = []
+    trainable = []
     for name, node in network.nodes.items():
         inferred = network.types[name]
         shape = inferred.shape and inferred.shape[1:]

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from graphc_compiler.layers.base import CallSite, Layer, Step, Symbol
 from graphc_compiler.layers.definition import Family, given_options, options_of
@@ -56,27 +56,24 @@ def block(function: Callable[..., Symbol]) -> Callable[..., Block]:
 def build_spec(outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol]) -> Spec:
     """The spec of the network that ends in `outputs`. A map gives them names."""
     here = span_of(CallSite.here())
-    results = list(
-        outputs.values()
-        if isinstance(outputs, Mapping)
-        else outputs
-        if isinstance(outputs, list | tuple)
-        else [outputs]
-    )
+    given = outputs.values() if isinstance(outputs, Mapping) else outputs
+    results: list[Any] = list(given) if isinstance(given, Iterable) else [given]
     if not results or not all(isinstance(result, Symbol) for result in results):
         help = "start from an input, as in `gc.Input(shape=[4]) >> gc.Dense(3)`"
-        raise SpecError(
-            error("invalid-input", "a model is made from its output node, or a list of them", here, help=help)
-        )
-    writer = _Writer()
+        _refuse("a model is made from its output node, or a list of them", here, help)
     renamed = {id(symbol): name for name, symbol in outputs.items()} if isinstance(outputs, Mapping) else {}
     if 0 < len(renamed) < len(results):
-        raise SpecError(error("duplicate-name", "one output node is given two names", here))
-    nodes, names = writer.nodes(results, {}, renamed)  # type: ignore[arg-type]
+        _refuse("one output node is given two names", here)
+    writer = _Writer()
+    nodes, names = writer.nodes(results, {}, renamed)
     document: dict[str, Any] = {"blocks": writer.blocks, "nodes": nodes}
     if len(results) > 1:
         document["outputs"] = [Located(names[id(result)], here) for result in results]
     return parse_spec(locate(document, here, literal=True), here.source.name)
+
+
+def _refuse(message: str, span: Span, help: str | None = None) -> NoReturn:
+    raise SpecError(error("invalid-network", message, span, help=help))
 
 
 class _Writer:
@@ -101,9 +98,8 @@ class _Writer:
             spelled = self.spell(symbol) if owner is symbol else spellings[id(owner)]
             options = spelled.options if owner is symbol else spelled.options.without("name")
             if id(symbol) in renamed:
-                options = options.with_entries(
-                    {**options.value, "name": locate(renamed[id(symbol)], spelled.span, literal=True)}
-                )
+                name = locate(renamed[id(symbol)], spelled.span, literal=True)
+                options = options.with_entries(options.entries | {"name": name})
             spellings[id(symbol)] = spelled._replace(options=options)
         own_names = (own for own, _ in name_nodes(list(spellings.values()), self.blocks))
         names = given | dict(zip(spellings, own_names, strict=True))
@@ -113,9 +109,8 @@ class _Writer:
             (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.step)]
             items, sources = dict(options.value), [names[id(source)] for source in symbol.inputs]
             if sources != ([] if isinstance(symbol.step, Input) else [above]):
-                items["from"] = Located(
-                    [Located(source, span_of(symbol.site)) for source in sources], span_of(symbol.site)
-                )
+                call = span_of(symbol.site)
+                items["from"] = Located([Located(source, call) for source in sources], call)
             if owner is not symbol and "share" not in items:
                 items["share"] = Located(names[id(owner)], span)
             entries.append(Located({kind: Located(items, span)}, span) if items else Located(kind, span))
@@ -125,19 +120,10 @@ class _Writer:
     def check_home(self, symbol: Symbol, given: dict[int, str]) -> None:
         if given and isinstance(symbol, Input):
             help = "pass it to the block as a further input, as in `my_block()(x, memory)`"
-            raise SpecError(
-                error("invalid-input", "a block reads a node from outside it", span_of(symbol.site), help=help)
-            )
+            _refuse("a block reads a node from outside it", span_of(symbol.site), help)
         if self.homes.setdefault(id(symbol.step), (symbol.step, given))[1] is not given:
             help = "make the layer inside the block's function; to share weights, apply one block twice"
-            raise SpecError(
-                error(
-                    "invalid-share",
-                    "one layer cannot stand both in a block and elsewhere",
-                    span_of(symbol.site),
-                    help=help,
-                )
-            )
+            _refuse("one layer cannot stand both in a block and elsewhere", span_of(symbol.site), help)
 
     def spell(self, symbol: Symbol) -> Spelled:
         step = symbol.step
@@ -147,16 +133,16 @@ class _Writer:
             options = {key: getattr(step, key) for key in ("name", "repeat", "share", "frozen")}
             options = {key: value for key, value in options.items() if value != getattr(Block, key)}
             return Spelled(self.define(step, len(symbol.inputs), span), span, locate(options, span, literal=True))
-        if layer.kinds.get(vars(type(step)).get("kind", "")) is None:
+        if vars(type(step)).get("kind") not in layer.kinds:
             message = f"{quote(type(step).__name__)} is not a registered layer"
-            raise SpecError(error("unknown-kind", message, span, help='decorate its class with `@gc.layer("NAME")`'))
+            _refuse(message, span, 'decorate its class with `@gc.layer("NAME")`')
         return Spelled(step.kind, span, locate(given_options(step), span, literal=True))
 
     def define(self, use: Block, count: int, span: Span) -> str:
         inputs = [Symbol(use, ()) for _ in range(count)]
         result = use.body(*inputs)
         if not isinstance(result, Symbol) or any(result is source for source in inputs):
-            raise SpecError(error("invalid-value", f"the block {quote(use.kind)} must give a node of its own", span))
+            _refuse(f"the block {quote(use.kind)} must give a node of its own", span)
         self.depth += 1
         if self.depth > limits.DEPTH:
             raise past_limit("blocks within blocks", limits.DEPTH, span)

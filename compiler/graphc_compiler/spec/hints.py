@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -83,7 +84,7 @@ _INFERRED = "infeatures inchannels inputsize inputdim inputshape numfeatures nor
 
 
 def _squash(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
@@ -137,8 +138,10 @@ def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
     for line in (line[:200] for line in lines):
         if re.match(r"[ -]*\t", line):
             return "indent with spaces: YAML does not allow tabs"
-        if re.match(r" *[\xa0\u2003\u3000]", line):
-            return "indent with ordinary spaces: these are of another kind"
+        if re.search(r"(^ *|[:-])[\xa0\u2003\u3000]", line):
+            return "use ordinary spaces: there is one of another kind here, such as a no-break space"
+        if line.startswith("```"):
+            return "remove the lines of backticks around the spec"
         if match := re.search(r": +([>|@%`*&!][^#]*?) *(#.*)?$", line):
             return f'put the value in quotes: "{match[1]}"'
         if re.search(r"[\[,] *[>|@%`*&!?]", line):

@@ -50,7 +50,7 @@ def given_name(node: Spelled) -> Located | None:
 
 def name_nodes(nodes: Sequence[Spelled], blocks: Collection[str] = ()) -> list[Names]:
     """`dense_0`, `dense_1` and so on, in order and for each kind, passing over names that are taken."""
-    given = [written and written.as_text() for written in map(given_name, nodes)]
+    given = [written.as_text() if written else None for written in map(given_name, nodes)]
     taken, counters = set(given), defaultdict[str, Iterable[int]](itertools.count)
 
     def fresh(kind: str) -> str:

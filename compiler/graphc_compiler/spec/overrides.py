@@ -70,7 +70,7 @@ class _Assignment:
         return self.into_map(old if old and old.entries else Located({}, self.span), path, schema, trail)
 
     def into_list(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
-        if path[0] not in map(str, range(len(old.items))):
+        if str(path[0]) not in map(str, range(len(old.items))):
             raise self.refuse(f"{quote(trail[-1])} has no item {quote(path[0])}", "items count from 0")
         index = int(path[0])
         return _with_item(old, index, self.into(old.items[index], path[1:], child_schema(schema, 0), (*trail, index)))

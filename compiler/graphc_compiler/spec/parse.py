@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphc_compiler.layers.merging import Concatenate
 from graphc_compiler.spec import entries
 from graphc_compiler.spec.bodies import BodyReader
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
@@ -19,7 +20,7 @@ from graphc_compiler.spec.nodes import Node, write_out
 from graphc_compiler.spec.overrides import assign, override
 from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
 from graphc_compiler.spec.sections import SPEC, VERSION
-from graphc_compiler.spec.shapes import open_options, option_from_data
+from graphc_compiler.spec.shapes import open_options
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
 
@@ -75,31 +76,11 @@ class Spec:
     def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
         """The spec with what it left open filled in. `widths` are what `units: auto` means for each output."""
         network, document = self.network, self.document
-        decided: dict[tuple[str, str], Any] = {}
-        for name, source in network.inputs.items():
-            facts = inputs[name]
-            if source.shape is None:
-                decided[name, "shape"] = facts.shape or (1,)
-            if source.dtype is None and facts.dtype != network.types[name].dtype:
-                decided[name, "dtype"] = facts.dtype
-            if facts.padded and not source.padded:
-                decided[name, "padded"] = True
-            for reader in network.vocabularies.get(name, []):
-                if facts.vocab_size and (option := open_options(reader.layer).get("vocabulary")):
-                    decided[reader.name, option] = max(facts.vocab_size, decided.get((reader.name, option), 0))
-        for output, name in network.outputs.items():
-            node = _sized_by_target(network.nodes, name)
-            if node and output in widths:
-                decided[node.name, open_options(node.layer)["width"]] = widths[output]
-
+        decided, nodes = _decide(network, inputs, widths), network.nodes.values()
         for (name, option), value in decided.items():
             node = network.nodes[name]
-            copies = [
-                other
-                for other in network.nodes.values()
-                if other.entry.path == node.entry.path and other.kind == node.kind
-            ]
-            if any(decided.get((other.name, option)) != value for other in copies):
+            copies = [one.name for one in nodes if (one.entry.path, one.kind) == (node.entry.path, node.kind)]
+            if any(decided.get((copy, option)) != value for copy in copies):
                 message = f"the data decides {quote(option)} here, but not alike for each use of the block"
                 raise SpecError(error("needs-data", message, node.span, help="give it a number, through a variable"))
             for entry in filter(None, (node.entry.owner, None if option in node.entry.inherited else node.entry)):
@@ -109,12 +90,41 @@ class Spec:
         return resolved
 
 
-def _sized_by_target(nodes: Mapping[str, Node], output: str) -> Node | None:
-    """The node with `units: auto` whose width an output has."""
-    node = nodes[output]
-    while not option_from_data(node.layer, "width") and len(node.inputs) == 1:
-        node = nodes[node.inputs[0]]
-    return node if "width" in open_options(node.layer) else None
+def _decide(
+    network: Network, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]
+) -> dict[tuple[str, str], Any]:
+    """A value for each option that was left to the data, by node and option."""
+    decided: dict[tuple[str, str], Any] = {}
+    vocabularies: dict[str, int] = {}
+    for name, source in network.inputs.items():
+        facts = inputs[name]
+        if source.shape is None:
+            decided[name, "shape"] = facts.shape or (1,)
+        if source.dtype is None and facts.dtype != network.types[name].dtype:
+            decided[name, "dtype"] = facts.dtype
+        if facts.padded and not source.padded:
+            decided[name, "padded"] = True
+        for reader in network.vocabularies.get(name, []):
+            vocabularies[reader.owner] = max(facts.vocab_size or 0, vocabularies.get(reader.owner, 0))
+    for node in network.waiting:
+        if vocabularies.get(node.owner) and (option := open_options(node.layer).get("vocabulary")):
+            decided[node.name, option] = vocabularies[node.owner]
+    for output in filter(widths.__contains__, network.outputs):
+        for node in _sized_by_target(network, output):
+            decided[node.name, open_options(node.layer)["width"]] = widths[output]
+    return decided
+
+
+def _sized_by_target(network: Network, output: str) -> Iterator[Node]:
+    """The nodes with `units: auto` whose width an output has."""
+    reached = {network.outputs[output]}
+    for name, node in reversed(network.nodes.items()):
+        if name not in reached or (network.shapes[name] or [None])[-1]:
+            continue
+        if "width" in open_options(node.layer):
+            yield node
+        elif not isinstance(node.layer, Concatenate):
+            reached.update(node.inputs)
 
 
 def load_spec(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Spec:
@@ -187,8 +197,13 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
                 "list it under `outputs:`" if output in network.nodes else name_hint(output, network.outputs, "outputs")
             )
             checker.report("unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help)
-    if network.outputs and all(node.layer for node in network.nodes.values()):
-        sized = {node.owner for name in network.outputs.values() if (node := _sized_by_target(network.nodes, name))}
+    if not checker.problems and all(network.shapes.values()):
+        for span, key in _names(train and train.get("record"), checker):
+            if key not in network.sketch.weights:
+                help = name_hint(key, network.sketch.weights, "parameters")
+                checker.report("unknown-node", f"there is no parameter {quote(key)}", span, help=help)
+    if network.waiting and network.outputs and all(node.layer for node in network.nodes.values()):
+        sized = {node.owner for output in network.outputs for node in _sized_by_target(network, output)}
         for node in network.waiting:
             if (option := open_options(node.layer).get("width")) and node.owner not in sized:
                 span = node.entry.spelled.options.at([option]).span

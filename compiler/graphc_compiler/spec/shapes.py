@@ -9,11 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import TypeAlias
 
 from graphc_compiler.ir import BATCH, DType, Shape, Tensor, format_shape, placeholder
-from graphc_compiler.layers.definition import options_of
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.spec import limits, tracer
@@ -31,19 +29,17 @@ _RANKS = (1, 2, 3)
 
 def option_from_data(layer: Layer | None, source: str) -> str | None:
     """The option that the data can set from `source`: the target's "width", or the input's "vocabulary"."""
-    return _data_options(type(layer)).get(source) if layer else None
+    return _data_options(layer).get(source)
 
 
 def open_options(layer: Layer | None) -> dict[str, str]:
     """The options that wait for data, by what they take from it."""
-    names = _data_options(type(layer)) if layer else {}
-    return {source: name for source, name in names.items() if getattr(layer, name) in (None, "auto")}
+    return {source: name for source, name in _data_options(layer).items() if getattr(layer, name) in (None, "auto")}
 
 
-@cache
-def _data_options(definition: type) -> dict[str, str]:
-    sources = {name: field.metadata.get("from_data") for name, field in options_of(definition).items()}
-    return {source: name for name, source in sources.items() if source}
+def _data_options(layer: Layer | None) -> dict[str, str]:
+    fields = layer.__dataclass_fields__.values() if layer else ()
+    return {source: option.name for option in fields if (source := option.metadata.get("from_data"))}
 
 
 @dataclass(frozen=True)
