@@ -1,7 +1,7 @@
 """Reads users' data, learns how to encode it, and writes predictions back in its own terms.
 
-readers/ and sources.py turn files, frames and arrays into a Table or a Bundle. fitting.py splits one and learns a
-Preprocessing, made of an encoding for each input and target. predictions.py streams new data through it.
+readers/ and sources.py turn files, frames and arrays into a Table or a Bundle. fit_table.py or fit_arrays.py
+splits it and learns a Preprocessing: an encoding for each input and target. predictions.py streams data through that.
 """
 
 from graphc_runtime.data.arrays import explain_non_finite

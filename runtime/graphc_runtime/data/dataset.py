@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from graphc_runtime.data import datasets
-from graphc_runtime.data.fitting import Earlier, Fitted, fit_bundle, fit_table
-from graphc_runtime.data.preprocessing import Preprocessing, warn
+from graphc_runtime.data.fit_arrays import fit_bundle
+from graphc_runtime.data.fit_table import fit_table
+from graphc_runtime.data.fitting import Earlier, Fitted
+from graphc_runtime.data.preprocessing import Preprocessing
+from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Request, Split
 from graphc_runtime.data.settings import Settings
 from graphc_runtime.data.sources import Source, Tables, open_dataset, open_source, with_targets
@@ -59,9 +61,8 @@ def prepare(
         settings = replace(settings, target=datasets.TABLES[settings.dataset])
     if settings.dataset in datasets.IMAGES and x is None and not settings.target:
         settings = replace(settings, task=settings.task or "classification")
-    result = _fit(
-        _source(x, settings, folder), y, settings, request, Earlier(fitted, not new_targets) if fitted else None
-    )
+    earlier = Earlier(fitted, keeps_targets=not new_targets) if fitted else None
+    result = _fit(_source(x, settings, folder), y, settings, request, earlier)
     if fitted and result.preprocessing == fitted:
         result = replace(result, preprocessing=fitted)
     if x is None and settings.dataset:
@@ -88,21 +89,24 @@ def _source(x: Any, settings: Settings, folder: Path) -> Source:
 
 
 def _fit(source: Source, y: Any, settings: Settings, request: Request, earlier: Earlier | None) -> Fitted:
+    """Once a model has been fitted, data of the other kind is taken for the kind that it knows."""
     old = earlier.preprocessing if earlier else None
-    if old and old.reading and not isinstance(source, Tables):
-        result = fit_table(old.as_table(source), y, settings, request, old.reading, earlier)
-    elif isinstance(source, Tables) and (old is None or old.reading):
-        options = settings.read_options(request)
-        if isinstance(y, str):
-            options = replace(options, targets=(y,))
-        if old:
-            known = old.read_options()
-            missing = tuple(dict.fromkeys(known.missing + options.missing))
-            options = replace(options, missing=missing, verbatim=known.verbatim + options.verbatim)
-        result = fit_table(source.whole(options), y, settings, request, options, earlier)
-    else:
-        bundle = old.as_bundle(source) if old else source
-        assert not isinstance(bundle, Tables)
-        return fit_bundle(with_targets(bundle, y, [out.name for out in request.outputs]), settings, request, earlier)
-    warn(result.source, Counter(), result.surprises)
-    return result
+    if old and old.reading is None:
+        source = old.as_bundle(source)
+    if isinstance(source, Tables):
+        options = _read_options(settings, request, y, old)
+        return fit_table(source.whole(options), y, settings, request, options, earlier)
+    if old and old.reading:
+        return fit_table(old.as_table(source), y, settings, request, old.reading, earlier)
+    return fit_bundle(with_targets(source, y, [output.name for output in request.outputs]), settings, request, earlier)
+
+
+def _read_options(settings: Settings, request: Request, y: Any, old: Preprocessing | None) -> ReadOptions:
+    options = settings.read_options(request)
+    if isinstance(y, str):
+        options = replace(options, targets=(y,))
+    if old is None:
+        return options
+    known = old.read_options()
+    missing = tuple(dict.fromkeys(known.missing + options.missing))
+    return replace(options, missing=missing, verbatim=known.verbatim + options.verbatim)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
@@ -26,15 +24,27 @@ def is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[gzip.GzipFile | BufferedReader]:
+def opened(path: Path) -> Iterator[BufferedReader]:
     """A file's bytes, decompressed. A failure to read them is a GraphcError."""
     try:
         if path.exists() and not path.is_file():
             raise GraphcError(f"cannot read {label(path)}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        with _gunzipped(path) if is_gzipped(path) else path.open("rb") as file:
             yield file
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+    except (OSError, EOFError, UnicodeError) as error:
         raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
+def _gunzipped(path: Path) -> Iterator[BufferedReader]:
+    """zlib-ng takes less than half the time of Python's gzip."""
+    from zlib_ng import gzip_ng, zlib_ng
+
+    try:
+        with gzip_ng.open(path) as file:  # type: ignore[no-untyped-call]
+            yield file
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise OSError(str(error)) from error
 
 
 def format_of(path: Path) -> Format:

@@ -1,4 +1,4 @@
-"""Reads a sheet of an Excel or OpenDocument workbook. Its titles and header are found as in delimited text."""
+"""Reads a sheet of an Excel workbook. Its titles and header are found as in delimited text."""
 
 from __future__ import annotations
 

@@ -1,0 +1,84 @@
+"""Splits a bundle of arrays, and learns what little they need."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from graphc_runtime.data import arrays, targets
+from graphc_runtime.data.fitting import Earlier, Fitted, strata, with_positive
+from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.preprocessing import Preprocessing
+from graphc_runtime.data.request import Array, Output, Request, Split
+from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.sources import Bundle
+from graphc_runtime.data.splits import hold_out, holds_out
+from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.errors import GraphcError
+
+_TABLE_KEYS = ("features", "ignore", "categorical", "text", "column_names", "missing", "window")
+
+
+def fit_bundle(bundle: Bundle, settings: Settings, request: Request, earlier: Earlier | None) -> Fitted:
+    for key in _TABLE_KEYS:
+        if getattr(settings, key):
+            raise GraphcError(f"`data.{key}` is for tables, but {bundle.source} holds arrays")
+    keys = settings.targets(request)
+    if any(len(names) > 1 for names in keys.values()):
+        raise GraphcError(f"{bundle.source} holds arrays, so `data.target` must name one for each output")
+    others = [name for names in keys.values() for name in names if name not in {node.name for node in request.inputs}]
+    given = {node.name: bundle.input(node.name, len(request.inputs) == 1, others) for node in request.inputs}
+    if earlier:
+        inputs = earlier.inputs(request)
+    else:
+        inputs = {node.name: InputEncoding.for_array(node, given[node.name]) for node in request.inputs}
+
+    def fit_target(output: Output) -> TargetEncoding:
+        key = keys[output.name][0] if keys[output.name] else None
+        if earlier and (target := earlier.target(output, settings)):
+            return target
+        if key in inputs and output.name not in bundle.y:
+            return targets.reproducing(output, inputs[key])
+        array = bundle.target(output.name, key, len(request.outputs) == 1)
+        if not array.size:
+            raise GraphcError(f"{bundle.source} has no rows")
+        like_bytes = not settings.normalize and any(
+            encoding.factor != 1 and _is_picture_like(array, given[name], output) for name, encoding in inputs.items()
+        )
+        target = targets.fit_array(output, array, settings.task or output.task, like_bytes)
+        return replace(target, columns=keys[output.name])
+
+    fitted = Preprocessing(inputs, with_positive({out.name: fit_target(out) for out in request.outputs}, settings))
+    whole = fitted.encode_bundle(bundle, targets=True)
+    classes = strata(whole.targets, fitted.targets, settings)
+    parts = hold_out(np.arange(len(whole)), settings, classes) if holds_out(settings) else {}
+    if settings.normalize and not earlier:
+        fitted = _normalized(fitted, given, whole, parts.get("train", slice(None)), settings.normalize, request)
+        whole = fitted.encode_bundle(bundle, targets=True)
+    splits = {name: replace(whole, rows=rows) for name, rows in parts.items()} or {"train": whole}
+    return Fitted(bundle.source, fitted, splits, classes is not None)
+
+
+def _is_picture_like(target: Array, picture: Array, output: Output) -> bool:
+    """Whether a target is bytes in the shape of an input, with a unit of the output for each."""
+    fills_output = output.shape is None or math.prod(target.shape[1:]) == math.prod(output.shape)
+    return target.dtype == np.uint8 and target.ndim > 1 and target.shape == picture.shape and fills_output
+
+
+def _normalized(
+    fitted: Preprocessing, given: dict[str, Array], whole: Split, rows: Array | slice, method: str, request: Request
+) -> Preprocessing:
+    inputs = {name: encoding.normalized(given[name], rows, method) for name, encoding in fitted.inputs.items()}
+    encodings = dict(fitted.targets)
+    for output in request.outputs:
+        target = encodings[output.name]
+        if target.input:
+            encodings[output.name] = targets.reproducing(output, inputs[target.input])
+        elif target.task == "regression" and not output.keeps_units:
+            if fault := arrays.first_non_finite(whole.targets[output.name], "the target"):
+                raise GraphcError(fault)
+            values = whole.targets[output.name][rows].reshape(-1, target.width)
+            encodings[output.name] = target.normalized(values, method)
+    return replace(fitted, inputs=inputs, targets=encodings)
