@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphc.settings import Settings
+from graphc_compiler.layers.activations import activations
 from graphc_compiler.spec import InputFacts, Network, Spec
 from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split
 from graphc_runtime.data.wording import listed
@@ -30,7 +31,10 @@ def request_of(spec: Spec, settings: Settings) -> Request:
     for name, node in network.outputs.items():
         loss, shape = settings.goals[name].loss, network.shapes.get(node)
         task = (loss.task if loss else None) or ("classification" if network.heads[name] else None)
-        outputs.append(Output(name, _known(shape), task, keeps_units=bool(loss and loss.keeps_units)))
+        # A standardized target would be out of reach of an output that ends in relu or sigmoid.
+        last = network.nodes[node].kind
+        keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
+        outputs.append(Output(name, _known(shape), task, keeps_units))
     return Request(inputs, tuple(outputs))
 
 
