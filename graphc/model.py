@@ -133,7 +133,7 @@ class Model:
         y: Any = None,
         *,
         validation: Any = None,
-        callbacks: Sequence[Callable[[int, Scores], object]] = (),
+        callbacks: Sequence[Callable[[int, Scores], object]] | None = None,
         progress: bool = True,
         checkpoint: FilePath | None = None,
         resume: bool = False,
@@ -145,6 +145,9 @@ class Model:
         as `(x, y)`. Each callback gets the epoch, from 1, and its scores, and may return True to stop. `checkpoint` is
         a file to save the run in as it goes, and with `resume` to pick it up from.
         """
+        callbacks = [callbacks] if callable(callbacks) else callbacks or ()
+        if not all(map(callable, callbacks)):
+            raise GraphcError("each of `callbacks` must be a function of the epoch and its scores")
         if resume and checkpoint is None:
             raise GraphcError("`resume=True` needs `checkpoint=`, the file to resume from")
         with self._lock:

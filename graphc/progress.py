@@ -67,7 +67,11 @@ class Progress(Handler):
 
         columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
         self.bar = progress.Progress(
-            *columns, console=console.Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
+            *columns,
+            console=console.Console(stderr=True, soft_wrap=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
         )
         self.bar.add_task("", total=run.epochs * run.steps_per_epoch, completed=run.steps)
         self.bar.start()

@@ -116,7 +116,9 @@ def new_state(spec: Spec) -> State:
 
 def load_state(path: Path, overrides: Sequence[str] = ()) -> State:
     """From a spec or a model file."""
-    return read_model(path, overrides) if model_file.is_model_file(path) else new_state(load_spec(path, overrides))
+    if model_file.is_model_file(path) or model_file.is_pickle(path):
+        return read_model(path, overrides)
+    return new_state(load_spec(path, overrides))
 
 
 def read_model(path: Path, overrides: Sequence[str] = ()) -> State:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -20,6 +22,7 @@ COMMANDS = ["init", "check", "display", "compile", "train", "evaluate", "predict
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 for bad input or a failed run, 2 for bad usage, or 130 after Ctrl-C."""
+    atexit.register(gc.freeze)  # collecting every module at exit takes a tenth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     with warnings.catch_warnings():

@@ -46,6 +46,8 @@ def predict(
         )
 
     if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", newline="")  # the same bytes as with -o
         write(sys.stdout)
         return
     for source in (model, data):

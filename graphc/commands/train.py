@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import shlex
 import time
 from pathlib import Path
@@ -27,6 +28,7 @@ def train(
     from graphc.fitting import Training
     from graphc.state import load_state
     from graphc_runtime import files, model_file
+    from graphc_runtime.data import explain_non_finite
 
     started = time.perf_counter()
     state = load_state(spec, overrides or ())
@@ -36,7 +38,10 @@ def train(
         raise GraphcError(f"{output} is not a model, so it will not be replaced by one; choose another name for -o")
 
     training = Training(state, state.settings, x=data)
-    checkpoints = training.save_checkpoints(path.with_name(f"{path.name}.checkpoint"), resume=resume)
+    if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
+        raise GraphcError(f"in the test data, {cause}")
+    checkpoint = Path(os.devnull) if files.is_stream(path) else path.with_name(f"{path.name}.checkpoint")
+    checkpoints = training.save_checkpoints(checkpoint, resume=resume)
     try:
         history = training.train(progress=True)
         scores = training.scores()

@@ -17,7 +17,7 @@ from graphc_runtime.errors import GraphcError
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place once the block has finished and its contents are on disk."""
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("wb") as file:
             yield file
         return
@@ -34,7 +34,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def check_writable(path: Path) -> None:
     """Fails now if `replacing(path)` would fail later, as far as that can be known."""
-    if not _is_stream(path):
+    if not is_stream(path):
         with _draft(path):
             pass
 
@@ -49,8 +49,9 @@ def keep_copy(path: Path) -> Path:
     return copy
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, such as /dev/null, which is written to and never replaced."""
+    return os.path.exists(path) and (path.is_char_device() or path.is_fifo())  # noqa: PTH110 (Path's can raise)
 
 
 @contextlib.contextmanager

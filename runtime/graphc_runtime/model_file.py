@@ -27,8 +27,12 @@ def is_model_file(path: Path) -> bool:
     """Whether `path` is meant as a model and not as a spec. It may still be refused when it is read."""
     if path.suffix.lower() in (".safetensors", ".checkpoint"):
         return True
-    start = _first_bytes(path) if path.is_file() else b""
-    return start[7:9] == b"\0{" or start.startswith(_PICKLE_STARTS)
+    return path.is_file() and _is_safetensors(_first_bytes(path))
+
+
+def is_pickle(path: Path) -> bool:
+    """Or a zip archive, which is how PyTorch, Keras and NumPy wrap theirs."""
+    return path.is_file() and _first_bytes(path).startswith(_PICKLE_STARTS)
 
 
 def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays) -> None:
@@ -69,6 +73,10 @@ def fingerprint(description: object, arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
+def _is_safetensors(start: bytes) -> bool:
+    return start[7:9] == b"\0{"  # the last byte of the header's length, and the first of its JSON
+
+
 def _first_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -81,12 +89,10 @@ def _parse(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, NDArray[An
     from safetensors import SafetensorError, safe_open
 
     start = _first_bytes(path)
-    if start[7:9] != b"\0{":
-        pickled = start.startswith(_PICKLE_STARTS)
-        cause = (
-            "it is a pickle or a zip archive, and loading one could run code" if pickled else "it is not safetensors"
-        )
-        raise GraphcError(f"{path} is not a graphc {kind}: {cause if start else 'it is empty'}")
+    if not _is_safetensors(start):
+        cause = "it is not safetensors" if start else "it is empty"
+        cause = "it is a pickle or a zip archive, and loading one could run code" if is_pickle(path) else cause
+        raise GraphcError(f"{path} is not a graphc {kind}: {cause}")
     try:
         with safe_open(path, framework="numpy") as file:  # type: ignore[no-untyped-call, unused-ignore]
             metadata = file.metadata() or {}

@@ -73,6 +73,16 @@ def test_a_failed_run_leaves_the_model_and_its_checkpoint(spec, model, tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_bad_test_set_is_refused_before_training(tmp_path):
+    x, y = blobs()
+    np.savez(tmp_path / "good.npz", x=x, y=y)
+    x[5, 0] = np.inf
+    np.savez(tmp_path / "bad.npz", x=x, y=y)
+    spec = write_spec(tmp_path, CLASSIFIER, data={"train": "good.npz", "test": "bad.npz"})
+    assert graphc("train", spec, "-o", tmp_path / "m").stderr.startswith("error: in the test data, input `x` has inf")
+    assert "not a model" in graphc("train", spec, "-o", tmp_path / "good.npz").stderr
+
+
 def test_resume_gives_the_unbroken_file(spec, model, tmp_path):
     assert graphc("train", spec, "-o", "halves", "--set", "train.epochs=4").status == 0
     assert graphc("train", spec, "-o", "halves", "--resume", "--json").json["epochs"] == 10

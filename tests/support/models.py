@@ -1,5 +1,6 @@
 """Two small networks and their data. Tests share them, since each distinct one has to be compiled."""
 
+
 import numpy as np
 import yaml
 

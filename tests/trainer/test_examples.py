@@ -1,6 +1,5 @@
 """The reference jobs, each run as its example."""
 
-import os
 import runpy
 from pathlib import Path
 
@@ -8,18 +7,13 @@ import numpy as np
 import pytest
 
 from support.commands import graphc
+from support.tables import real_data
 
 ROOT = Path(__file__).parents[2]
 
 
 def example(name):
     return runpy.run_path(ROOT / "examples" / f"{name}.py")
-
-
-def real_data(name):
-    if not (folder := os.environ.get("GRAPHC_DATA")) or not Path(folder, name).exists():
-        pytest.skip(f"needs {name} in the folder that $GRAPHC_DATA names")
-    return Path(folder, name)
 
 
 def test_softmax_regression_on_iris():
