@@ -13,10 +13,10 @@
     # How it went.
     THREADS, ROWS_RUN, FINITE,
     # Where a thread has got to.
-    THREAD, ROWS, ROWS_DONE, SLOTS_USED, SLOT, FRESH, CHUNK_NUMBER, CHUNK_START, CHUNK_ROWS, CLOCK,
+    THREAD, ROWS, ROWS_DONE, STAGE, SLOTS_USED, SLOTS_TRIED, SLOT, FRESH, CHUNK_NUMBER, CHUNK_START, CHUNK_ROWS, CLOCK,
     # The address of each input, then of each output.
     PORTS,
-) = range(50)  # fmt: skip
+) = range(52)  # fmt: skip
 
 # What kernels read of the step: four bytes each, in the first cache line of a thread's local memory.
 SCALARS = ("rows", "rate", "step", "seed", "first_row", "last_row")
@@ -24,6 +24,8 @@ ROWS_SCALAR, RATE_SCALAR, STEP_SCALAR, SEED_SCALAR, FIRST_ROW_SCALAR, LAST_ROW_S
 
 # The pool is a header and then a seat for each thread, all of SEAT words, so that no two share a cache line.
 SEAT = 32
-BUSY, WORKERS, POSTED = range(3)
+BUSY, WORKERS, POSTED, CLAIMS = 0, 1, 2, 16
+MOST_SLOTS = SEAT - CLAIMS
+"""Each has a word in the header, which holds the last stage in which a thread claimed it."""
 STATE, LOCK, NUMBER, ARRIVALS = 0, 1, 2, 16
 IDLE, CALLED, ASLEEP = range(3)

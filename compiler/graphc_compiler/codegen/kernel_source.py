@@ -40,6 +40,7 @@ class KernelSource:
             for loop in loops:
                 name = loop.axis.limit[0][0] if loop.axis.limit else next(letters, f"i{len(self._names)}")
                 self._names |= {loop.axis: name, loop.start: f"{name}_tile.start"}
+        self._shared = [loop for loop in nest.outer if loop.shared]
         if nest.shared:
             self._line(f"team = Team({self._count('thread')}, {self._count('threads')})")
         self._write(nest, [])
@@ -183,7 +184,7 @@ class KernelSource:
                 return f"exact_vectors({limit}, {loop.copies})"
             options += f", until={limit}"
         if loop.shared:
-            options += ", share=team"
+            options += f", share=team.{'apart' if loop is self._shared[-1] else 'in_groups'}"
         if loop.skipping:
             start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
             return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"

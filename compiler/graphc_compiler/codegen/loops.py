@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -12,26 +11,29 @@ from graphc_compiler.codegen.values import I64, Value, current, integers, litera
 Count: TypeAlias = Value | int
 
 
+Share: TypeAlias = Callable[[Value], tuple[Value, Value]]
+"""From a loop's number of turns, the range of them that is this thread's."""
+
+
 @dataclass
 class Team:
-    """The threads that are at one point of a kernel's loops, and which of them this one is."""
+    """The threads that run a kernel, and which of them this one is."""
 
     thread: Value
     threads: Value
 
-    @contextmanager
-    def divide(self, turns: Value) -> Iterator[tuple[Value, Value]]:
-        """This thread's range of turns. Meanwhile the team is those that have the same: one, unless turns are few."""
+    def apart(self, turns: Value) -> tuple[Value, Value]:
+        """Each turn goes to one thread."""
+        return turns * self.thread // self.threads, turns * (self.thread + 1) // self.threads
+
+    def in_groups(self, turns: Value) -> tuple[Value, Value]:
+        """Where threads outnumber turns, several take each turn, and are then the team that divides an inner loop."""
         thread, threads, some = self.thread, self.threads, maximum(turns, 1)
-        begin = turns * thread // threads
-        end = minimum(maximum(turns * (thread + 1) // threads, begin + 1), turns)
+        begin, end = self.apart(turns)
         first, following = (((begin + step) * threads + some - 1) // some for step in (0, 1))
-        self.thread, self.threads = (
-            where(turns < threads, thread - first, 0),
-            where(turns < threads, following - first, 1),
-        )
-        yield begin, end
-        self.thread, self.threads = thread, threads
+        self.thread = where(turns < threads, thread - first, 0)
+        self.threads = where(turns < threads, following - first, 1)
+        return begin, minimum(maximum(end, begin + 1), turns)
 
 
 class Run(NamedTuple):
@@ -153,18 +155,14 @@ def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
     emitter.enter(after)
 
 
-def _turns(extent: int, size: int, until: Count | None, share: Team | None) -> Iterator[tuple[Index, int]]:
+def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> Iterator[tuple[Index, int]]:
     """The start and length of each turn. The last turn before `until` is finished, even if that passes it."""
+    whole = extent - extent % size
+    begin: Count = 0
     end: Count = extent if until is None else until
     if share:
-        with share.divide((count(end) + (size - 1)) // size) as (first, last):
-            yield from _turns_between(first * size, last * size, extent, size)
-    else:
-        yield from _turns_between(0, end, extent, size)
-
-
-def _turns_between(begin: Count, end: Count, extent: int, size: int) -> Iterator[tuple[Index, int]]:
-    whole = extent - extent % size
+        first, last = share((count(end) + (size - 1)) // size)
+        begin, end = first * size, last * size
     if whole:
         stop = end if whole == extent else minimum(end, whole) if isinstance(end, Value) else whole
         for start in _counter(begin, stop, size):
@@ -174,19 +172,19 @@ def _turns_between(begin: Count, end: Count, extent: int, size: int) -> Iterator
             yield Index(offset=whole), extent - whole
 
 
-def loop(extent: int, until: Count | None = None, share: Team | None = None) -> Iterator[Index]:
+def loop(extent: int, until: Count | None = None, share: Share | None = None) -> Iterator[Index]:
     """One value at a time."""
     for start, _ in _turns(extent, 1, until, share):
         yield start
 
 
-def tiles(extent: int, size: int, until: Count | None = None, share: Team | None = None) -> Iterator[Tile]:
+def tiles(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
     """`size` values at a time."""
     for start, length in _turns(extent, size, until, share):
         yield Tile(replace(start + copy, runs=(Run(copy, length, 1),)) for copy in range(length))
 
 
-def vectors(extent: int, size: int, until: Count | None = None, share: Team | None = None) -> Iterator[Tile]:
+def vectors(extent: int, size: int, until: Count | None = None, share: Share | None = None) -> Iterator[Tile]:
     """`size` vectors at a time."""
     lanes = current.get().target.lanes
     for start, length in _turns(extent, size * lanes, until, share):

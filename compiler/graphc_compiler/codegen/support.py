@@ -79,17 +79,28 @@ def barrier(address: int) -> int:
 
 @entry
 def next_chunk(address: int) -> int:
-    """Moves to this thread's next chunk of rows. A thread takes whole slots, and a slot a run of chunks."""
+    """Moves to this thread's next chunk of rows. A slot is a run of chunks, and has the same result on any thread.
+
+    A thread takes its own slots, which its cache knows from earlier stages, and then what slower ones have left.
+    """
     frame = int64s(address)
     chunks, slots = (frame[at.ROWS] + frame[at.CHUNK] - 1) // frame[at.CHUNK], frame[at.SLOTS_USED]
-    number, slot = frame[at.CHUNK_NUMBER] + 1, frame[at.SLOT]
+    number, slot, threads = frame[at.CHUNK_NUMBER] + 1, frame[at.SLOT], frame[at.THREADS]
     frame[at.FRESH] = fresh = number == 0 or number == (slot + 1) * chunks // slots
     if fresh:
-        slot = slots * frame[at.THREAD] // frame[at.THREADS] if number == 0 else slot + 1
+        first = slots * frame[at.THREAD] // threads
+        own, contested = slots * (frame[at.THREAD] + 1) // threads - first, 1 < threads < slots
+        claims, stage = frame[at.POOL] + 8 * at.CLAIMS, frame[at.STAGE] + 1
+        while True:
+            tried = frame[at.SLOTS_TRIED]
+            if tried == (slots if contested else own):
+                frame[at.CHUNK_NUMBER], frame[at.SLOTS_TRIED], frame[at.STAGE] = -1, 0, stage
+                return 0
+            frame[at.SLOTS_TRIED] = tried + 1
+            slot = first + tried if tried < own else (first + slots - 1 - (tried - own)) % slots
+            if not contested or exchange(claims + 8 * slot, stage) != stage:
+                break
         number = slot * chunks // slots
-        if slot == slots * (frame[at.THREAD] + 1) // frame[at.THREADS]:
-            frame[at.CHUNK_NUMBER] = -1
-            return 0
     frame[at.CHUNK_NUMBER], frame[at.SLOT], frame[at.CHUNK_START] = number, slot, number * frame[at.CHUNK]
     frame[at.CHUNK_ROWS] = min(frame[at.CHUNK], frame[at.ROWS] - frame[at.CHUNK_START])
     return 1
@@ -175,6 +186,8 @@ def launch(address: int, x: int, out: int) -> int:
         return int(job[at.FINITE])
 
     job[at.THREADS], pool[at.POSTED] = team, address
+    for slot in range(job[at.SLOTS]):
+        pool[at.CLAIMS + slot] = 0
     for thread in range(team):
         pool[at.SEAT * (thread + 1) + at.ARRIVALS] = 0
     for thread in range(1, team):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -130,6 +130,16 @@ class Body:
             self._numbers[instruction] = len(self.instructions)
             self.instructions.append(instruction)
         return self._numbers[instruction]
+
+
+def rewritten(
+    instructions: Iterable[Instruction], rewrite: Callable[[Body, Instruction], int]
+) -> tuple[Instruction, ...]:
+    """`rewrite` adds to a new body whatever should stand for each instruction, and gives the number of its value."""
+    body, numbers = Body(), list[int]()
+    for instruction in instructions:
+        numbers.append(rewrite(body, instruction._replace(args=tuple(numbers[arg] for arg in instruction.args))))
+    return tuple(body.instructions)
 
 
 def needed(body: Iterable[Instruction], roots: Iterable[int], *, through_reductions: bool = True) -> list[int]:

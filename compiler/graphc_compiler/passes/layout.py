@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import permutations
 from typing import NamedTuple
 
-from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel
+from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel, rewritten
 from graphc_compiler.passes.partition import Partition
 
 _LINE = 16
@@ -102,7 +102,13 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
     body = [i._replace(at=layouts[i.buffer].address(i.at)) if i.buffer in layouts else i for i in kernel.body]
     loops = ([sized.get(axis, axis) for axis in group] for group in (kernel.axes, kernel.summed))
     axes, summed = (tuple(axis for axis in group if axis.extent > 1) for group in loops)
-    result = replace(kernel, axes=axes, summed=summed, body=tuple(body), whole=not kernel.chunked)
+    result = replace(
+        kernel,
+        axes=axes,
+        summed=summed,
+        body=tuple(body) if summed else rewritten(body, _without_reductions),
+        whole=not kernel.chunked,
+    )
     result = _substitute(result, {old: Affine.of(new) for old, new in sized.items()})
     while coalesced := _coalesce(result):
         result = coalesced
@@ -117,18 +123,24 @@ def _sums_much_of_each_row(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> 
 
 def _row_by_row(kernel: Kernel) -> Kernel:
     """Adds to the partial result after each row, so that one row's operands are all that the cache must hold."""
-    body, numbers = Body(), list[int]()
-    for instruction in kernel.body:
-        number = body.add(instruction._replace(args=tuple(numbers[arg] for arg in instruction.args)))
-        if instruction.op == "argument" and instruction.value == "fresh":
-            row = body.add(Instruction("position", at=Affine.of(ROWS), dtype="int32"))
-            is_first = body.add(
-                Instruction("equal", (row, body.add(Instruction("constant", dtype="int32"))), dtype="bool")
-            )
-            number = body.add(Instruction("logical_and", (number, is_first), dtype="bool"))
-        numbers.append(number)
+
+    def fresh_at_first_row(body: Body, instruction: Instruction) -> int:
+        number = body.add(instruction)
+        if instruction.op != "argument" or instruction.value != "fresh":
+            return number
+        row, zero = (
+            body.add(Instruction(op, at=at, dtype="int32"))
+            for op, at in (("position", Affine.of(ROWS)), ("constant", Affine()))
+        )
+        is_first = body.add(Instruction("equal", (row, zero), dtype="bool"))
+        return body.add(Instruction("logical_and", (number, is_first), dtype="bool"))
+
     summed = tuple(axis for axis in kernel.summed if axis is not ROWS)
-    return replace(kernel, axes=(ROWS, *kernel.axes), summed=summed, body=tuple(body.instructions))
+    return replace(kernel, axes=(ROWS, *kernel.axes), summed=summed, body=rewritten(kernel.body, fresh_at_first_row))
+
+
+def _without_reductions(body: Body, instruction: Instruction) -> int:
+    return instruction.args[0] if instruction.reduces else body.add(instruction)
 
 
 def _substitute(kernel: Kernel, values: Mapping[Axis, Affine]) -> Kernel:

@@ -22,7 +22,11 @@ class _Span(NamedTuple):
 @dataclass(frozen=True)
 class Block:
     offsets: dict[Buffer, int]
-    size: int
+    sizes: dict[Buffer, int]
+
+    @property
+    def size(self) -> int:
+        return max((offset + self.sizes[buffer] for buffer, offset in self.offsets.items()), default=0)
 
 
 @dataclass(frozen=True)
@@ -80,4 +84,4 @@ def _pack(spans: Mapping[Buffer, _Span]) -> Block:
                 break
             offset = max(offset, end)
         offsets[buffer] = offset
-    return Block(offsets, max((offset + spans[buffer].size for buffer, offset in offsets.items()), default=0))
+    return Block(offsets, {buffer: span.size for buffer, span in spans.items()})

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction, Kernel, varying
-from graphc_compiler.passes.partition import MOST_SLOTS
 from graphc_compiler.passes.tiling import INDIRECT, TRANSPOSE, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
+from graphc_runtime.frame import MOST_SLOTS
 
 _WORTH_SHARING = 1500
 """Cycles. A shorter kernel runs on one thread."""

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
-from graphc_compiler.ir.leaves import Input
+from graphc_compiler.ir.leaves import Input, constant, row_count
 from graphc_compiler.ir.loops import Stacked, loop_membership
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import BATCH, Tensor
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.target import Target
+from graphc_runtime.frame import MOST_SLOTS
 from graphc_runtime.program import CYCLES_PER_THREAD
 
 LONGEST_CHUNK = 256
-MOST_SLOTS = 16
 _FEW_ROWS = 512
 """With fewer rows than this, moving a large weight between threads costs more than moving the rows."""
 
@@ -46,6 +46,10 @@ class Partition:
 
     def takes_whole_batch(self, product: Tensor) -> bool:
         return self.single or _Product.of(product).is_weight_bound(self.capacity, self.smallest_whole)
+
+    def known_row_count(self, x: Tensor) -> Tensor | None:
+        """A rule for `simplify`."""
+        return constant(1) if self.capacity == 1 and x.op == row_count().op else None
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
     parallel = step_cycles >= 2 * CYCLES_PER_THREAD
     row_bytes = sum(4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked))
     row_cycles = sum(cycles(x) for x in tensors if x.batched or x in products)
-    # Taking the whole batch ends a run of chunked kernels. Where rows are heavy, streaming a weight for each costs less.
+    # Taking the whole batch ends a run of chunked kernels. With heavy rows, streaming a weight for each costs less.
     smallest_whole = max(target.l1 / 4, 0.02 * row_cycles * target.lanes)
     chunked = {
         x: p

@@ -1,4 +1,4 @@
-"""The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory."""
+"""The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory, verify."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from graphc_compiler.passes.partition import Partition, candidates
 from graphc_compiler.passes.schedule import Stage, Task, schedule
 from graphc_compiler.passes.simplify import simplify
 from graphc_compiler.passes.tiling import best_tiling
+from graphc_compiler.passes.verify import verify
 from graphc_compiler.target import Target
 from graphc_runtime.program import Feed
 
@@ -56,7 +57,7 @@ def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | Non
 
 def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> Plan:
     target = partition.target
-    function = simplify(function, partial(split_owned_sum, partition=partition))
+    function = simplify(function, partition.known_row_count, partial(split_owned_sum, partition=partition))
     items = follow_owners(fuse(lower(function, feeds, partition)))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
@@ -84,4 +85,6 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
         task = Repeat(item.length, item.reverse, [*map(tile, item.items)]) if isinstance(item, Repeat) else tile(item)
         tasks.append(task)
     stages = schedule(tasks, partition.parallel)
-    return Plan(partition, layouts, stages, plan_memory(stages, layouts, partition))
+    memory = plan_memory(stages, layouts, partition)
+    verify(stages, layouts, memory, partition)
+    return Plan(partition, layouts, stages, memory)

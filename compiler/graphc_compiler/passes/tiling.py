@@ -156,6 +156,8 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         slowdown = _SPARSE_DENSITY * 2
 
     sizes = dict(tiling.copies)
+    if slowdown > 1 and lane in sizes and sizes[lane] * target.lanes % 16:
+        slowdown *= 1.1  # neighbouring tiles would each fetch the cache line that they share
     rounds = math.prod(units[axis] for axis in range(problem.parallel) if axis not in sizes)
     steps = math.prod(-(-units[axis] // sizes.get(axis, 1)) for axis in problem.summed)
     pieces = [

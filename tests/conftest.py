@@ -1,0 +1,10 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Tests never touch the user's cache. Parallel workers share one; set $GRAPHC_CACHE to keep it between runs."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ.setdefault("GRAPHC_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
