@@ -27,7 +27,7 @@ def to_json(value: Any) -> Any:
 def from_json(expected: Any, value: Any) -> Any:
     """Raises ValueError if the value is not of the expected type."""
     if type(value) is expected or (expected is float and type(value) is int):
-        if expected not in (int, float) or abs(value) < (2**63 if expected is int else math.inf):
+        if expected not in (int, float) or abs(value) < (2**63 if type(value) is int else math.inf):
             return value
     elif (origin := get_origin(expected)) in (Union, UnionType):
         for option in get_args(expected):
