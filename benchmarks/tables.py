@@ -49,6 +49,8 @@ BUNDLED = {
     "digits": "classification",
     "diabetes": "regression",
 }
+INIT = "init train.csv -o spec.yaml --force --target"
+TRAIN = "train spec.yaml -o model.safetensors"
 IDENTIFIERS = ["PassengerId", "Name", "Ticket", "Cabin"]
 
 
@@ -109,14 +111,13 @@ def graphc(folder: Path, command: str, *arguments: str) -> tuple[str, float, flo
     return run(folder, "-m", "graphc", *command.split(), *arguments)
 
 
-def init_and_train(folder: Path, train: pd.DataFrame, test: pd.DataFrame, target: str) -> tuple[float, float, float]:
-    """The test score, and the seconds of `init` and of `train`."""
+def init_and_train(folder: Path, train: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
+    """The test score."""
     train.to_csv(folder / "train.csv", index=False)
     test.to_csv(folder / "test.csv", index=False)
-    _, init_seconds, _ = graphc(folder, "init train.csv -o spec.yaml --force --target", target)
-    _, train_seconds, _ = graphc(folder, "train spec.yaml -o model.safetensors")
-    result = json.loads(graphc(folder, "evaluate model.safetensors test.csv --json")[0])
-    return result.get("accuracy", result.get("r2")), init_seconds, train_seconds
+    graphc(folder, INIT, target)
+    result = json.loads(graphc(folder, f"{TRAIN} --set data.test=test.csv --json")[0])["test"]
+    return result.get("accuracy", result.get("r2"))
 
 
 def scores(folder: Path, names: list[str]) -> None:
@@ -125,7 +126,8 @@ def scores(folder: Path, names: list[str]) -> None:
         if names and name not in names:
             continue
         splits = [split(frame, target, task, seed) for seed in range(SPLITS)]
-        ours, init, train = zip(*(init_and_train(folder, *parts, target) for parts in splits), strict=True)
+        ours = [init_and_train(folder, *parts, target) for parts in splits]
+        init, train = zip(*((graphc(folder, INIT, target)[1], graphc(folder, TRAIN)[1]) for _ in range(3)), strict=True)
         theirs, fit = zip(*(scikit_learn(*parts, target, task, i) for i, parts in enumerate(splits)), strict=True)
         cells = [name, "accuracy" if task == "classification" else "R²", f"{mean(ours):.3f}", f"{mean(theirs):.3f}"]
         print("|", " | ".join(cells + [f"{median(seconds):.2f} s" for seconds in (init, train, fit)]), "|", flush=True)

@@ -115,8 +115,7 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, str):
         return json.dumps(value)
-    if VARIABLE.fullmatch(value):
-        value = "$" + value
-    if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
-        return value
-    return str(yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf)).strip()
+    text = "$" + value if VARIABLE.fullmatch(value) else value
+    if _PLAIN.fullmatch(text) and text.lower() not in _KEYWORDS:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()

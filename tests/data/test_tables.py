@@ -254,6 +254,12 @@ def test_a_second_fit_reuses_everything():
     np.testing.assert_array_equal(rows_of(second.validation)[1], rows_of(first.validation)[1])
 
 
+def test_another_target_gets_its_own_scaling():
+    frame = pd.DataFrame({"x": [1, 2, 3], "near": [1, 2, 6], "far": [100, 200, 600]})
+    first = prepare({"features": ["x"]}, request(), x=frame, y="near").preprocessing
+    assert prepare({}, request(), x=frame, y="far", fitted=first).preprocessing.targets["out"].offset == (300,)
+
+
 def test_threads_change_nothing(monkeypatch):
     alone = prepare({"dataset": "penguins"}, request())
     monkeypatch.setattr(parallel, "WORTH_THREADS", 0)

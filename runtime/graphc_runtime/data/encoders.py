@@ -24,7 +24,7 @@ from graphc_runtime.errors import GraphcError
 MOST_ONE_HOT = 500
 """Rarer categories count as unknown."""
 PADDING, UNKNOWN_WORD = 0, 1
-_IN_CACHE = 2**13
+_IN_CACHE = 2**15
 
 Surprises: TypeAlias = Counter[tuple[str, str, str]]
 """Counts of cells unlike any in training, by column, what became of them and what they were."""
@@ -94,7 +94,8 @@ class Number:
         values = table.numbers(self.column)
         missing = np.flatnonzero(np.isnan(values))
         for start in range(0, len(values), _IN_CACHE):
-            out[start : start + _IN_CACHE, 0] = scaled(values[start : start + _IN_CACHE], self.offset, self.scale)
+            rows = slice(start, start + _IN_CACHE)
+            scaled(values[rows], self.offset, self.scale, out[rows, 0])
         out[missing, 0] = (self.fill - self.offset) / self.scale
         unexpected = 0 if self.filled else len(missing)
         return Counter({(self.column, f"filled with {self.fill:g}", "a missing value"): unexpected})

@@ -31,8 +31,9 @@ def is_scaling(offset: tuple[float, ...] | None, scale: tuple[float, ...] | None
     return len(offset) == len(scale) > 0 and math.prod(shape) % len(scale) == 0 and all(scale)
 
 
-def scaled(values: Array, offset: object, scale: object) -> Array:
+def scaled(values: Array, offset: object, scale: object, out: Array | None = None) -> Array:
+    """As float32, though computed in float64."""
+    out = np.empty(values.shape, np.float32) if out is None else out
     with np.errstate(over="ignore", invalid="ignore"):
-        shifted: Array = values - np.asarray(offset, np.float64)
-        shifted /= np.asarray(scale)
-        return shifted.astype(np.float32, order="C")
+        np.divide(values - np.asarray(offset, np.float64), np.asarray(scale), out=out)
+    return out
