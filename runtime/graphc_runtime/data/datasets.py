@@ -62,9 +62,9 @@ def _file(name: str, file: str) -> Path:
         for path in (Path(folder, name, file).with_suffix(""), Path(folder, name, file)):
             if path.exists():
                 return path
-    import platformdirs
+    from graphc_runtime import cache
 
-    path = Path(os.environ.get("GRAPHC_CACHE") or platformdirs.user_cache_dir("graphc"), "datasets", name, file)
+    path = cache.folder().with_name("datasets") / name / file
     if not path.exists():  # It gets this name only once its checksum is right, and gzip's own guards it from then on.
         _download(name, path)
     return path

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -26,8 +25,9 @@ def mapped(function: Callable[[Item], Result], items: Iterable[Item], threaded: 
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads, pending = min(cores, _MOST_THREADS), deque[Future[Result]]()
+    from graphc_runtime.threads import available_cores
+
+    threads, pending = min(available_cores(), _MOST_THREADS), deque[Future[Result]]()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
