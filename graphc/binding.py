@@ -61,7 +61,7 @@ def resolve(spec: Spec, settings: Settings, preprocessing: Preprocessing) -> Spe
 def require_agreement(network: Network, preprocessing: Preprocessing) -> None:
     """Kernels trust the shapes and indices that the preprocessing gives, and it may have come from a file."""
     inputs, targets = preprocessing.inputs, preprocessing.targets
-    if (inputs.keys(), targets.keys()) != (network.inputs.keys(), network.outputs.keys()):
+    if set(inputs) != set(network.inputs) or set(targets) != set(network.outputs):
         raise GraphcError(
             f"the data is encoded for {listed([*inputs, *targets])}, "
             f"but the inputs and outputs are {listed([*network.inputs, *network.outputs])}"

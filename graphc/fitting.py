@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ from graphc_runtime.training.loop import MOST_STEPS, Handler, Learner, Rates, Ru
 
 
 class Training:
-    """Reads the data and checks the settings. `before` stays as it is until `train` is called; `state` succeeds it."""
+    """Reads the data, checks the settings and plans a run. `state` succeeds `before`, and shares its weights."""
 
     def __init__(
         self,
@@ -62,6 +63,8 @@ class Training:
         )
         self.state = self._next_state(before, donor)
         self.state.provenance = {"data": _source_name(x), "rows": len(self.dataset.train)}
+        if validation is not None:  # as much of it as repeating the split needs
+            self.state.provenance["validation"] = np.array(validation).item() if isinstance(validation, Real) else 0
         self.state.epochs = settings.section["epochs"] if epochs is None else epochs
         self.run = self._plan(self.state.epochs)
         self._guard = DivergenceGuard(self._explain)
@@ -192,7 +195,8 @@ class Training:
     def _identity(self) -> dict[str, str]:
         """A fingerprint of each thing that decides the run's course, under the name that a user knows it by."""
         spec = self.state.spec
-        parts = {key: part for key, part in spec.to_json().items() if key not in ("name", "data", "train")}
+        nodes = [repr((name, n.layer, n.inputs, n.owner, n.frozen)) for name, n in spec.network.nodes.items()]
+        parts: dict[str, Any] = {"nodes": nodes, "outputs": spec.network.outputs}
         parts |= {f"data.{key}": part for key, part in spec.data.items()}
         parts |= {f"train.{key}": part for key, part in self.settings.section.items()}
         identity = {f"`{key}`": model_file.fingerprint(part, {}) for key, part in parts.items()}

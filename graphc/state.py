@@ -38,7 +38,7 @@ class State:
     epochs: int = 0
     """That the last fit was asked for. They are apart from the settings, which need not be made again for them."""
     history: History = field(default_factory=History)
-    provenance: Mapping[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
     learner: Learner | None = None
     """The optimizer as the last fit left it."""
 
@@ -78,8 +78,9 @@ class State:
         """A part of the data that the spec names, read again and split as it was for training."""
         if not self.preprocessing or self.provenance.get("data"):
             raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
-        request = request_of(self.spec, self.settings)
-        parts = parts_of(prepare(self.spec.data, request, folder=self.spec.folder, fitted=self.preprocessing))
+        spec, held = self.spec, self.provenance.get("validation")
+        request = request_of(spec, self.settings)
+        parts = parts_of(prepare(spec.data, request, folder=spec.folder, validation=held, fitted=self.preprocessing))
         if part not in parts:
             raise GraphcError(f"the spec's data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
         return parts[part]

@@ -6,6 +6,7 @@ from graphc.commands.options import AsJson, ModelPath, print_json
 from graphc.terminal import columns, printable
 
 MOST_TERMS_SHOWN = 200
+MOST_ITEMS_SHOWN = 40
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:
@@ -34,12 +35,12 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
 
 
 def _phrase(value: Any, nested: bool = False) -> str:
-    if isinstance(value, dict | list):
-        items = (
-            [f"{key}: {_phrase(x, True)}" for key, x in value.items()]
-            if isinstance(value, dict)
-            else [_phrase(x, True) for x in value]
-        )
-        text = ", ".join(items[:40] + ["..."] * (len(items) > 40))
-        return ("{{{}}}" if isinstance(value, dict) else "[{}]").format(text) if nested else text
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    """As YAML would write it on one line, without the outermost brackets."""
+    if isinstance(value, dict):
+        brackets, items = "{}", [f"{key}: {_phrase(item, True)}" for key, item in value.items()]
+    elif isinstance(value, list):
+        brackets, items = "[]", [_phrase(item, True) for item in value]
+    else:
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = ", ".join(items[:MOST_ITEMS_SHOWN]) + (", ..." if len(items) > MOST_ITEMS_SHOWN else "")
+    return text.join(brackets) if nested else text

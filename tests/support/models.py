@@ -1,6 +1,5 @@
 """Two small networks and their data. Tests share them, since each distinct one has to be compiled."""
 
-
 import numpy as np
 import yaml
 

@@ -155,6 +155,15 @@ def test_after_kill_9_the_old_model_is_whole_and_resuming_gives_the_unbroken_bit
     assert "resuming after step" in done.stderr
 
 
+def test_a_variable_may_change_the_epochs_but_not_the_network(tmp_path):
+    nodes = [*CLASSIFIER[:2], {"dropout": "$rate"}, *CLASSIFIER[3:]]
+    spec = write_spec(tmp_path, nodes, vars={"n": 1, "rate": 0.2}, data={"dataset": "iris"}, train={"epochs": "$n"})
+    command = ["train", spec, "-o", tmp_path / "m", "--json"]
+    assert graphc(*command).json["epochs"] == 1
+    assert graphc(*command, "--resume", "--set", "vars.n=2").json["epochs"] == 2
+    assert "`nodes` changed" in graphc(*command, "--resume", "--set", "vars.rate=0.3").stderr
+
+
 def test_resume_needs_a_checkpoint(spec, tmp_path):
     outcome = graphc("train", spec, "-o", tmp_path / "m.safetensors", "--resume")
     assert (outcome.status, "no checkpoint" in outcome.stderr) == (1, True)

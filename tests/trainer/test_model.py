@@ -129,6 +129,8 @@ def test_evaluate_finds_the_specs_own_parts(tmp_path):
     assert model.classes == ("setosa", "versicolor", "virginica")
     with pytest.raises(gc.GraphcError, match="no `test` part"):
         model.evaluate()
+    history = fit(model, validation=50)
+    assert model.evaluate(part="validation")["loss"] == pytest.approx(history["val_loss"][-1])
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])

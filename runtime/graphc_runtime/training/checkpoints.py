@@ -94,11 +94,11 @@ class Checkpoints(Handler):
             raise GraphcError(f"cannot resume: there is no checkpoint {self.path}")
         with model_file.read(self.path, "checkpoint") as (saved, arrays):
             self._check_identity(saved["identity"])
-            run.steps, run.learner.step = int(saved["steps"]), int(saved["learner_step"])
-            if run.steps > run.epochs * run.steps_per_epoch:
+            if saved["steps"] > run.epochs * run.steps_per_epoch:
                 raise GraphcError(
                     f"cannot resume: {self.path} is already past epoch {run.epochs}, and `epochs` is the total"
                 )
+            run.steps, run.learner.step = int(saved["steps"]), int(saved["learner_step"])
             for group, store in (("weights", run.learner.weights), ("moments", run.learner.moments)):
                 for name, array in store.items():
                     array[...] = arrays[f"{group}/{name}"]
