@@ -1,0 +1,70 @@
+"""The suites that time training steps and predictions."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from benchmarks import timing
+from benchmarks.cases import Case, drawn, read, trainer
+from benchmarks.job import Task, Unsupported
+from benchmarks.plan import Plan, chosen
+from benchmarks.results import Row
+
+UNITS = {"train": "µs/step", "predict_one": "µs/call", "predict_all": "µs/row"}
+_TRAINERS = ("graphc", "jax-scan", "jax-scan/1", "jax", "jax/1", "torch", "torch/1", "torch-planar")
+_PREDICTORS = ("graphc", "onnxruntime", "onnxruntime/1", "jax", "jax/1", "torch", "keras", "sklearn")
+LINEUPS: dict[str, Mapping[Task, Sequence[str]]] = {
+    "random": {"train": _TRAINERS},
+    "layers": {"train": _TRAINERS},
+    "trainer": {"train": _TRAINERS[:3]},
+    "networks": {
+        "train": (*_TRAINERS, "torch-compile", "keras", "sklearn"),
+        "predict_one": _PREDICTORS,
+        "predict_all": _PREDICTORS,
+    },
+}
+
+
+def cases(suite: str, plan: Plan) -> list[Case]:
+    every = drawn.draw(plan.seed) if suite == "random" else trainer.variants() if suite == "trainer" else read(suite)
+    return [case for case in every if chosen(case.name, plan.only)]
+
+
+def measure(suite: str, plan: Plan) -> Iterator[Row]:
+    for task, lineup in LINEUPS[suite].items():
+        table = task if suite == "networks" else f"random-{plan.seed}" if suite == "random" and plan.seed else suite
+        contenders = list(filter(plan.runs, lineup))
+        for case in cases(suite, plan) if chosen(task, plan.tasks) else ():
+            fingerprint = hashlib.sha256(f"{case.spec()}{case.rows}{case.dataset}".encode()).hexdigest()[:8]
+            yield Row(table, case.name, UNITS[task], _race(case, task, contenders, plan), case.about, fingerprint)
+
+
+def _race(case: Case, task: Task, contenders: list[str], plan: Plan) -> dict[str, float]:
+    """Each contender's best round. They take turns, so that a slow spell of the machine falls on all alike."""
+    job, best = case.job(), dict[str, float]()
+    for name in contenders * plan.rounds:
+        try:
+            figure = timing.in_process_of(name, timing.microseconds, job, task, plan.sample)
+            best[name] = min(figure, best.get(name, math.inf))
+        except Unsupported:
+            pass
+        except Exception as error:
+            plan.fail(f"{name} failed on {case.name}: {error!r}")
+    return best
+
+
+def check(suite: str, plan: Plan) -> None:
+    """Trains on one batch from the same weights. Equal losses show equal layers, gradients and updates."""
+    peers = [name for name in ("jax-scan", "torch") if name in LINEUPS[suite]["train"]]
+    for case in cases(suite, plan):
+        job = replace(case, rows=case.train["batch_size"]).job()
+        tolerance = 0.2 if any(node.kind.endswith("dropout") for node in job.nodes) else 1e-3  # each has its own noise
+        ours = timing.in_process_of("graphc", timing.losses, job, 4)
+        for peer in peers:
+            theirs = timing.in_process_of(peer, timing.losses, job, 4)
+            if not all(math.isclose(a, b, rel_tol=tolerance, abs_tol=1e-5) for a, b in zip(ours, theirs, strict=True)):
+                plan.fail(f"{case.name}: graphc's losses are {ours}, but {peer}'s are {theirs}")
+        print(f"{case.name:<26}" + " ".join(f"{loss:9.4f}" for loss in ours), flush=True)
