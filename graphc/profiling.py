@@ -63,7 +63,7 @@ def profile(engine: Engine, run: Run, seconds: float) -> Profile:
 
 def _time_steps(engine: Engine, run: Run, seconds: float) -> tuple[float, float]:
     """The median time of a step, and its mean rows. The rate is zero, so that random data cannot make it diverge."""
-    count, step, times, rows = 1, 0, [], 0
+    count, step, rows, times = 1, 0, 0, list[float]()
     while sum(times[1:]) < seconds:
         started = perf_counter()
         rows += engine.train(run.data, run.batches, step, np.zeros(count, np.float32)).rows

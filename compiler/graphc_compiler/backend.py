@@ -5,10 +5,12 @@ Importing this module costs little. The passes and Numba are imported only when 
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib.util
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,7 +26,20 @@ if TYPE_CHECKING:
     from graphc_compiler.codegen.source import ModuleSource
     from graphc_compiler.passes.pipeline import Plan
 
-_compiling = threading.RLock()
+_lock = threading.RLock()
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """LLVM is not safe to share between threads, and the cycle collector would take a fifth of the time."""
+    with _lock:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 @dataclass(frozen=True)
@@ -73,19 +88,19 @@ class Request:
 
     def emit(self, stage: str) -> str:
         """One of `ir`, `python`, and for the kernels `llvm` and `asm`."""
-        if stage in ("ir", "python"):
-            return str(self.function) if stage == "ir" else self.source.text
         from graphc_compiler.codegen import machine
 
-        with _compiling:
-            kernels = self.module.kernel.optimized
+        with _compiling():
+            if stage in ("ir", "python"):
+                return str(self.function) if stage == "ir" else self.source.text
+            kernels = self.module.library.optimized
             return str(kernels) if stage == "llvm" else machine.assembly(kernels, self.target)
 
     def build(self) -> Program:
-        from graphc_compiler.codegen.driver import link
+        with _compiling():
+            from graphc_compiler.codegen.driver import link
 
-        with _compiling:
-            binary = link([self.module.step], self.target, self.module.kernel)
+            binary = link(self.module.step, self.module.library)
         plan, function, data = self.plan, self.function, self.function.inputs("data")
         arena = plan.memory.arena
         return Program(
@@ -108,16 +123,16 @@ class Request:
 
 
 def build_support(target: Target) -> Binary:
-    from graphc_compiler.codegen import driver, support
+    from graphc_compiler.codegen import support
 
-    with _compiling:
-        return driver.link(support.ENTRIES, target)
+    with _compiling():
+        return support.build_support(target)
 
 
 def build_peak(target: Target, chains: int) -> Binary:
     from graphc_compiler.codegen import peak
 
-    with _compiling:
+    with _compiling():
         return peak.build_peak(target, chains)
 
 

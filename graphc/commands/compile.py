@@ -31,16 +31,18 @@ def compile(
     from graphc.state import load_state
     from graphc_compiler.target import target_named
     from graphc_runtime import files
+    from graphc_runtime.cache import cached
 
     state = load_state(spec, overrides or ())
     engine, run = rehearse(state, read_data=read_data)
     data, sizes = engine.ready(run.data), (run.batches.size, len(run.batches.rows))
-    text = engine.request(engine.feeds(data), engine.capacity(*sizes), target_named(target)).emit(emit or "python")
+    request = engine.request(engine.feeds(data), engine.capacity(*sizes), target_named(target))
+    text = request.emit(emit or "python")
     if emit and not output:
         print(text)
         return
     if target == Processor.host:
-        engine.runner(data, *sizes)
+        cached(request.fingerprint, request.build)
     suffix = {"ir": "ir", "llvm": "ll", "asm": "s"}.get(emit or "", "py")
     path = (output or Path()) / f"{files.safe_name(state.spec.name)}_compiled.{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)

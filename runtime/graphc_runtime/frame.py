@@ -1,22 +1,20 @@
-"""The words of memory through which Python, the native loop and a program talk. Plain integers, for Numba's sake."""
+"""The words of memory through which Python, the native loop and a program talk."""
 
 # A frame is an array of int64. The runtime describes a job in one, and each thread works from its own copy.
 (
-    # Addresses of code.
-    STEP, RUN, SHUFFLE, BARRIER, NEXT_CHUNK, TICK,
-    # Addresses of memory. A step leaves its TOTALS in float32, and the loop adds them to SUMS.
-    POOL, WEIGHTS, MOMENTS, ARENA, LOCAL, TOTALS, SUMS, RATES, ORDER, UNSHUFFLED, TIMES,
+    # Addresses. A step leaves its TOTALS in float32, and the loop adds them to SUMS.
+    STEP, POOL, WEIGHTS, MOMENTS, ARENA, LOCAL, TOTALS, SUMS, RATES, ORDER, UNSHUFFLED, TIMES,
     # The program.
     WORDS, LOCAL_SIZE, TOTAL_COUNT, CHUNK, SLOTS, FIXED_CYCLES, CHUNK_CYCLES, CYCLES_PER_SHARE, DATA_OFFSET,
-    # The job. STEPS is lowered if it stops early, and PASS says which pass ORDER is shuffled for.
-    MOST_THREADS, SEQUENTIAL, LAST_ROW, ROW_COUNT, BATCH_SIZE, PER_PASS, SEED, FIRST_STEP, STEPS, PASS,
+    # The job. STEPS is lowered if it stops early, and SHUFFLED_FOR says which pass ORDER holds.
+    MOST_THREADS, ADAPTS, SEQUENTIAL, LAST_ROW, ROW_COUNT, BATCH_SIZE, PER_PASS, SEED, FIRST_STEP, STEPS, SHUFFLED_FOR,
     # How it went.
     THREADS, ROWS_RUN, FINITE,
     # Where a thread has got to.
     THREAD, ROWS, ROWS_DONE, STAGE, SLOTS_USED, SLOTS_TRIED, SLOT, FRESH, CHUNK_NUMBER, CHUNK_START, CHUNK_ROWS, CLOCK,
     # The address of each input, then of each output.
     PORTS,
-) = range(52)  # fmt: skip
+) = range(48)  # fmt: skip
 
 # What kernels read of the step: four bytes each, in the first cache line of a thread's local memory.
 SCALARS = ("rows", "rate", "step", "seed", "first_row", "last_row")
@@ -24,8 +22,10 @@ ROWS_SCALAR, RATE_SCALAR, STEP_SCALAR, SEED_SCALAR, FIRST_ROW_SCALAR, LAST_ROW_S
 
 # The pool is a header and then a seat for each thread, all of SEAT words, so that no two share a cache line.
 SEAT = 32
-BUSY, WORKERS, POSTED, CLAIMS = 0, 1, 2, 16
+BUSY, WORKERS, POSTED, ELAPSED, LAST_SEEN, REST, RESTING_UNTIL = range(7)
+CLAIMS = 16
 MOST_SLOTS = SEAT - CLAIMS
 """Each has a word in the header, which holds the last stage in which a thread claimed it."""
-STATE, LOCK, NUMBER, ARRIVALS = 0, 1, 2, 16
+STATE, LOCK, NUMBER, WAITED, JUDGED = range(5)
+ARRIVALS = 16
 IDLE, CALLED, ASLEEP = range(3)

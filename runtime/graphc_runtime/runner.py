@@ -34,7 +34,8 @@ class Runner:
         self.program, self.support, self._stores = program, support, (weights, moments)
         self._library = Library(program.binary)
         self.threads = min(threads or available_cores(), MOST_THREADS) if program.parallel else 1
-        self._cycles_per_thread = 1 if threads else CYCLES_PER_THREAD
+        self._adapts = threads is None
+        self._cycles_per_thread = CYCLES_PER_THREAD if self._adapts else 1
         chunk_cycles = max(program.chunk_cycles, 1)
         self.rows_per_call = program.capacity or max(_CYCLES_PER_CALL // chunk_cycles, program.slots) * program.chunk
         self.step_size = program.capacity or min(self.rows_per_call, LONGEST_STEP)
@@ -71,6 +72,7 @@ class Runner:
                 at.STEP: self._library.addresses["step"],
                 at.BATCH_SIZE: self.step_size,
                 at.MOST_THREADS: self.threads,
+                at.ADAPTS: self._adapts,
                 at.CYCLES_PER_SHARE: self._cycles_per_thread,
             }
             return Workspace(self.program, self.support, *self._stores, settings)
@@ -95,10 +97,11 @@ class Job:
 
     def train(self, first_step: int, rates: NDArray[np.float32]) -> Result:
         rates = np.ascontiguousarray(rates, np.float32)
-        self._fields[at.RATES] = rates.ctypes.data
-        return self.run(first_step, len(rates), len(rates) * self.step_size, len(rates))
+        return self.run(first_step, len(rates), len(rates) * self.step_size, len(rates), rates=rates.ctypes.data)
 
-    def run(self, first_step: int, steps: int, most_rows: int, steps_per_call: int, size: int | None = None) -> Result:
+    def run(
+        self, first_step: int, steps: int, most_rows: int, steps_per_call: int, size: int | None = None, rates: int = 0
+    ) -> Result:
         runner, fields = self.runner, self._fields
         program, workspace = runner.program, runner.borrow(self.step_size)
         outputs = {}
@@ -109,13 +112,14 @@ class Job:
             fields |= {at.BATCH_SIZE: size, at.PER_PASS: steps}
         frame = workspace.start(fields)
         # Popped, so that if Ctrl-C comes before it is put back, the next call shuffles afresh.
-        frame[at.PASS], taken = fields.pop(at.PASS, -1), 0
+        frame[at.SHUFFLED_FOR], taken = fields.pop(at.SHUFFLED_FOR, -1), 0
         while taken < steps and frame[at.FINITE]:
             frame[at.FIRST_STEP], frame[at.STEPS] = first_step + taken, min(steps_per_call, steps - taken)
             frame[at.ROWS_DONE] = frame[at.ROWS_RUN]
+            frame[at.RATES] = rates and rates + 4 * taken
             runner.support.launch(workspace.address, None, None)
             taken += frame[at.STEPS]
-        fields[at.PASS], self.threads_used, rows = frame[at.PASS], frame[at.THREADS], frame[at.ROWS_RUN]
+        fields[at.SHUFFLED_FOR], self.threads_used, rows = frame[at.SHUFFLED_FOR], frame[at.THREADS], frame[at.ROWS_RUN]
         if program.probes:
             self.times += workspace.times
             workspace.times[:] = 0

@@ -33,15 +33,6 @@ class Support:
         self.launch = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, _Address, _Address)(code["launch"])
         self.launch_on = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, ctypes.py_object, ctypes.py_object)(code["launch"])
         self._shuffle = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, ctypes.c_int64)(code["shuffle"])
-        self.fields = {
-            at.RUN: code["run"],
-            at.SHUFFLE: code["shuffle"],
-            at.BARRIER: code["barrier"],
-            at.NEXT_CHUNK: code["next_chunk"],
-            at.TICK: code["tick"],
-            at.POOL: self.pool.address,
-            at.DATA_OFFSET: object.__basicsize__,
-        }
 
     def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
         number, batch = divmod(step, batches.per_pass)
@@ -97,7 +88,9 @@ class Workspace:
             at.TIMES: self.times,
             at.ORDER: _counting(2 ** (settings[at.BATCH_SIZE] + program.spare_rows).bit_length()),
         }
-        sizes = {
+        facts = {
+            at.POOL: support.pool.address,
+            at.DATA_OFFSET: object.__basicsize__,
             at.WORDS: words,
             at.LOCAL_SIZE: local_size,
             at.TOTAL_COUNT: count,
@@ -107,8 +100,8 @@ class Workspace:
             at.CHUNK_CYCLES: program.chunk_cycles,
         }
         addresses = {field: memory.ctypes.data for field, memory in self._memory.items()}
-        at_rest = {at.CHUNK_NUMBER: -1, at.SEQUENTIAL: 1, at.FINITE: 1}
-        self._at_rest = _frame(words, {**support.fields, **addresses, **sizes, **at_rest, **settings})
+        at_rest = {at.CHUNK_NUMBER: -1, at.SEQUENTIAL: 1, at.SLOTS_USED: 1, at.FINITE: 1}
+        self._at_rest = _frame(words, {**addresses, **facts, **at_rest, **settings})
         self._frame = self._at_rest[:]
         self.address = _Address(self._frame.buffer_info()[0])
 

@@ -11,7 +11,7 @@ SPEC = """
 name: net
 nodes:
   - input: {shape: [784]}
-  - dense: {units: 128, activation: gelu, name: "first\\n'''); import os #"}
+  - dense: {units: 128, activation: gelu, name: "first '''); import os #"}
   - dense: {units: 10, activation: softmax}
 train: {optimizer: adam, batch_size: 64}
 """
@@ -20,7 +20,7 @@ train: {optimizer: adam, batch_size: 64}
 @pytest.fixture
 def spec(tmp_path):
     path = tmp_path / "net.yaml"
-    path.write_text(SPEC.replace("\\n", " "))
+    path.write_text(SPEC)
     return path
 
 

@@ -58,7 +58,7 @@ class KernelSource:
                     self._write(nest.packing[1], [outer for outer in nest.outer[:position] if outer.vector])
             tile = [loop for loop in (*nest.outer, *inherited) if _is_tiled(loop)]
             copy = [self._names[loop.axis] for loop in tile]
-            inner, outer = nest.parts()
+            inner, outer = nest.parts
             totals = {n: f"acc{n}" for n in inner if nest.body[n].reduces}
             totals = {n: "acc" if len(totals) == 1 else name for n, name in totals.items()}
             for number, name in totals.items():

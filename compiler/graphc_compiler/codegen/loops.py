@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -127,6 +128,7 @@ def position(index: Index | int) -> Value:
     return first + lane_numbers(index.lane_stride) if index.lane_stride else first
 
 
+@contextmanager
 def when(condition: Value) -> Iterator[None]:
     emitter = current.get()
     body, after = (emitter.builder.append_basic_block() for _ in range(2))
@@ -168,8 +170,14 @@ def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> 
         for start in _counter(begin, stop, size):
             yield start, size
     if whole < extent:
-        for _ in [None] if isinstance(end, int) else when((count(begin) <= whole) & (end > whole)):
+        with nullcontext() if isinstance(end, int) else when((count(begin) <= whole) & (end > whole)):
             yield Index(offset=whole), extent - whole
+
+
+def counting(end: Count, *, reverse: bool = False) -> Iterator[Value]:
+    """The numbers below `end`."""
+    for index in _counter(0, end, 1):
+        yield end - 1 - index.base() if reverse else index.base()
 
 
 def loop(extent: int, until: Count | None = None, share: Share | None = None) -> Iterator[Index]:

@@ -1,6 +1,6 @@
 """A loop of nothing but fused multiply-adds: the limit that kernels are measured against."""
 
-from graphc_compiler.codegen.language import Float32, Kernels, Value, loop, vectors
+from graphc_compiler.codegen.language import Float32, Library, Value, loop, vectors
 from graphc_compiler.target import Target
 from graphc_runtime.program import Binary
 
@@ -14,6 +14,6 @@ def build_peak(target: Target, chains: int) -> Binary:
                 for i in tile:
                     values[i] = values[i] * 0.5 + 1.0
 
-    kernels = Kernels(target)
-    symbol = kernels(multiply_add).symbol
-    return Binary((kernels.object_code,), (symbol,))
+    library = Library(target)
+    library.routine(multiply_add)
+    return library.binary()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import groupby
@@ -14,31 +15,22 @@ from graphc_compiler.passes.schedule import Stage, Task, runs_alone
 from graphc_runtime.frame import SCALARS
 from graphc_runtime.program import ALIGNMENT, Probe, align
 
-_HEADER = '''"""Made by graphc. Every thread runs `step` on each batch. Kernels take counts and byte addresses."""
+_HEADER = '''"""Made by graphc. Read from the end: every thread runs `step` on each batch.
 
-from graphc_compiler.codegen.driver import call, call_with, entry, int64s, stage
+Numba compiles the functions marked `njit`. Each line of theirs is a routine, which gives kernels their counts and
+byte addresses. Kernels and routines are traced straight to LLVM IR.
+"""
+
+from graphc_compiler.codegen import teamwork
+from graphc_compiler.codegen.driver import njit
 from graphc_compiler.codegen.language import *
-from graphc_runtime import frame as at
 
-kernel = Kernels(target_named("{target.name}"))  # {target.cpu}: {target.registers} registers of {target.lanes} lanes
+# For {target.cpu}: {target.registers} registers of {target.lanes} lanes.
+library = Library(target_named("{target.name}"), prefix=__name__ + ".")
+kernel, routine = library.kernel, library.routine
 '''
-_FIELDS = {
-    "weights": "WEIGHTS",
-    "moments": "MOMENTS",
-    "totals": "TOTALS",
-    "arena": "ARENA",
-    "local": "LOCAL",
-    "order": "ORDER",
-    "done": "ROWS_DONE",
-    "thread": "THREAD",
-    "threads": "THREADS",
-    "slots": "SLOTS_USED",
-    "slot": "SLOT",
-    "fresh": "FRESH",
-    "first": "CHUNK_START",
-}
-BETWEEN_KERNELS = Probe("(between kernels)", "", "", 0)
-WAITING = Probe("(waiting for threads)", "", "", 0)
+_FIELD = re.compile(r"frame\.(?!port)(\w+)")
+_BETWEEN_KERNELS, _WAITING = range(2)
 
 
 class ModuleSource:
@@ -46,141 +38,169 @@ class ModuleSource:
 
     def __init__(self, plan: Plan, offsets: Mapping[str, Mapping[str, int]], *, profiled: bool = False) -> None:
         self._plan, self._offsets, self._profiled = plan, offsets, profiled
-        self.probes = [BETWEEN_KERNELS, WAITING] * profiled
+        self.probes = [Probe(name, "", "", 0) for name in ("(between kernels)", "(waiting for threads)")] * profiled
         self._kernels: dict[str, str] = {}
+        self._routines: dict[str, str] = {}
         self._functions: list[str] = []
         self._taken: Counter[str] = Counter()
-        self._needed: dict[str, str] = {}
         self._turned = False
-        step = self._tick(0)
+        step = [self._routine("start", self._tick(_BETWEEN_KERNELS))] if profiled else []
         for chunked, group in groupby(plan.stages, lambda stage: stage.chunked):
             stages = list(group)
             step += self._chunked(*stages) if chunked else self._unchunked(stages)
-        kernels = [f"@kernel\ndef {name}{text}\n" for text, name in self._kernels.items()]
-        entry = ["@entry", "def step(address):", *_indent(["frame = int64s(address)", *step, "return 0"]), ""]
-        self.text = "\n\n".join(
-            [_HEADER.format(target=plan.partition.target), *kernels, *self._functions, "\n".join(entry)]
-        )
+        definitions = [
+            *(f"@kernel\ndef {name}{text}\n" for text, name in self._kernels.items()),
+            *(f"@routine\ndef {name}(frame: Frame):\n{text}\n" for text, name in self._routines.items()),
+            *self._functions,
+            _function("step", step),
+        ]
+        self.text = "\n\n".join([_HEADER.format(target=plan.partition.target), *definitions])
 
     def _chunked(self, stage: Stage) -> list[str]:
-        calls = self._define([(task, False) for task in stage.tasks])
-        return [*self._barrier() * stage.barrier, "while call(frame[at.NEXT_CHUNK], address):", *_indent(calls)]
+        waits = [self._barrier()] if stage.barrier else []
+        condition = self._routine("next_chunk", ["return teamwork.next_chunk(frame)"])
+        return [*waits, f"while {condition}:", *_indent(self._phases([(task, False) for task in stage.tasks]))]
 
     def _unchunked(self, stages: Iterable[Stage]) -> list[str]:
-        return self._define(
+        return self._phases(
             [(task, stage.barrier and task is stage.tasks[0]) for stage in stages for task in stage.tasks]
         )
 
-    def _define(self, tasks: list[tuple[Task, bool]]) -> list[str]:
+    def _phases(self, tasks: list[tuple[Task, bool]]) -> list[str]:
         """Writes tasks, each perhaps after a barrier, as functions named for their phase. Returns the calls."""
         split = 0 if self._turned else next((n for n, (task, _) in enumerate(tasks) if _is_backward(task)), len(tasks))
         self._turned |= split < len(tasks)
         has_rows = any(buffer.batched for task, _ in tasks for buffer in task.writes + task.reads)
-        names = ("forward", "backward") if has_rows else ("update" if self._functions else "prepare",) * 2
+        phases = ("forward", "backward") if has_rows else ("update" if self._functions else "prepare",) * 2
         calls = []
-        for phase, part in zip(names, (tasks[:split], tasks[split:]), strict=True):
+        for phase, part in zip(phases, (tasks[:split], tasks[split:]), strict=True):
             if part:
-                self._needed = {}
-                lines = [line for task, waits in part for line in (*self._barrier() * waits, *self._task(task))]
-                fields = [f"{name} = frame[at.{field}]" for name, field in self._needed.items()]
                 name = self._fresh_name(phase)
-                self._functions.append(
-                    "\n".join(
-                        ["@stage", f"def {name}(address):", *_indent(["frame = int64s(address)", *fields, *lines]), ""]
-                    )
-                )
-                calls.append(f"{name}(address)")
+                self._functions.append(_function(name, self._lines(part)))
+                calls.append(f"{name}(frame)")
         return calls
+
+    def _lines(self, tasks: list[tuple[Task, bool]]) -> list[str]:
+        """A line for each run of tasks from one node. Numba is slow for each line, so a line does much."""
+        runs: list[tuple[bool, list[Task]]] = []
+        for task, waits in tasks:
+            if waits or not runs or ((task.chunked or _has_product(task)) and _leader(task) != _leader(runs[-1][1][-1])):
+                runs.append((waits, []))
+            runs[-1][1].append(task)
+        lines = []
+        for waits, run in runs:
+            call = self._routine("node", _with_fields_named([line for task in run for line in self._task(task)]))
+            lines += [
+                *([self._barrier()] if waits else []),
+                f"{call}  # {_nodes(all_kernels(run))}".removesuffix("  # "),
+            ]
+        return lines
+
+    def _routine(self, stem: str, lines: list[str]) -> str:
+        text = "\n".join(_indent(lines))
+        if text not in self._routines:
+            self._routines[text] = self._fresh_name(stem)
+        return f"{self._routines[text]}(frame)"
 
     def _task(self, task: Task) -> list[str]:
         if isinstance(task, Repeat):
-            steps = f"range({task.length - 1}, -1, -1)" if task.reverse else f"range({task.length})"
-            lines = [
-                f"for t in {steps}:",
-                *_indent([line for nest in task.items for line in self._call(nest, task.length)]),
-            ]
+            calls = [line for nest in task.items for line in self._call(nest, task.length)]
+            lines = [f"for t in counting({task.length}{', reverse=True' * task.reverse}):", *_indent(calls)]
         else:
             lines = self._call(task, 1)
         if self._plan.partition.parallel and runs_alone(task):
-            return [f"if {self._field('thread')} == 0:", *_indent(lines)]
+            return ["with when(equal(frame.thread, 0)):", *_indent(lines)]
         return lines
 
     def _call(self, nest: Nest, times: int) -> list[str]:
-        source = KernelSource(nest)
+        source, partition = KernelSource(nest), self._plan.partition
         text = "\n".join([f"({source.parameters}):", *source.lines])
         if text not in self._kernels:
             self._kernels[text] = self._fresh_name(_kind(nest))
-        arguments = [self._count(name, nest.chunked) for name in source.counts]
+        arguments = [_count(name, nest.chunked) for name in source.counts]
         arguments += [self._address(buffer, nest.chunked) for buffer in source.buffers]
-        # Users chose these names, so they appear only here, escaped.
-        nodes = ", ".join(dict.fromkeys(ascii(origin.node)[1:-1] for origin in nest.origins if origin.node))
+        name, nodes = self._kernels[text], _nodes([nest])
         phase = "+".join(dict.fromkeys(origin.phase for origin in nest.origins))
         if self._profiled:
-            partition = self._plan.partition
             rows = partition.chunk * (1 if nest.chunked else partition.chunks)
-            self.probes.append(Probe(self._kernels[text], nodes, phase, nest.flops * times / rows))
+            self.probes.append(Probe(name, nodes, phase, nest.flops * times / rows))
         return [
-            f"{self._kernels[text]}({', '.join(arguments)})  # {phase}: {nodes}".removesuffix(": "),
+            f"{name}({', '.join(arguments)})  # {phase}: {nodes}".removesuffix(": "),
             *self._tick(len(self.probes) - 1),
         ]
 
-    def _barrier(self) -> list[str]:
-        return ["call(frame[at.BARRIER], address)", *self._tick(1)]
+    def _barrier(self) -> str:
+        return self._routine("barrier", ["teamwork.barrier(frame)", *self._tick(_WAITING)])
 
     def _tick(self, probe: int) -> list[str]:
-        return [f"call_with(frame[at.TICK], address, {probe})"] * self._profiled
+        return [f"teamwork.tick(frame, {probe})"] * self._profiled
 
     def _fresh_name(self, stem: str) -> str:
         self._taken[stem] += 1
         return stem if self._taken[stem] == 1 else f"{stem}_{self._taken[stem]}"
 
-    def _field(self, name: str, field: str = "") -> str:
-        self._needed[name] = field or _FIELDS[name]
-        return name
-
-    def _count(self, name: str, chunked: bool) -> str:
-        if name == "rows":
-            return self._field(name, "CHUNK_ROWS" if chunked else "ROWS")
-        return "t" if name == "t" else "0" if name == "first" and not chunked else self._field(name)
-
     def _address(self, buffer: Buffer, chunked: bool) -> str:
         plan = self._plan
         if buffer in plan.memory.local.offsets:
-            return f"{self._field('local')} + {ALIGNMENT + plan.memory.local.offsets[buffer]}"
+            return f"frame.local + {ALIGNMENT + plan.memory.local.offsets[buffer]}"
         if buffer in plan.memory.arena.offsets:
-            terms = [self._field("arena"), str(plan.memory.arena.offsets[buffer])]
+            terms = ["frame.arena", str(plan.memory.arena.offsets[buffer])]
         elif buffer.space == "scalars":
-            terms = [self._field("local"), str(4 * SCALARS.index(buffer.key))]
+            terms = ["frame.local", str(4 * SCALARS.index(buffer.key))]
         elif buffer.space in ("data", "output"):
-            port = self._offsets[buffer.space][buffer.key]
-            terms = [self._field(f"{buffer.space}{port}", f"PORTS + {port}")]
-            terms += [f"{buffer.itemsize * buffer.size} * {self._field('done')}"] if buffer.batched else []
+            terms = [f"frame.port({self._offsets[buffer.space][buffer.key]})"]
+            terms += [f"{buffer.itemsize * buffer.size} * frame.rows_done"] if buffer.batched else []
         else:
-            terms = [self._field(buffer.space), str(self._offsets.get(buffer.space, {"": 0})[buffer.key])]
+            terms = [f"frame.{buffer.space}", str(self._offsets.get(buffer.space, {"": 0})[buffer.key])]
         if chunked and buffer.batched:
-            terms.append(
-                f"{buffer.itemsize * plan.layouts[buffer].chunk // plan.partition.chunk} * {self._field('first')}"
-            )
+            terms.append(f"{buffer.itemsize * plan.layouts[buffer].chunk // plan.partition.chunk} * frame.chunk_start")
         if chunked and buffer.partial:
-            terms.append(f"{align(buffer.itemsize * buffer.size)} * {self._field('slot')}")
+            terms.append(f"{align(buffer.itemsize * buffer.size)} * frame.slot")
         return " + ".join(term for term in terms if term != "0")
+
+
+def _count(name: str, chunked: bool) -> str:
+    chunk = {"rows": "frame.chunk_rows", "first": "frame.chunk_start"} if chunked else {"first": "0"}
+    return {"t": "t", "slots": "frame.slots_used", **chunk}.get(name, f"frame.{name}")
+
+
+def _with_fields_named(lines: list[str]) -> list[str]:
+    """Reads each field of the frame once, at the top."""
+    parts = [line.partition("  # ") for line in lines]
+    fields = dict.fromkeys(field for code, _, _ in parts for field in _FIELD.findall(code))
+    named = [_FIELD.sub(r"\1", code) + mark + comment for code, mark, comment in parts]
+    return [f"{', '.join(fields)} = {', '.join(f'frame.{field}' for field in fields)}", *named]
+
+
+def _nodes(nests: Iterable[Nest]) -> str:
+    """Users chose these names, so they appear only in comments, escaped."""
+    return ", ".join(dict.fromkeys(ascii(o.node)[1:-1] for nest in nests for o in nest.origins if o.node))
+
+
+def _leader(task: Task) -> str:
+    return next(all_kernels([task])).origins[0].node
+
+
+def _has_product(task: Task) -> bool:
+    return any(nest.flops and any(buffer.batched for buffer in nest.reads) for nest in all_kernels([task]))
 
 
 def _is_backward(task: Task) -> bool:
     """Whether it sums gradients of the batch. Lighter work is fused or hoisted to either side of that point."""
-    return any(
-        nest.flops and any(buffer.batched for buffer in nest.reads) and nest.origins[0].phase == "backward"
-        for nest in all_kernels([task])
+    return _has_product(task) and any(
+        nest.flops and nest.origins[0].phase == "backward" for nest in all_kernels([task])
     )
 
 
 def _kind(nest: Nest) -> str:
-    if any(instruction.reduces for instruction in nest.body):
-        return (
-            "contract" if any(i.op == "sum" and nest.body[i.args[0]].op == "multiply" for i in nest.body) else "reduce"
-        )
+    if reduced := [nest.body[instruction.args[0]].op for instruction in nest.body if instruction.reduces]:
+        return "contract" if "multiply" in reduced else "reduce"
     lookups = [instruction for instruction in nest.body if instruction.lookup is not None]
     return ("scatter" if lookups[-1].writes else "gather") if lookups else "copy" if len(nest.body) == 2 else "apply"
+
+
+def _function(name: str, lines: Iterable[str]) -> str:
+    return "\n".join(["@njit", f"def {name}(frame):", *_indent(lines or ["pass"]), ""])
 
 
 def _indent(lines: Iterable[str]) -> list[str]:

@@ -49,6 +49,10 @@ def element_of(kind: ir.Type) -> ir.Type:
     return kind.element if isinstance(kind, ir.VectorType) else kind
 
 
+def _is_real(value: ir.Value) -> bool:
+    return not isinstance(element_of(value.type), ir.IntType)
+
+
 def shaped(element: ir.Type, like: ir.Type) -> ir.Type:
     return ir.VectorType(element, like.count) if isinstance(like, ir.VectorType) else element
 
@@ -59,8 +63,8 @@ def mangle(kind: ir.Type) -> str:
 
 
 def literal(kind: ir.Type, value: float) -> ir.Value:
-    if element_of(kind) != F32:
-        value = int(value)
+    if isinstance(element_of(kind), ir.IntType):
+        value = int(value) - 2**64 * (value >= 2**63)
     return _constant(kind, value, math.copysign(1, value))
 
 
@@ -93,7 +97,7 @@ class Value:
 
     @property
     def is_real(self) -> bool:
-        return bool(element_of(self.llvm.type) == F32)
+        return _is_real(self.llvm)
 
     def widened(self) -> Value:
         if self.is_vector:
@@ -195,13 +199,12 @@ def matched(*numbers: Number, vector: bool = False) -> list[ir.Value]:
 def _arithmetic(real: str, integer: str, left: Number, right: Number) -> Value:
     builder, (a, b) = current.get().builder, matched(left, right)
     # Only `contract`, which allows fused multiply-adds: NaN, infinity and the order of sums all stay as written.
-    is_real = element_of(a.type) == F32
-    return Value(getattr(builder, real)(a, b, flags=("contract",)) if is_real else getattr(builder, integer)(a, b))
+    return Value(getattr(builder, real)(a, b, flags=("contract",)) if _is_real(a) else getattr(builder, integer)(a, b))
 
 
 def compare(relation: str, left: Number, right: Number) -> Value:
     builder, (a, b) = current.get().builder, matched(left, right)
-    if element_of(a.type) != F32:
+    if not _is_real(a):
         return Value(builder.icmp_signed(relation, a, b))
     return Value((builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered)(relation, a, b))
 

@@ -33,7 +33,7 @@ class IndexMap:
 
     def read(self, base: Array, rows: int) -> Array:
         strides = [base.strides[step[0]] * step[1] if step else 0 for step in self.steps]
-        corner = base[(*(slice(index, None) for index in self.start), ...)]
+        corner = base[tuple(slice(index, None) for index in self.start)] if self.start else base
         return as_strided(corner, [rows if size == BATCH else size for size in self.shape], strides, writeable=False)
 
     def after(self, inner: IndexMap) -> IndexMap:
@@ -123,7 +123,7 @@ class Reshape(Primitive):
 
 def view(x: Tensor, index_map: IndexMap) -> Tensor:
     if isinstance(x.op, View):
-        x, index_map = x.inputs[0], index_map.after(x.op.map)
+        index_map, x = index_map.after(x.op.map), x.inputs[0]
     # An axis of size one never moves; saying so gives equal views equal maps.
     steps = tuple(None if size == 1 else step for size, step in zip(index_map.shape, index_map.steps, strict=True))
     in_place = all(size == 1 or steps[axis] == (axis, 1) for axis, size in enumerate(index_map.shape))

@@ -27,7 +27,6 @@ from graphc_compiler.passes.kernels import (
     all_kernels,
     dependencies,
     needed,
-    varying,
 )
 
 _LONGEST_BODY = 160
@@ -125,7 +124,9 @@ def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer]) -> Kern
         tuple(dict.fromkeys(producer.origins + consumer.origins)),
         producer.whole or consumer.whole,
     )
-    return merged if body and _is_one_pass(merged) and not _has_heavy_epilogue(merged) else None
+    if not body or (merged.summed and (not _is_one_pass(merged) or _has_heavy_epilogue(merged))):
+        return None
+    return merged
 
 
 def _align(stores: dict[Buffer, Instruction], consumer: Kernel) -> dict[Axis, Affine] | None:
@@ -201,18 +202,18 @@ def _is_one_pass(kernel: Kernel) -> bool:
     after = _after_reduction(kernel.body)
     return not any(
         any(after[arg] for arg in instruction.args) and (instruction.reduces or not axes.isdisjoint(kernel.summed))
-        for instruction, axes in zip(kernel.body, varying(kernel.body), strict=True)
+        for instruction, axes in zip(kernel.body, kernel.varying, strict=True)
     )
 
 
 def _has_heavy_epilogue(kernel: Kernel) -> bool:
-    axes = varying(kernel.body)
+    axes = kernel.varying
     reuses_loads = any(
         instruction.op == "load" and not along.isdisjoint(kernel.summed) and not along.issuperset(kernel.axes)
         for instruction, along in zip(kernel.body, axes, strict=True)
     )
-    weight = sum(operation_cost(kernel.body[number].op) for number in kernel.parts()[1])
-    return reuses_loads and ROWS in kernel.axes and weight > _HEAVIEST_EPILOGUE
+    weights = (operation_cost(kernel.body[number].op) for number in kernel.parts[1])
+    return reuses_loads and ROWS in kernel.axes and sum(weights) > _HEAVIEST_EPILOGUE
 
 
 def _prune(kernel: Kernel, read: set[Buffer]) -> Kernel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from graphc_compiler.ir.tensor import BATCH, Origin
@@ -151,17 +152,6 @@ def needed(body: Iterable[Instruction], roots: Iterable[int], *, through_reducti
     return sorted(live)
 
 
-def varying(body: Iterable[Instruction]) -> list[frozenset[Axis]]:
-    """The axes that each instruction's own operands and address change along, not looking through reductions."""
-    axes: list[frozenset[Axis]] = []
-    for instruction in body:
-        own = {axis for axis, _ in instruction.at.terms}
-        if instruction.buffer and instruction.buffer.batched:
-            own.add(ROWS)
-        axes.append(frozenset(own).union(*(() if instruction.reduces else (axes[arg] for arg in instruction.args))))
-    return axes
-
-
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """Runs its body at every point of `axes`. What varies along the `summed` axes runs in an inner loop."""
@@ -173,11 +163,11 @@ class Kernel:
     whole: bool = False
     """Whether it takes all rows at once, so that threads can divide its weights and not its rows."""
 
-    @property
+    @cached_property
     def reads(self) -> list[Buffer]:
         return [i.buffer for i in self.body if i.buffer and i.op != "store"]
 
-    @property
+    @cached_property
     def writes(self) -> list[Buffer]:
         return [i.buffer for i in self.body if i.buffer and i.writes]
 
@@ -191,9 +181,23 @@ class Kernel:
         """Outputs belong to the caller, so they have no spare rows to round a tile up into."""
         return any(buffer.space == "output" for buffer in self.writes)
 
+    @cached_property
+    def varying(self) -> list[frozenset[Axis]]:
+        """The axes that each instruction's address and operands change along, not looking through reductions."""
+        axes: list[frozenset[Axis]] = []
+        for instruction in self.body:
+            own = {axis for axis, _ in instruction.at.terms}
+            if instruction.buffer and instruction.buffer.batched:
+                own.add(ROWS)
+            if not instruction.reduces:
+                own.update(*[axes[arg] for arg in instruction.args])
+            axes.append(frozenset(own))
+        return axes
+
+    @cached_property
     def parts(self) -> tuple[list[int], list[int]]:
         """The numbers of the instructions in the inner loop, and of those after it."""
-        axes = varying(self.body)
+        axes = self.varying
         stores = [number for number, instruction in enumerate(self.body) if instruction.has_effect]
         early = [number for number in stores if not axes[number].isdisjoint(self.summed)]
         reductions = [number for number, instruction in enumerate(self.body) if instruction.reduces]

@@ -49,6 +49,9 @@ def choose_layouts(
                 users.setdefault(buffer, []).append(kernel)
     options = {buffer: _options(buffer, users[buffer], partition) for buffer in users}
 
+    if all(len(choices) == 1 for choices in options.values()):
+        return {buffer: choices[0] for buffer, choices in options.items()}
+
     def total(affected: Iterable[Kernel], layouts: Mapping[Buffer, Layout]) -> float:
         return sum(cost(kernel, layouts) for kernel in affected)
 
@@ -99,7 +102,7 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
     }
     if partition.chunk > 1 and _sums_much_of_each_row(kernel, layouts):
         kernel = _row_by_row(kernel)
-    body = [i._replace(at=layouts[i.buffer].address(i.at)) if i.buffer in layouts else i for i in kernel.body]
+    body = [i._replace(at=layouts[i.buffer].address(i.at)) if i.buffer and i.buffer.batched else i for i in kernel.body]
     loops = ([sized.get(axis, axis) for axis in group] for group in (kernel.axes, kernel.summed))
     axes, summed = (tuple(axis for axis in group if axis.extent > 1) for group in loops)
     result = replace(

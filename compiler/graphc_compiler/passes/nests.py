@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from graphc_compiler.passes.costs import operation_cost
-from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction, Kernel, varying
+from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction, Kernel
 from graphc_compiler.passes.tiling import INDIRECT, TRANSPOSE, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
@@ -48,9 +49,10 @@ class Nest(Kernel):
     def shared(self) -> bool:
         return any(loop.shared for loop in self.outer)
 
-    @property
+    @cached_property
     def reads(self) -> list[Buffer]:
-        return super().reads + (self.packing[1].reads if self.packing else [])
+        body = self.body + (self.packing[1].body if self.packing else ())
+        return [instruction.buffer for instruction in body if instruction.buffer and instruction.op != "store"]
 
     @property
     def flops(self) -> int:
@@ -61,8 +63,8 @@ class Nest(Kernel):
 
 def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Problem, list[int]]:
     """An arranged kernel as the tile search sees it, and the number of the instruction behind each access."""
-    axes, along = (*kernel.axes, *kernel.summed), varying(kernel.body)
-    inner, outer = kernel.parts()
+    axes, along = (*kernel.axes, *kernel.summed), kernel.varying
+    inner, outer = kernel.parts
     accesses, numbers = [], []
     # A limited sum must be exact, so its tail is masked; the masked loads need whole vectors to read.
     scalar = {axis for axis in kernel.summed if axis.limit and (axis.extent % target.lanes or axis.limit[0] == "slots")}
@@ -75,7 +77,9 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
                 direct = instruction.at.strides
                 strides = tuple(INDIRECT if axis in looked_up else direct.get(axis, 0) for axis in axes)
                 fixed = not buffer.batched and TIME not in direct
-                accesses.append(Access(strides, instruction.writes, is_inner, fixed, buffer.sparse))
+                accesses.append(
+                    Access(strides, instruction.writes, is_inner, fixed, buffer.sparse, instruction.lookup is not None)
+                )
                 numbers.append(number)
                 if instruction.writes:
                     scalar |= looked_up | {axis for axis in kernel.axes if axis not in direct}
@@ -94,8 +98,8 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
         runs,
     )
     work = math.prod(problem.extents) * (1 + problem.inner_operations)
-    work = (work + math.prod(problem.extents[: problem.parallel]) * problem.outer_operations) / target.lanes
-    if parallel and kernel.whole and runs == 1 and work >= _WORTH_SHARING:
+    work += math.prod(problem.extents[: problem.parallel]) * problem.outer_operations
+    if parallel and kernel.whole and runs == 1 and work >= _WORTH_SHARING * target.lanes:
         problem = problem._replace(shared=_axis_to_share(kernel, problem))
     return problem, numbers
 
@@ -134,7 +138,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
 
 def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
     is_late = problem.is_product and not access.inner and not access.writes
-    return is_late and INDIRECT not in access.strides and problem.footprint(access) > target.l1
+    return is_late and not access.looked_up and problem.footprint(access) > target.l1
 
 
 def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list[int], int]:

@@ -55,7 +55,7 @@ def follow_owners(items: list[Item]) -> list[Item]:
     for item in items:
         if isinstance(item, Kernel) and not item.summed and before_any_sum.issuperset(earlier[item]):
             before_any_sum.add(item)
-    whole = {item for item in items if isinstance(item, Kernel) and item.whole}
+    whole: set[Item] = {item for item in items if isinstance(item, Kernel) and item.whole}
     for item in reversed(items):
         if item in before_any_sum and readers[item] and whole.issuperset(readers[item]):
             whole.add(item)

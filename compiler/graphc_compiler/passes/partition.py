@@ -127,7 +127,8 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
 
     natural = partition(longest)
     fills_vector = natural.chunk >= target.lanes or (capacity or target.lanes) < target.lanes
-    return [natural] if fills_vector else [natural, partition(target.lanes)]
+    is_too_large = target.lanes * row_bytes > 2 * target.l2
+    return [natural] if fills_vector or is_too_large else [natural, partition(target.lanes)]
 
 
 def _round_up(count: int, multiple: int) -> int:

@@ -28,6 +28,7 @@ class Access(NamedTuple):
     fixed: bool
     """Whether it reads the same values each time the kernel runs within a step."""
     sparse: bool
+    looked_up: bool
 
 
 class Problem(NamedTuple):
@@ -106,12 +107,16 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
             others = [axis for axis, _ in copies if axis != lane]
             for number in operands:
                 strides = problem.accesses[number].strides
-                if strides[lane] and not any(strides[axis] for axis in others) and INDIRECT not in strides:
+                if (
+                    strides[lane]
+                    and not any(strides[axis] for axis in others)
+                    and not problem.accesses[number].looked_up
+                ):
                     yield Tiling(lane, copies, packed=number)
             if not others and len(problem.summed) == 1 and problem.inner_operations == 1:
                 for number in operands:
                     access = problem.accesses[number]
-                    if access.sparse and access.strides[-1] == 1 and not access.strides[lane]:
+                    if access.sparse and not access.looked_up and access.strides[-1] == 1 and not access.strides[lane]:
                         yield Tiling(lane, copies, skipping=number)
 
 

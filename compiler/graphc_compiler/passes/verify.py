@@ -1,4 +1,4 @@
-"""Proves of a finished plan what the machine code takes on trust: addresses are in bounds, and pointers do not alias."""
+"""Proves what the machine code takes on trust: addresses are in bounds, and a kernel's pointers do not alias."""
 
 from __future__ import annotations
 

@@ -1,0 +1,105 @@
+"""Compiles functions of the kernel language, and makes them callable from one another and from Numba."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from graphc_compiler.codegen import machine
+from graphc_compiler.codegen.buffers import Pointer
+from graphc_compiler.codegen.loops import Count, Index, count, lookup
+from graphc_compiler.codegen.system import Frame
+from graphc_compiler.codegen.values import I64, Emitter, Value, current
+from graphc_compiler.target import Target
+from graphc_runtime.program import Binary
+
+
+class Library:
+    """One LLVM module. `prefix` keeps its symbols apart from those of others that Numba is shown."""
+
+    def __init__(self, target: Target, prefix: str = "") -> None:
+        self.target, self._prefix = target, prefix
+        self.symbols: list[str] = []
+        self._module = ir.Module()
+
+    def kernel(self, definition: Callable[..., Value | None]) -> Function:
+        """A function for this library's own use. It is compiled once, however many calls there are to it."""
+        function = self._define(definition)
+        function.linkage = "internal"
+        return Function(self, function)
+
+    def routine(self, definition: Callable[..., Value | None]) -> Function:
+        """A function for other code to call."""
+        function = self._define(definition)
+        self.symbols.append(function.name)
+        return Function(self, function)
+
+    def _define(self, definition: Callable[..., Value | None]) -> ir.Function:
+        """Runs the definition on symbolic arguments, of the types that it is annotated with."""
+        kinds = [parameter.annotation for parameter in inspect.signature(definition, eval_str=True).parameters.values()]
+        parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
+        function = ir.Function(self._module, ir.FunctionType(I64, parameters), self._prefix + definition.__name__)
+        function.attributes.add("nounwind")
+        function.attributes.add("noinline")
+        variables, start = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(variables).branch(start)
+        emitter = Emitter(ir.IRBuilder(start), self.target)
+        token = current.set(emitter)
+        try:
+            result = definition(*map(_argument, kinds, function.args))
+        finally:
+            current.reset(token)
+        emitter.builder.ret(I64(0) if result is None else result.llvm)
+        return function
+
+    @cached_property
+    def optimized(self) -> llvm.ModuleRef:
+        return machine.optimize(str(self._module), self.target)
+
+    @cached_property
+    def object_code(self) -> bytes:
+        return machine.object_code(self.optimized, self.target)
+
+    def binary(self) -> Binary:
+        return Binary((self.object_code,), tuple(self.symbols))
+
+    @cached_property
+    def loaded(self) -> llvm.ExecutionEngine:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine.target_machine(self.target))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(self.object_code))
+        engine.finalize_object()
+        return engine
+
+
+def _argument(kind: type, argument: ir.Argument) -> Any:
+    if issubclass(kind, Pointer):
+        argument.add_attribute("noalias")
+        return kind(argument)
+    value = Value(argument)
+    return lookup(value) if kind is Index else Frame(value) if kind is Frame else value
+
+
+class Function:
+    def __init__(self, library: Library, function: ir.Function) -> None:
+        self._library, self._function = library, function
+
+    def __call__(self, *arguments: Count) -> None:
+        """From another function of the library. A pointer is given as its address."""
+        builder = current.get().builder
+        values = (count(argument).llvm for argument in arguments)
+        pairs = zip(values, self._function.args, strict=True)
+        builder.call(self._function, [x if to.type == I64 else builder.inttoptr(x, to.type) for x, to in pairs])
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """To Numba it is an external function, which no caller optimises again."""
+        from numba import types
+
+        symbol = self._function.name
+        llvm.add_symbol(symbol, self._library.loaded.get_function_address(symbol))
+        return types.ExternalFunction(symbol, types.int64(*[types.int64] * len(self._function.args)))

@@ -1,0 +1,145 @@
+"""What code around the kernels needs: raw memory, atomics, control flow, calls, and the processor's modes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from graphc_compiler.codegen.loops import Count, count
+from graphc_compiler.codegen.values import I32, I64, Number, Value, current, literal
+from graphc_runtime import frame as at
+
+_X86_MODE = 0x9FC0
+"""Round to nearest, trap nothing, and treat subnormals as zero."""
+_ARM_MODE = 1 << 24
+
+
+class Array:
+    """Values at an address."""
+
+    def __init__(self, address: Value, element: ir.Type = I64) -> None:
+        self.__dict__.update(address=address, element=element)
+
+    address: Value
+    element: ir.Type
+
+    def __getitem__(self, index: Count) -> Value:
+        return Value(current.get().builder.load(self._pointer(index)))
+
+    def __setitem__(self, index: Count, number: Number) -> None:
+        current.get().builder.store(self._typed(number), self._pointer(index))
+
+    def acquire(self, index: Count) -> Value:
+        return Value(current.get().builder.load_atomic(self._pointer(index), "acquire", 8))
+
+    def release(self, index: Count, number: Number) -> None:
+        current.get().builder.store_atomic(self._typed(number), self._pointer(index), "release", 8)
+
+    def exchange(self, index: Count, number: Number) -> Value:
+        return Value(current.get().builder.atomic_rmw("xchg", self._pointer(index), self._typed(number), "acq_rel"))
+
+    def replace(self, index: Count, old: Number, new: Number) -> Value:
+        """Whether it held `old`, and so now holds `new`."""
+        builder = current.get().builder
+        outcome = builder.cmpxchg(self._pointer(index), self._typed(old), self._typed(new), "acq_rel", "acquire")
+        return Value(builder.extract_value(outcome, 1))
+
+    def _pointer(self, index: Count) -> ir.Value:
+        builder = current.get().builder
+        return builder.gep(builder.inttoptr(self.address.llvm, self.element.as_pointer()), [count(index).llvm])
+
+    def _typed(self, number: Number) -> ir.Value:
+        return number.llvm if isinstance(number, Value) else literal(self.element, number)
+
+
+class Frame(Array):
+    """The words that `graphc_runtime.frame` names, as attributes."""
+
+    def __getattr__(self, name: str) -> Value:
+        return self[getattr(at, name.upper())]
+
+    def __setattr__(self, name: str, number: Number) -> None:
+        self[getattr(at, name.upper())] = number
+
+    def port(self, number: int) -> Value:
+        return self[at.PORTS + number]
+
+
+class Variable:
+    """An int64 that can change within a loop or a branch."""
+
+    def __init__(self, initial: Count) -> None:
+        self._cell = current.get().variable(I64)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(current.get().builder.load(self._cell))
+
+    @value.setter
+    def value(self, number: Count) -> None:
+        current.get().builder.store(count(number).llvm, self._cell)
+
+
+@contextmanager
+def forever() -> Iterator[Callable[[Value], None]]:
+    """A loop, and a function that leaves it if a condition holds."""
+    emitter = current.get()
+    builder = emitter.builder
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+
+    def leave_if(condition: Value) -> None:
+        rest = builder.append_basic_block()
+        builder.cbranch(condition.llvm, after, rest)
+        emitter.enter(rest)
+
+    builder.branch(body)
+    emitter.enter(body)
+    yield leave_if
+    builder.branch(body)
+    emitter.enter(after)
+
+
+def call(function: str | Value, *arguments: Count) -> None:
+    """A function of this library or of C's by its name, or any by its address. The result is dropped."""
+    emitter, values = current.get(), [count(argument).llvm for argument in arguments]
+    if isinstance(function, str):
+        emitter.intrinsic(function, I64, *values)
+    else:
+        kind = ir.FunctionType(ir.VoidType(), [I64] * len(values))
+        emitter.builder.call(emitter.builder.inttoptr(function.llvm, kind.as_pointer()), values)
+
+
+def pause() -> None:
+    emitter = current.get()
+    name, *arguments = ("llvm.x86.sse2.pause",) if emitter.target.is_x86 else ("llvm.aarch64.hint", I32(1))
+    emitter.intrinsic(name, ir.VoidType(), *arguments)
+
+
+def microseconds() -> Value:
+    emitter = current.get()
+    time = Value(emitter.builder.ptrtoint(emitter.variable(I64, 2), I64))
+    call("gettimeofday", time, 0)
+    return Array(time)[0] * 10**6 + Array(time, I32)[2].convert("sext", I64)
+
+
+def cycle_count() -> Value:
+    return Value(current.get().intrinsic("llvm.readcyclecounter", I64))
+
+
+@contextmanager
+def flushing_subnormals() -> Iterator[None]:
+    """Subnormals are slow, and no result should depend on the caller's mode, which is put back afterwards."""
+    emitter, void = current.get(), ir.VoidType()
+    if emitter.target.is_x86:
+        callers, own = emitter.variable(I32), emitter.variable(I32)
+        emitter.intrinsic("llvm.x86.sse.stmxcsr", void, callers)
+        emitter.builder.store(I32(_X86_MODE), own)
+        setter = "llvm.x86.sse.ldmxcsr"
+    else:
+        callers, own, setter = emitter.intrinsic("llvm.aarch64.get.fpcr", I64), I64(_ARM_MODE), "llvm.aarch64.set.fpcr"
+    emitter.intrinsic(setter, void, own)
+    yield
+    emitter.intrinsic(setter, void, callers)

@@ -1,0 +1,112 @@
+"""How threads meet and share out chunks. Programs call these from `step`, each thread with its own frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from graphc_compiler.codegen.loops import Count, count, counting, when
+from graphc_compiler.codegen.system import Array, Frame, Variable, call, cycle_count, forever, microseconds, pause
+from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
+from graphc_runtime import frame as at
+
+_BRIEF, _SPINS, _YIELDS = 100, 2000, 4000
+"""Turns of a waiting loop, of some tens of nanoseconds each."""
+_TRIAL, _LONGEST_REST = 10_000, 2_000_000
+"""Microseconds."""
+
+
+def seat(pool: Value, thread: Count) -> Array:
+    return Array(pool + (thread + 1) * (8 * at.SEAT))
+
+
+def wait_until(condition: Callable[[], Value], sleep: Callable[[], None] = lambda: call("usleep", 50)) -> Value:
+    """Spins, then yields its core, and after about a millisecond sleeps. Gives when a long wait began, or zero."""
+    turns, since = Variable(0), Variable(0)
+    with forever() as leave_if:
+        leave_if(condition())
+        turns.value += 1
+        pause()
+        with when(equal(turns.value, _BRIEF)):
+            since.value = microseconds()
+        with when((turns.value > _SPINS) & (turns.value <= _YIELDS)):
+            call("sched_yield")
+        with when(turns.value > _YIELDS):
+            sleep()
+    return since.value
+
+
+def barrier(frame: Frame) -> None:
+    """Each thread counts its own arrivals and reads the others', so no cache line has two writers."""
+    with when(frame.threads > 1):
+        own = seat(frame.pool, frame.thread)
+        arrivals = own.acquire(at.ARRIVALS) + 1
+        own.release(at.ARRIVALS, arrivals)
+        for thread in counting(frame.threads):
+            other = seat(frame.pool, thread)
+            since = wait_until(lambda: other.acquire(at.ARRIVALS) >= arrivals)  # noqa: B023 (it is called at once)
+            with when(since > 0):
+                own.release(at.WAITED, own.acquire(at.WAITED) + microseconds() - since)
+
+
+def judge_team(frame: Frame) -> Value:
+    """Whether the threads have been waiting so much, as on a busy machine, that one alone would be quicker.
+
+    If so they rest, for twice as long each time running. Only thread 0 may call this, while it holds the pool.
+    """
+    pool, now, longest_wait = Array(frame.pool), microseconds(), Variable(0)
+    pool[at.ELAPSED] += now - pool[at.LAST_SEEN]
+    pool[at.LAST_SEEN] = now
+    elapsed = pool[at.ELAPSED]
+    with when(elapsed > _TRIAL):
+        for thread in counting(frame.threads):
+            own = seat(frame.pool, thread)
+            waited = own.acquire(at.WAITED)
+            longest_wait.value = maximum(longest_wait.value, waited - own[at.JUDGED])
+            own[at.JUDGED] = waited
+        is_slower = (elapsed - longest_wait.value) * frame.threads < elapsed
+        pool[at.REST] = where(
+            is_slower, minimum(maximum(pool[at.REST] * 2, elapsed), _LONGEST_REST), pool[at.REST] >> 2
+        )
+        pool[at.RESTING_UNTIL], pool[at.ELAPSED] = where(is_slower, now + pool[at.REST], 0), 0
+    return pool[at.RESTING_UNTIL] > now
+
+
+def next_chunk(frame: Frame) -> Value:
+    """Moves to this thread's next chunk of rows, if any. A slot is a run of chunks, with one result on any thread."""
+    chunks, slots = (frame.rows + frame.chunk - 1) // frame.chunk, frame.slots_used
+    frame.chunk_number += 1
+    fresh = equal(frame.chunk_number, 0) | equal(frame.chunk_number, (frame.slot + 1) * chunks // slots)
+    with when(fresh):
+        _claim_slot(frame)
+        frame.chunk_number = where(frame.slots_tried > 0, frame.slot * chunks // slots, -1)
+    frame.fresh = where(fresh, count(1), 0)
+    frame.chunk_start = frame.chunk_number * frame.chunk
+    frame.chunk_rows = minimum(frame.chunk, frame.rows - frame.chunk_start)
+    return frame.slots_tried
+
+
+def _claim_slot(frame: Frame) -> None:
+    """First a thread's own, which its cache knows from earlier stages, then what slower threads have left.
+
+    When none is left, `slots_tried` goes back to zero and the next stage begins.
+    """
+    slots, threads, stage = frame.slots_used, frame.threads, frame.stage + 1
+    first = slots * frame.thread // threads
+    own, contested = slots * (frame.thread + 1) // threads - first, (threads > 1) & (threads < slots)
+    with forever() as leave_if:
+        tried = frame.slots_tried
+        none_left = equal(tried, where(contested, slots, own))
+        frame.slots_tried, frame.stage = where(none_left, 0, tried + 1), where(none_left, stage, frame.stage)
+        leave_if(none_left)
+        backwards = first - 1 - (tried - own)
+        frame.slot = where(tried < own, first + tried, where(backwards < 0, backwards + slots, backwards))
+        leave_if(~contested)
+        leave_if(Array(frame.pool).exchange(at.CLAIMS + frame.slot, stage) < stage)
+
+
+def tick(frame: Frame, probe: int) -> None:
+    """Charges the time since the last tick to a probe. Only thread 0's time is kept: it is the step's own."""
+    now = cycle_count()
+    with when(equal(frame.thread, 0) & (frame.clock > 0)):
+        Array(frame.times)[probe] += now - frame.clock
+    frame.clock = now
