@@ -127,6 +127,12 @@ class Model:
         """Writes one safetensors file. Whatever happens meanwhile, `path` holds the old file or the new one, whole."""
         model_file.write(Path(path), "model", *self._reading(State.contents))
 
+    def export(self, path: FilePath) -> None:
+        """Writes an ONNX file, with the scaling of inputs and outputs inside it and the labels in its metadata."""
+        from graphc.export import serialize, write
+
+        write(Path(path), self._reading(serialize))
+
     def fit(
         self,
         x: Any = None,

@@ -95,7 +95,7 @@ class State:
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """What its file holds. The arrays are copies, which later training leaves alone."""
         weights = store_of(self.programs.weights)
-        _require_finite(weights, "the model cannot be saved")
+        require_finite(weights, "the model cannot be saved")
         history, recorded = self.history.pack()
         description = {
             "spec": self.resolved_spec.to_json(),
@@ -133,7 +133,7 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
             if name not in arrays or arrays[name].shape != shape or arrays[name].dtype != np.float32:
                 raise GraphcError(f"{path} has no float32 `{name}` of shape {shape}, which the spec needs")
         state.weights = store_of({name: arrays[name] for name in shapes})
-        _require_finite(state.weights, f"{path} is damaged")
+        require_finite(state.weights, f"{path} is damaged")
         if saved["preprocessing"] is not None:
             state.preprocessing = Preprocessing.from_json(saved["preprocessing"])
             require_agreement(state.spec.network, state.preprocessing)
@@ -151,7 +151,7 @@ def store_of(arrays: Arrays) -> Store:
     return store
 
 
-def _require_finite(weights: Store, failure: str) -> None:
+def require_finite(weights: Store, failure: str) -> None:
     for name, array in weights.items():
         if not np.isfinite(array).all():
             raise GraphcError(f"{failure}: `{name}` holds NaN or infinity")

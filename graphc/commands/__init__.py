@@ -17,7 +17,19 @@ import graphc
 from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
 
-COMMANDS = ["init", "check", "display", "compile", "train", "evaluate", "predict", "inspect", "profile", "schema"]
+COMMANDS = [
+    "init",
+    "check",
+    "display",
+    "compile",
+    "train",
+    "evaluate",
+    "predict",
+    "inspect",
+    "export",
+    "profile",
+    "schema",
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -29,11 +29,9 @@ def installed_from(tmp_path, monkeypatch):
 
 
 def test_a_missing_package_gives_the_command():
-    with pytest.raises(
-        GraphcError, match=r"drawing needs the `no_such` package.*\nhelp: .*install .*\[plots]"
-    ) as caught:
-        with needs_extra("plots", "drawing"):
-            import no_such.module  # noqa: F401
+    message = r"drawing needs the `no_such` package.*\nhelp: .*install .*\[plots]"
+    with pytest.raises(GraphcError, match=message) as caught, needs_extra("plots", "drawing"):
+        import no_such.module  # noqa: F401
     assert isinstance(caught.value, ImportError)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.activations import Linear, LogSoftmax, Sigmoid, Softmax
 from graphc_compiler.layers.inputs import Input
-from graphc_compiler.layers.scope import Trace
+from graphc_compiler.layers.scope import Layer, Trace
 from graphc_compiler.spec import tracer
 from graphc_compiler.spec.diagnostics import Diagnostic, SpecError, error
 from graphc_compiler.spec.nodes import Node
@@ -120,13 +120,18 @@ class Network:
                 )
             )
 
-    def trace(self, inputs: Mapping[str, Tensor] | None = None, training: bool = False) -> Trace:
-        """The network applied to `inputs`, by default placeholders for the data."""
+    def trace(
+        self,
+        inputs: Mapping[str, Tensor] | None = None,
+        training: bool = False,
+        apply: Callable[[Trace, Node, Layer, list[Tensor]], object] = tracer.apply,
+    ) -> Trace:
+        """The network applied to `inputs`, by default placeholders for the data. `apply` adds each node."""
         given, trace = {**self.placeholders(), **(inputs or {})}, Trace(training)
         for name, node in self.nodes.items():
             assert node.layer
             sources = [given[name]] if name in self.inputs else [trace.values[source] for source in node.inputs]
-            tracer.apply(trace, node, node.layer, sources)
+            apply(trace, node, node.layer, sources)
         for output, name in self.outputs.items():
             trace.outputs[output] = trace.values[name]
             if head := self._head(output):

@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphc.commands.options import ModelPath
+from graphc.terminal import say
+
+
+def export(
+    model: ModelPath,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to write it.  [default: MODEL, ending in .onnx]"),
+    ] = None,
+) -> None:
+    """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
+    from graphc.export import serialize, write
+    from graphc.state import read_model
+
+    contents = serialize(read_model(model))
+    output = output or model.with_suffix(".onnx")
+    write(output, contents)
+    say(f"wrote {output}")
