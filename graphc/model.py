@@ -18,6 +18,7 @@ from graphc.state import State, load_state, new_state
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
 from graphc_runtime import model_file
+from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.training.handlers import Callback
 from graphc_runtime.training.history import History
@@ -179,17 +180,11 @@ class Model:
 
     def predict_labels(self, x: Any) -> Any:
         """A classifier's labels, as the data spelled them."""
+        return self._classify(x, TargetEncoding.labels)
 
-        def labels(state: State) -> dict[str, NDArray[Any]]:
-            programs = state.programs
-            targets = programs.preprocessing.targets
-            classifiers = [name for name, target in targets.items() if target.task == "classification"]
-            if not classifiers:
-                raise GraphcError("this model predicts numbers, not classes; use `predict`")
-            outputs = programs.predict(programs.preprocessing.encode(x), state.settings, decoded=False)
-            return {name: targets[name].labels(outputs[name]) for name in classifiers}
-
-        return _sole(self._reading(labels))
+    def predict_probabilities(self, x: Any) -> Any:
+        """A classifier's probability for each of `classes`, whether or not its network ends in a softmax."""
+        return self._classify(x, TargetEncoding.class_probabilities)
 
     def evaluate(self, x: Any = None, y: Any = None, *, part: str = "test", **train: Any) -> Scores:
         """The loss and metrics over all rows of `x` or, without it, of the spec's `train`, `validation` or `test` part.
@@ -233,6 +228,18 @@ class Model:
                 if self._fitter is None and state is self._state:
                     self._quick = programs.predictor(state.settings).predict
         return _sole(outputs)
+
+    def _classify(self, x: Any, decode: Callable[[TargetEncoding, NDArray[Any]], NDArray[Any]]) -> Any:
+        def classify(state: State) -> dict[str, NDArray[Any]]:
+            programs = state.programs
+            targets = programs.preprocessing.targets
+            classifiers = [name for name, target in targets.items() if target.task == "classification"]
+            if not classifiers:
+                raise GraphcError("this model predicts numbers, not classes; use `predict`")
+            outputs = programs.predict(programs.preprocessing.encode(x), state.settings, decoded=False)
+            return {name: decode(targets[name], outputs[name]) for name in classifiers}
+
+        return _sole(self._reading(classify))
 
     def _reading(self, read: Callable[[State], T]) -> T:
         """Refuses a result from weights that another thread's `fit` may have been changing. Readers never wait."""
