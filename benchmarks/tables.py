@@ -1,7 +1,7 @@
 """Measures graphc on tables, as whole commands with a warm cache.
 
-    python benchmarks/tables.py scores [NAME ...]   `init` and `train` beside scikit-learn's MLP, over five splits
-    python benchmarks/tables.py large [ROWS ...]    `train` and `predict` on a large CSV beside pandas
+`scores` sets `init` and `train` beside scikit-learn's MLP, over five splits. `large` sets `train` and `predict` on a
+large CSV beside pandas.
 
 Needs scikit-learn and pandas. The data sets that scikit-learn does not bundle are read from $GRAPHC_DATA.
 """
@@ -10,9 +10,6 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -28,6 +25,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.processes import python
 
 SPLITS = 5
 FILES = {
@@ -91,24 +90,8 @@ def scikit_learn(train: pd.DataFrame, test: pd.DataFrame, target: str, task: str
     return model.score(test[list(x)], test[target]), seconds
 
 
-def run(folder: Path, *arguments: str) -> tuple[str, float, float]:
-    """Runs Python, and gives its output, its seconds and its peak memory in MB."""
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    # A child's peak would count this process's memory, so a small one stands between.
-    parent = (
-        "import resource, subprocess, sys, time; start = time.perf_counter(); subprocess.run(sys.argv[1:], check=True);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
-    )
-    command = [sys.executable, "-c", parent, sys.executable, *arguments]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    seconds, peak = map(float, done.stderr.split()[-2:])
-    return done.stdout, seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def graphc(folder: Path, command: str, *arguments: str) -> tuple[str, float, float]:
-    return run(folder, "-m", "graphc", *command.split(), *arguments)
+    return python(folder, "-m", "graphc", *command.split(), *arguments)
 
 
 def init_and_train(folder: Path, train: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
@@ -150,17 +133,10 @@ def large(folder: Path, sizes: list[str]) -> None:
             (
                 graphc(folder, "train spec.yaml --set train.epochs=1 -o model.safetensors")[1:],
                 graphc(folder, "predict model.safetensors large.csv -o out.csv")[1:],
-                run(folder, "-c", peer)[1:],
+                python(folder, "-c", peer)[1:],
             )
             for _ in range(4)
         ]
         seconds, peaks = np.median(rounds[1:], axis=0).T
         cells = [f"{rows:,}", *(f"{value:.2f} s" for value in seconds), f"{seconds[:2].sum() / seconds[2]:.2f}"]
         print("|", " | ".join(cells + [f"{peak:.0f} MB" for peak in peaks]), "|", flush=True)
-
-
-if __name__ == "__main__":
-    if sys.argv[1:2] not in (["scores"], ["large"]):
-        sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as scratch:
-        {"scores": scores, "large": large}[sys.argv[1]](Path(scratch), sys.argv[2:])
