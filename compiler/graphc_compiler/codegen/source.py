@@ -84,7 +84,11 @@ class ModuleSource:
         """A line for each run of tasks from one node. Numba is slow for each line, so a line does much."""
         runs: list[tuple[bool, list[Task]]] = []
         for task, waits in tasks:
-            if waits or not runs or ((task.chunked or _has_product(task)) and _leader(task) != _leader(runs[-1][1][-1])):
+            if (
+                waits
+                or not runs
+                or ((task.chunked or _has_product(task)) and _leader(task) != _leader(runs[-1][1][-1]))
+            ):
                 runs.append((waits, []))
             runs[-1][1].append(task)
         lines = []

@@ -10,7 +10,7 @@ from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
 from graphc_runtime import frame as at
 
 _BRIEF, _SPINS, _YIELDS = 100, 2000, 4000
-"""Turns of a waiting loop, of some tens of nanoseconds each."""
+"""Turns of a waiting loop, each some tens of nanoseconds."""
 _TRIAL, _LONGEST_REST = 10_000, 2_000_000
 """Microseconds."""
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Affine, Axis, Buffer, Instruction, Kernel
+from graphc_compiler.passes.ownership import owns_rows
 from graphc_compiler.passes.tiling import INDIRECT, TRANSPOSE, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
@@ -155,7 +156,7 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     if not problem.is_product or not streamed:
         return order, 0
     resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
-    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2 and problem.shared is None:
+    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2:
         return order, 0
     order.sort(key=lambda axis: (not resident.strides[axis], not all(access.strides[axis] for access in operands)))
     return order, sum(resident.strides[axis] != 0 for axis in order)
@@ -195,19 +196,19 @@ def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
 
 
 def _axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
-    """One that parts every operand of a product; or else the longest, but rows only as a last resort."""
+    """One that parts every operand of a product; or a weight's rows; or the longest, but the batch as a last resort."""
+    if any(buffer.space == "totals" for buffer in kernel.writes):
+        return None  # thread 0 reads them before the threads meet again
+    result = next(access for access in problem.accesses if access.writes)
 
-    def merit(number: int) -> tuple[bool, bool, int]:
+    def merit(number: int) -> tuple[int, ...]:
+        axis, stride = kernel.axes[number], result.strides[number]
         parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
-        return parts_all, not kernel.axes[number].limit, kernel.axes[number].extent
+        is_owned = result.fixed and stride > 1 and owns_rows(axis.extent, stride)
+        return parts_all, is_owned, not axis.limit, axis.extent
 
     allowed = [number for number, axis in enumerate(kernel.axes) if _writes_apart(axis, kernel)]
-    # Thread 0 reads the totals before the threads meet again.
-    return (
-        None
-        if any(buffer.space == "totals" for buffer in kernel.writes)
-        else max(reversed(allowed), key=merit, default=None)
-    )
+    return max(reversed(allowed), key=merit, default=None)
 
 
 def _unroll_short(inner: list[Loop], operations: int) -> tuple[Loop, ...]:

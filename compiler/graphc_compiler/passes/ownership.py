@@ -1,6 +1,6 @@
 """Keeps each half of a weight in one core's cache from step to step.
 
-Threads divide a weight along its longer axis. A product that sums over that axis would drag the other threads' parts
+Threads divide a weight along one axis. A product that sums over that axis would drag the other threads' parts
 across every step, so it is rewritten as a sum of two products, each over one half.
 """
 
@@ -18,8 +18,13 @@ _HALVES = "_"
 """The letter of the new axis; `contract` never hands it out."""
 
 
+def owns_rows(rows: int, columns: int) -> bool:
+    """Rows are whole runs of memory. Columns share cache lines at their edges, so they must be many to be worth it."""
+    return rows >= 8 and (columns < 1024 or columns < 4 * rows)
+
+
 def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
-    if not isinstance(x.op, Contract) or not x.batched or not partition.parallel or partition.capacity == 1:
+    if not isinstance(x.op, Contract) or not x.batched or not partition.parallel:
         return None
     product, (rows, weight) = x.op, x.inputs
     summed = [letter for letter in product.right if letter not in product.result]
@@ -27,9 +32,9 @@ def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
         return None
     (letter,) = summed
     axis, other_axis = product.right.index(letter), product.left.index(letter)
-    length, width = weight.shape[axis], weight.shape[1 - axis]
-    # On a tie the columns are divided. A weight too large for the caches has no home to stay in.
-    if (length, axis) < (width, 1 - axis) or 4 * row_size(weight) > 2 * partition.target.l2:
+    length = weight.shape[axis]
+    # A weight too large for the caches has no home to stay in.
+    if (axis == 0) != owns_rows(*weight.shape) or 4 * row_size(weight) > 2 * partition.target.l2:
         return None
 
     def halves(operand: Tensor, axis: int) -> Tensor:

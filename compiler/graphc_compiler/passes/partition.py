@@ -115,6 +115,7 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
 
     # Each slot costs one more pass over the partial gradients, which should stay a small part of the step.
     partial_cycles = 4 * sum(product.weights for product in chunked.values() if product.over_rows) / target.lanes
+    partial_cycles *= 4 if partial_cycles * target.lanes > target.l2 else 1  # beyond the cache
     affordable = step_cycles / max(50 * partial_cycles, 4 * CYCLES_PER_THREAD)
     slots = min(2 ** int(math.log2(max(affordable, 2))), MOST_SLOTS) if parallel else 1
 

@@ -57,7 +57,8 @@ def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | Non
 
 def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> Plan:
     target = partition.target
-    function = simplify(function, partition.known_row_count, partial(split_owned_sum, partition=partition))
+    rules = [partition.known_row_count, *[partial(split_owned_sum, partition=partition)] * bool(function.updates)]
+    function = simplify(function, *rules)
     items = follow_owners(fuse(lower(function, feeds, partition)))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)

@@ -176,7 +176,8 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         memory = sum(_access_cycles(access, lane, tile, target) for access in operands)
         arithmetic = copies * max(problem.inner_operations, 1) / 2
         # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
-        step = max(arithmetic, memory, 1.1 * _LATENCY if steps > 8 else 0) + 0.12 * memory + 0.1
+        streaming = sum(_streaming_cycles(problem, access, lane, tile, target) for access in operands)
+        step = max(arithmetic, memory, streaming, 1.1 * _LATENCY if steps > 8 else 0) + 0.12 * memory + 0.1
         finish = results * problem.outer_operations / 2 + 2 + (problem.reductions > 0) * (copies / 4 + 4)
         finish += sum(_access_cycles(access, lane, tile, target) for access in accesses if not access.inner)
         if lane in problem.summed:
@@ -191,6 +192,17 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         first_half = -(-length // size) // 2 * size
         cycles *= 2 * max(first_half, length - first_half) / length
     return cycles
+
+
+def _streaming_cycles(
+    problem: Problem, access: Access, lane: int | None, tile: dict[int, int], target: Target
+) -> float:
+    """The vectors that one tile reads along the whole sum come from the second-level cache, unless they fit the first."""
+    if lane is None or lane >= problem.parallel or not access.strides[lane]:
+        return 0
+    size = 4 * target.lanes * math.prod(copies for axis, copies in tile.items() if access.strides[axis])
+    steps = math.prod(problem.extents[axis] for axis in problem.summed)
+    return size / (2.5 * target.lanes) if size * steps > 0.6 * target.l1 else 0
 
 
 def _striding_penalty(problem: Problem, access: Access, lane: int | None, target: Target) -> float:
