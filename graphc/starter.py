@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ import yaml
 from graphc_compiler.spec.located import VARIABLE
 from graphc_runtime.data import Dataset
 from graphc_runtime.data.encoders import Number
+
+SCHEMA = Path(__file__).resolve().with_name("spec.schema.json")
+"""What `graphc schema` prints, for editors to read."""
 
 _USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 _PLAIN = re.compile(r"(\.\./|/|[A-Za-z_])[\w./-]*", re.ASCII)
@@ -52,6 +56,7 @@ def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str
     [features] = preprocessing.inputs.values()
     markers = [] if "missing" in section else list(suspected_markers(dataset))
     lines = [
+        f"# yaml-language-server: $schema={SCHEMA.as_uri()}",
         f"name: {_flow(name)}",
         "",
         "nodes:",

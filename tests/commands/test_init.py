@@ -1,6 +1,11 @@
+import json
 import shutil
+from pathlib import Path
+from urllib.request import url2pathname
 
+import jsonschema
 import pytest
+import yaml
 
 from graphc_compiler.spec import load_spec
 from graphc_runtime.data.datasets import table_path
@@ -43,6 +48,12 @@ def test_a_likely_marker_of_missing_values_is_pointed_out(folder):
     result = graphc("init", "gaps.csv", "--target", "y")
     assert "# missing: [-999]" in result.stdout
     assert "-999 may mark a missing value in x" in result.stderr
+
+
+def test_its_first_line_leads_editors_to_a_schema_that_accepts_it():
+    spec = graphc("init", "birds.csv", "--target", "sex").stdout
+    url = spec.splitlines()[0].removeprefix("# yaml-language-server: $schema=file://")
+    jsonschema.validate(yaml.safe_load(spec), json.loads(Path(url2pathname(url)).read_bytes()))
 
 
 def test_nothing_is_overwritten_unasked(folder):

@@ -1,9 +1,13 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
+from graphc.starter import SCHEMA
 from graphc_compiler.spec import load_spec
 from support.commands import graphc
 
@@ -11,6 +15,15 @@ from support.commands import graphc
 @pytest.fixture(scope="module")
 def validator():
     return jsonschema.Draft202012Validator(graphc("schema").json)
+
+
+def test_the_copy_in_the_package_is_current():
+    # In a process of its own, since other tests register layers.
+    printed = subprocess.run([sys.executable, "-m", "graphc", "schema"], capture_output=True, check=True).stdout
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        SCHEMA.write_bytes(printed)
+    is_current = SCHEMA.read_bytes().splitlines() == printed.splitlines()
+    assert is_current, "write it anew with UPDATE_SNAPSHOTS=1 pytest tests/spec/test_schema.py"
 
 
 def test_it_is_a_valid_schema(validator):
