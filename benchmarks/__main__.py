@@ -6,27 +6,29 @@ import argparse
 import itertools
 import os
 import sys
+import tempfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from benchmarks import report, stability, startup, steps
 from benchmarks.contenders import CONTENDERS
-from benchmarks.plan import Plan
+from benchmarks.plan import Plan, chosen
 from benchmarks.results import Results, Row, summary
 
-SUITES = {
+MEASURES = {
     **{suite: partial(steps.measure, suite) for suite in steps.LINEUPS},
     "startup": startup.measure,
     "stability": stability.measure,
 }
+SUITES = [*MEASURES, "tables"]
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
+    add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but `tables`")
     add("--only", nargs="+", default=[], metavar="NAME", help="just these cases")
     add("--contenders", nargs="+", default=[], choices=CONTENDERS, help="the others keep their stored figures")
     add("--tasks", nargs="+", default=[], choices=steps.UNITS)
@@ -39,7 +41,7 @@ def parse() -> argparse.Namespace:
     instead("--specs", type=Path, metavar="FOLDER", help="write the cases as specs, for `graphc profile`")
     instead("--report", action="store_true", help="write the stored figures into docs/performance.md")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - SUITES.keys():
+    if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite is named {unknown.pop()}; choose from {', '.join(SUITES)}")
     if (arguments.check or arguments.specs) and set(arguments.suites) - steps.LINEUPS.keys():
         parser.error(f"--check and --specs apply to {', '.join(steps.LINEUPS)}")
@@ -56,6 +58,16 @@ def record(rows: Iterable[Row], results: Results) -> None:
             print(f"worst of {len(stored)}: {worst.ratio:.2f}x ({worst.name}); geometric mean: {mean:.2f}x")
 
 
+def print_tables(plan: Plan) -> None:
+    """Scores on real tables are no ratios of time, so they are printed and not stored."""
+    from benchmarks import tables
+
+    with tempfile.TemporaryDirectory() as scratch:
+        tables.scores(Path(scratch), list(plan.only))
+        if chosen("large", plan.only):
+            tables.large(Path(scratch), [])
+
+
 def main() -> int:
     arguments = parse()
     if HANDICAPS & os.environ.keys():
@@ -66,15 +78,17 @@ def main() -> int:
     plan = Plan(
         arguments.only, arguments.contenders, arguments.tasks, arguments.rounds, arguments.sample, arguments.seed
     )
-    for suite in arguments.suites or (steps.LINEUPS if arguments.check or arguments.specs else SUITES):
+    for suite in arguments.suites or (steps.LINEUPS if arguments.check or arguments.specs else MEASURES):
         if arguments.check:
             steps.check(suite, plan)
         elif arguments.specs:
             (folder := arguments.specs / suite).mkdir(parents=True, exist_ok=True)
             for case in steps.cases(suite, plan):
                 (folder / f"{case.name}.yaml").write_text(case.spec())
+        elif suite == "tables":
+            print_tables(plan)
         else:
-            record(SUITES[suite](plan), Results(arguments.results))
+            record(MEASURES[suite](plan), Results(arguments.results))
     return int(plan.failed)
 
 

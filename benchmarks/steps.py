@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+
+import numpy as np
 
 from benchmarks import timing
 from benchmarks.cases import Case, drawn, read, trainer
@@ -46,25 +50,33 @@ def _race(case: Case, task: Task, contenders: list[str], plan: Plan) -> dict[str
     """Each contender's best round. They take turns, so that a slow spell of the machine falls on all alike."""
     job, best = case.job(), dict[str, float]()
     for name in contenders * plan.rounds:
-        try:
+        with _attempt(name, case, plan):
             figure = timing.in_process_of(name, timing.microseconds, job, task, plan.sample)
             best[name] = min(figure, best.get(name, math.inf))
-        except Unsupported:
-            pass
-        except Exception as error:
-            plan.fail(f"{name} failed on {case.name}: {error!r}")
     return best
 
 
 def check(suite: str, plan: Plan) -> None:
     """Trains on one batch from the same weights. Equal losses show equal layers, gradients and updates."""
-    peers = [name for name in ("jax-scan", "torch") if name in LINEUPS[suite]["train"]]
+    contenders = [name for name in ("graphc", "jax-scan", "torch") if name in LINEUPS[suite]["train"]]
     for case in cases(suite, plan):
-        job = replace(case, rows=case.train["batch_size"]).job()
+        job, losses = replace(case, rows=case.train["batch_size"]).job(), {}
+        for name in filter(plan.runs, contenders):
+            with _attempt(name, case, plan):
+                losses[name] = timing.in_process_of(name, timing.losses, job, 4)
         tolerance = 0.2 if any(node.kind.endswith("dropout") for node in job.nodes) else 1e-3  # each has its own noise
-        ours = timing.in_process_of("graphc", timing.losses, job, 4)
-        for peer in peers:
-            theirs = timing.in_process_of(peer, timing.losses, job, 4)
-            if not all(math.isclose(a, b, rel_tol=tolerance, abs_tol=1e-5) for a, b in zip(ours, theirs, strict=True)):
-                plan.fail(f"{case.name}: graphc's losses are {ours}, but {peer}'s are {theirs}")
-        print(f"{case.name:<26}" + " ".join(f"{loss:9.4f}" for loss in ours), flush=True)
+        if not all(np.allclose(*pair, tolerance, 1e-5) for pair in itertools.pairwise(losses.values())):
+            plan.fail(f"{case.name}: the losses differ: {losses}")
+        elif len(losses) > 1:
+            print(f"{case.name}: {', '.join(losses)} agree", flush=True)
+
+
+@contextmanager
+def _attempt(contender: str, case: Case, plan: Plan) -> Iterator[None]:
+    """One failure does not end a long run."""
+    try:
+        yield
+    except Unsupported:
+        pass
+    except Exception as error:
+        plan.fail(f"{contender} failed on {case.name}: {error!r}")

@@ -9,7 +9,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
@@ -25,7 +25,11 @@ SAMPLES = 5
 
 def in_process_of(contender: str, function: Callable[..., T], *arguments: Any) -> T:
     """Calls `function(contender, *arguments)`. The process stays for the next call, asleep."""
-    return _process(contender).submit(function, contender, *arguments).result()
+    try:
+        return _process(contender).submit(function, contender, *arguments).result()
+    except BrokenExecutor:  # it crashed, so the next call needs another
+        _process.cache_clear()
+        raise
 
 
 @cache

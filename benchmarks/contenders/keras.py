@@ -46,4 +46,5 @@ def prepare(job: Job) -> Runner:
     def train(epochs: int) -> float:
         return model.fit(job.x, job.y, job.batch_size, epochs, verbose=0).history["loss"][-1]
 
-    return Runner(train, model.predict_on_batch)
+    # `predict_on_batch` fails on a model that runs many steps to a call.
+    return Runner(train, keras.Model(model.input, model.output).predict_on_batch)
