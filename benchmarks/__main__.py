@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import report, stability, startup, steps
+from benchmarks import estimators, report, stability, startup, steps
 from benchmarks.contenders import CONTENDERS
 from benchmarks.plan import Plan, chosen
 from benchmarks.results import Results, Row, summary
@@ -20,6 +20,7 @@ MEASURES = {
     **{suite: partial(steps.measure, suite) for suite in steps.LINEUPS},
     "startup": startup.measure,
     "stability": stability.measure,
+    "estimators": estimators.measure,
 }
 SUITES = [*MEASURES, "tables"]
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}

@@ -36,7 +36,7 @@ def write(results: Results, page: Path) -> None:
         "summary": _summary(tables),
         "losses": _losses([row for name in (*TITLES, "startup") for row in results.table(name)]),
         **{name: _by_library(rows) for name, rows in tables.items()},
-        **{name: _against_one(results.table(name)) for name in ("startup", "stability")},
+        **{name: _against_one(results.table(name)) for name in ("startup", "stability", "estimators")},
     }
 
     def fill(found: re.Match[str]) -> str:

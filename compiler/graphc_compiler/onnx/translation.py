@@ -64,8 +64,8 @@ def to_onnx(
             translation.visit(x)
     for output, y in results.items():
         graph.nodes.append(helper.make_node("Identity", [translation.whole(y)], [output], output))
-    signature = ([_declare(key, x) for key, x in side.items()] for side in (inputs, results))
-    proto = helper.make_graph(graph.nodes, name, *signature, list(graph.initializers.values()))
+    takes, gives = ([_declare(key, x) for key, x in side.items()] for side in (inputs, results))
+    proto = helper.make_graph(graph.nodes, name, takes, gives, list(graph.initializers.values()))
     return helper.make_model(proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
 
 

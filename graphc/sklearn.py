@@ -1,0 +1,227 @@
+"""Estimators for scikit-learn's pipelines, searches and cross-validation."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.extras import needs_extra
+from graphc.model import FilePath, Model
+from graphc.settings import Settings
+from graphc_compiler.layers.base import Symbol
+from graphc_compiler.layers.definition import Spelling, spell
+from graphc_compiler.spec import Spec, build_spec, check_train, load_spec, parse_spec
+from graphc_runtime.data.readers.frames import is_frame
+from graphc_runtime.errors import GraphcError
+
+with needs_extra("sklearn", "`graphc.sklearn`"):
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import Tags, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+__all__ = ["GraphClassifier", "GraphRegressor"]
+
+_COLUMN_KEYS = {"features", "ignore", "categorical", "text", "missing"}
+_NUMBERS = [np.float64, np.float32]
+
+
+class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        spec: FilePath | Mapping[str, Any] | Spec | Symbol | None = None,
+        *,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: Spelling = "relu",
+        dropout: float = 0.0,
+        loss: Any = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+        batch_size: int | str | None = None,
+        epochs: int | None = None,
+        early_stopping: Any = None,
+        validation: float | None = None,
+        normalize: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.spec = spec
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.dropout = dropout
+        self.loss = loss
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.early_stopping = early_stopping
+        self.validation = validation
+        self.normalize = normalize
+        self.overrides = overrides
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _checked(self, spec: Spec, X: Any, y: Any, **checks: bool) -> tuple[Any, NDArray[Any]]:
+        """A frame stays one where its columns are not all numbers, or the spec names them."""
+        names_columns = _COLUMN_KEYS & spec.data.keys() or any(node.columns for node in spec.network.inputs.values())
+        self._reads_columns = is_frame(X) and bool(names_columns or not all(map(_is_numeric, X.dtypes)))
+        if not self._reads_columns:
+            X, y = validate_data(self, X, y, dtype=_NUMBERS, allow_nd=self.spec is not None, **checks)
+            return X, y
+        y = validate_data(self, y=y, **checks)
+        check_consistent_length(X, y)
+        return validate_data(self, X, skip_check_array=True), y
+
+    def _checked_again(self, X: Any) -> Any:
+        check_is_fitted(self, "model_")
+        if self._reads_columns:
+            return validate_data(self, X, reset=False, skip_check_array=True)
+        return validate_data(self, X, reset=False, dtype=_NUMBERS, allow_nd=self.spec is not None)
+
+    def _read_spec(self) -> Spec:
+        overrides = [f"{key}={json.dumps(value, default=_plain)}" for key, value in (self.overrides or {}).items()]
+        given = build_spec(self.spec) if isinstance(self.spec, Symbol) else self.spec
+        if isinstance(given, str | os.PathLike):
+            spec = load_spec(Path(given), overrides)
+        elif isinstance(given, Spec):
+            spec = dataclasses.replace(parse_spec(given.to_json(), given.name, overrides), folder=given.folder)
+        else:
+            spec = parse_spec(self._default_spec() if given is None else given, type(self).__name__, overrides)
+        if len(spec.network.outputs) > 1 or "window" in spec.data:
+            raise GraphcError(
+                "an estimator gives one output for each row of `X`, so its spec cannot have several, or a `window`\n"
+                "help: use `graphc.load(spec).fit(...)`"
+            )
+        return spec
+
+    def _default_spec(self) -> dict[str, Any]:
+        nodes: list[Spelling] = [{"input": {"name": "X", "dtype": "float32"}}]
+        for units in np.atleast_1d(self.hidden_layer_sizes).tolist():
+            nodes.append({"dense": {"units": units, "activation": self.activation}})
+            nodes += [{"dropout": float(self.dropout)}] if self.dropout else []
+        head = "softmax" if isinstance(self, ClassifierMixin) and self.loss is None else None
+        nodes.append({"dense": {"name": "y", "units": "auto", "activation": head}})
+        return {"name": type(self).__name__, "nodes": nodes, "train": {"epochs": 100}}
+
+    def _fit(self, spec: Spec, X: Any, y: NDArray[Any], task: str) -> Self:
+        train = {key: getattr(self, key) for key in ("loss", "optimizer", "batch_size", "epochs", "early_stopping")}
+        train = {**spec.train, **check_train({**train, "seed": self._seed()})}
+        if self.learning_rate is not None:
+            optimizer = dataclasses.replace(Settings(spec, train).optimizer, learning_rate=self.learning_rate)
+            train |= check_train({"optimizer": spell(optimizer)})
+        data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
+        if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
+            data["target"] = [f"<y{column}>" for column in range(y[0].size)]
+        model = Model(spec.replace(data={}, train=train), data=data)
+        self.history_ = model.fit(X, y, progress=self.verbose)
+        self.model_ = model
+        return self
+
+    def _data_section(self, spec: Spec, task: str, stops_early: bool) -> dict[str, Any]:
+        """How the spec would treat the data, without where it would find it. No row is held out for a test."""
+        kept = {"normalize", "split", "seed"} | (_COLUMN_KEYS if self._reads_columns else set())
+        section = {"normalize": "standard", "task": task} | {k: v for k, v in spec.data.items() if k in kept}
+        if stops_early:
+            share = spec.data.get("validation")
+            section["validation"] = share if isinstance(share, float) and 0 < share < 1 else 0.1
+        given = {"normalize": self.normalize, "validation": self.validation}
+        return section | {key: value for key, value in given.items() if value is not None}
+
+    def _seed(self) -> int | None:
+        if self.random_state is None:
+            return None
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state) % 2**31
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
+    """A neural network classifier: a multi-layer perceptron, or any spec.
+
+    Parameters
+    ----------
+    spec : path, dict, or the builder's last node, default=None
+        The network and its `train` section. Without it, the next three make a multi-layer perceptron.
+    hidden_layer_sizes, activation, dropout
+        Of the default network, which trains for 100 epochs.
+    loss, optimizer, learning_rate, batch_size, epochs, early_stopping
+        As in a spec's `train` section. None leaves the spec's value, or its default.
+    validation : float, default=None
+        The share of rows to hold out. By default none, or with early stopping the spec's share or a tenth.
+    normalize : {"standard", "minmax", "none"}, default=None
+        How `X`, and a regressor's `y`, are scaled. By default the spec's, or "standard".
+    overrides : dict, default=None
+        Any other keys of the spec, as in `{"vars.width": 64, "train.class_weights": "balanced"}`.
+    random_state : int or RandomState, default=None
+        None leaves the spec's seed, so that fits repeat.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    model_ : graphc.Model
+        The trained model, to save or export. It knows each class by its index in `classes_`.
+    history_ : graphc.History
+    classes_ : ndarray
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        spec = self._read_spec()
+        X, y = self._checked(spec, X, y)
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("a classifier needs two classes to tell apart, but `y` has only one class")
+        return self._fit(spec, X, indices, "classification")
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """A column for each of `classes_`."""
+        X = self._checked_again(X)
+        probabilities: NDArray[Any] = self.model_.predict_probabilities(X)
+        if probabilities.shape[1] > len(self.classes_):  # the spec has units for classes that `y` lacked
+            probabilities = probabilities[:, : len(self.classes_)] + np.finfo(np.float32).tiny
+            probabilities /= probabilities.sum(1, keepdims=True)
+        return probabilities
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(1)
+        return np.asarray(self.classes_[likeliest])
+
+
+class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
+    """A neural network regressor of one target or several, with the parameters of `GraphClassifier`."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        spec = self._read_spec()
+        X, y = self._checked(spec, X, y, multi_output=True, y_numeric=True)
+        self._target_shape = y.shape[1:]
+        return self._fit(spec, X, y.astype(np.float64), "regression")
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """In the units and the shape of `y`."""
+        X = self._checked_again(X)
+        return np.asarray(self.model_.predict(X), np.float64).reshape(-1, *self._target_shape)
+
+
+def _is_numeric(dtype: Any) -> bool:
+    """Of a pandas or a Polars column."""
+    return bool(dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf")
+
+
+def _plain(value: Any) -> Any:
+    """Searches draw NumPy's numbers, which JSON does not know."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else spell(value)
