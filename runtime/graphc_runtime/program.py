@@ -35,7 +35,7 @@ C_SYMBOLS = (
 ROWS_AHEAD = 8
 """How far ahead in the order a gather starts to fetch rows."""
 
-CYCLES_PER_THREAD = 40_000
+CYCLES_PER_THREAD = 15_000
 """The least work in a step for which one more thread pays."""
 
 

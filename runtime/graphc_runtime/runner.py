@@ -72,9 +72,9 @@ class Runner:
                 at.STEP: self._library.addresses["step"],
                 at.BATCH_SIZE: self.step_size,
                 at.MOST_THREADS: self.threads,
-                at.ADAPTS: self._adapts,
                 at.CYCLES_PER_SHARE: self._cycles_per_thread,
             }
+            settings |= {} if self._adapts else {at.PACE: 0}
             return Workspace(self.program, self.support, *self._stores, settings)
 
 

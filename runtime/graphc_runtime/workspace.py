@@ -86,6 +86,7 @@ class Workspace:
             at.TOTALS: aligned_zeros(4 * count),
             at.SUMS: self._sums,
             at.TIMES: self.times,
+            at.PACE: np.zeros(at.PACE_WORDS, np.int64),
             at.ORDER: _counting(2 ** (settings[at.BATCH_SIZE] + program.spare_rows).bit_length()),
         }
         facts = {

@@ -1,10 +1,13 @@
 """Machine code against the interpreter, one primitive or pattern at a time."""
 
+import re
+
 import numpy as np
 import pytest
 
 from graphc_compiler import ir
 from graphc_compiler.ir import BATCH, Function
+from graphc_runtime.program import Feed
 from support.compiled import check, descent
 from support.networks import attention, chain, conv_net, data, dense, recurrent, weight
 
@@ -77,3 +80,13 @@ def test_outputs_of_other_types():
 @pytest.mark.parametrize("batch", [1, 9])
 def test_products_with_a_repeated_operand(batch):
     check(descent(dense(ir.tanh(dense(data(40, 5), 128, "first")), 7, "second").mean(1)), batch)
+
+
+@pytest.mark.parametrize("scale", [ir.learning_rate(), ir.table(np.arange(19.0))], ids=["in place", "cleared"])
+def test_a_large_table_is_touched_only_where_it_is_used(scale):
+    table = weight("table", 5000, 19)
+    (gradient,) = ir.gradients(ir.tanh(ir.gather(table, data(4, dtype="int32"))).sum(), [table])
+    engine = check(Function(updates={table: table - scale * gradient}), 9, rows=[9, 9, 2])
+    text = engine.request({"x": Feed("int32")}, 9).source.text
+    assert "scatter" in text
+    assert not re.search(r"def copy", text)

@@ -7,16 +7,19 @@ from __future__ import annotations
 
 from llvmlite import ir
 
+from graphc_compiler.codegen import pacing
 from graphc_compiler.codegen.library import Library
 from graphc_compiler.codegen.loops import counting, when
-from graphc_compiler.codegen.system import Array, Frame, Variable, call, flushing_subnormals, forever, microseconds
-from graphc_compiler.codegen.teamwork import barrier, judge_team, seat, wait_until
+from graphc_compiler.codegen.system import Array, Frame, Variable, call, flushing_subnormals, forever
+from graphc_compiler.codegen.teamwork import barrier, seat, wait_until
 from graphc_compiler.codegen.values import F32, I32, Value, equal, minimum, to_float, to_int, where
 from graphc_compiler.target import Target
 from graphc_runtime import frame as at
 from graphc_runtime.program import ALIGNMENT, Binary
 
 F64 = ir.DoubleType()
+_LONG_STEP = 2**22
+"""Cycles."""
 
 
 def build_support(target: Target) -> Binary:
@@ -66,8 +69,8 @@ def run(job: Frame, thread: Value) -> None:
             job.finite = 0
             job.release(at.STEPS, step.value)
         with (
-            when(equal(thread, 0) & (frame.threads > 1) & (frame.adapts > 0)),
-            when(judge_team(frame) & (frame.rates > 0)),
+            when(equal(thread, 0) & (frame.paced > 0)),
+            when(pacing.record(frame, _cycles(frame, frame.rows)) & (frame.rates > 0)),
         ):
             job.release(at.STEPS, step.value)  # Python calls again for the rest
         barrier(frame)
@@ -115,12 +118,14 @@ def launch(job: Frame, x: Value, out: Value) -> Value:
         job[at.PORTS], job[at.PORTS + 1], rows = fields[0], Array(out + job.data_offset)[0], Array(fields[2])[0]
         job.row_count, job.last_row = rows, rows - 1
         job.steps = job.per_pass = (rows + job.batch_size - 1) // job.batch_size
-    chunks = (minimum(job.batch_size, job.row_count) + job.chunk - 1) // job.chunk
-    worthwhile, pool = (job.fixed_cycles + job.chunk_cycles * chunks) // job.cycles_per_share, Array(job.pool)
-    team = minimum(minimum(job.most_threads, pool[at.WORKERS] + 1), worthwhile)
-    job.finite = job.threads = 1
-    with when(team > 1), when(_may_use_workers(job)), when(pool.replace(at.BUSY, 0, 1)):
-        job.threads, pool[at.POSTED], pool[at.LAST_SEEN] = team, job.address, microseconds()
+    cycles, pool = _cycles(job, minimum(job.batch_size, job.row_count)), Array(job.pool)
+    team = Variable(minimum(minimum(job.most_threads, pool[at.WORKERS] + 1), cycles // job.cycles_per_share))
+    job.finite, job.threads, job.paced = 1, 1, 0
+    # A long pass that only predicts has few barriers, and cannot stop half way to change its mind.
+    with when((team.value > 1) & (job.pace > 0) & ((job.rates > 0) | (cycles < _LONG_STEP))):
+        job.paced, team.value = 1, where(pacing.prefers_one_thread(job), 1, team.value)
+    with when(team.value > 1), when(pool.replace(at.BUSY, 0, 1)):
+        job.threads, pool[at.POSTED] = team.value, job.address
         _call_workers(job)
     call("run", job.address, 0)
     with when(job.threads > 1):
@@ -131,9 +136,8 @@ def launch(job: Frame, x: Value, out: Value) -> Value:
     return job.finite
 
 
-def _may_use_workers(job: Frame) -> Value:
-    rest = Array(job.pool)[at.RESTING_UNTIL] - microseconds()
-    return equal(job.adapts, 0) | (rest <= 0) | (rest > Array(job.pool)[at.REST])  # or the clock was set back
+def _cycles(job: Frame, rows: Value) -> Value:
+    return job.fixed_cycles + job.chunk_cycles * ((rows + job.chunk - 1) // job.chunk)
 
 
 def _call_workers(job: Frame) -> None:

@@ -5,34 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from graphc_compiler.codegen.loops import Count, count, counting, when
-from graphc_compiler.codegen.system import Array, Frame, Variable, call, cycle_count, forever, microseconds, pause
-from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
+from graphc_compiler.codegen.system import Array, Frame, Variable, call, cycle_count, forever, pause
+from graphc_compiler.codegen.values import Value, equal, minimum, where
 from graphc_runtime import frame as at
 
-_BRIEF, _SPINS, _YIELDS = 100, 2000, 4000
+_SPINS, _YIELDS = 2000, 4000
 """Turns of a waiting loop, each some tens of nanoseconds."""
-_TRIAL, _LONGEST_REST = 10_000, 2_000_000
-"""Microseconds."""
 
 
 def seat(pool: Value, thread: Count) -> Array:
     return Array(pool + (thread + 1) * (8 * at.SEAT))
 
 
-def wait_until(condition: Callable[[], Value], sleep: Callable[[], None] = lambda: call("usleep", 50)) -> Value:
-    """Spins, then yields its core, and after about a millisecond sleeps. Gives when a long wait began, or zero."""
-    turns, since = Variable(0), Variable(0)
+def wait_until(condition: Callable[[], Value], sleep: Callable[[], None] = lambda: call("usleep", 50)) -> None:
+    """Spins, then yields its core, and after about a millisecond sleeps."""
+    turns = Variable(0)
     with forever() as leave_if:
         leave_if(condition())
         turns.value += 1
         pause()
-        with when(equal(turns.value, _BRIEF)):
-            since.value = microseconds()
         with when((turns.value > _SPINS) & (turns.value <= _YIELDS)):
             call("sched_yield")
         with when(turns.value > _YIELDS):
             sleep()
-    return since.value
 
 
 def barrier(frame: Frame) -> None:
@@ -43,32 +38,7 @@ def barrier(frame: Frame) -> None:
         own.release(at.ARRIVALS, arrivals)
         for thread in counting(frame.threads):
             other = seat(frame.pool, thread)
-            since = wait_until(lambda: other.acquire(at.ARRIVALS) >= arrivals)  # noqa: B023 (it is called at once)
-            with when(since > 0):
-                own.release(at.WAITED, own.acquire(at.WAITED) + microseconds() - since)
-
-
-def judge_team(frame: Frame) -> Value:
-    """Whether the threads have been waiting so much, as on a busy machine, that one alone would be quicker.
-
-    If so they rest, for twice as long each time running. Only thread 0 may call this, while it holds the pool.
-    """
-    pool, now, longest_wait = Array(frame.pool), microseconds(), Variable(0)
-    pool[at.ELAPSED] += now - pool[at.LAST_SEEN]
-    pool[at.LAST_SEEN] = now
-    elapsed = pool[at.ELAPSED]
-    with when(elapsed > _TRIAL):
-        for thread in counting(frame.threads):
-            own = seat(frame.pool, thread)
-            waited = own.acquire(at.WAITED)
-            longest_wait.value = maximum(longest_wait.value, waited - own[at.JUDGED])
-            own[at.JUDGED] = waited
-        is_slower = (elapsed - longest_wait.value) * frame.threads < elapsed
-        pool[at.REST] = where(
-            is_slower, minimum(maximum(pool[at.REST] * 2, elapsed), _LONGEST_REST), pool[at.REST] >> 2
-        )
-        pool[at.RESTING_UNTIL], pool[at.ELAPSED] = where(is_slower, now + pool[at.REST], 0), 0
-    return pool[at.RESTING_UNTIL] > now
+            wait_until(lambda: other.acquire(at.ARRIVALS) >= arrivals)  # noqa: B023 (it is called at once)
 
 
 def next_chunk(frame: Frame) -> Value:

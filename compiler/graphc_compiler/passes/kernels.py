@@ -60,7 +60,7 @@ class Affine:
 Space: TypeAlias = Literal[
     "weights", "moments", "data", "order", "output", "totals", "scalars", "table", "scratch", "private"
 ]
-_ITEM_SIZES = {"uint8": 1, "float64": 8}
+"""A table keeps its values from step to step; private memory is scratch that each thread has for itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Buffer:
 
     @property
     def itemsize(self) -> int:
-        return _ITEM_SIZES.get(self.dtype, 4)
+        return 1 if self.dtype == "uint8" else 4
 
 
 class Instruction(NamedTuple):

@@ -119,7 +119,7 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
 
 
 def _sums_much_of_each_row(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> bool:
-    together = all(layouts[buffer].feature == 1 for buffer in kernel.reads if buffer.batched)
+    together = any(layouts[buffer].feature == 1 for buffer in kernel.reads if buffer.batched)
     is_long = math.prod(axis.extent for axis in kernel.summed if axis is not ROWS) >= _LONG_SUM
     return together and is_long and len(kernel.axes) > 1 and all(buffer.partial for buffer in kernel.writes)
 

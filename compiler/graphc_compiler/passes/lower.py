@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
-from graphc_compiler.ir.indexed import Gather, ScatterAdd
-from graphc_compiler.ir.layout import IndexMap, Place, Reshape, View
-from graphc_compiler.ir.leaves import Constant, Input, Iota, Table
-from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, Step, carried, loop_membership
+from graphc_compiler.ir.indexed import ScatterAdd
+from graphc_compiler.ir.layout import Place, Reshape, View
+from graphc_compiler.ir.leaves import Input, Table
+from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.ir.tensor import BATCH, Origin, Shape, Tensor, topological_order
+from graphc_compiler.ir.tensor import BATCH, Origin, Tensor, topological_order, tracing
 from graphc_compiler.passes.kernels import (
     ROWS,
     SLOTS,
     TIME,
     Affine,
     Axis,
-    Body,
     Buffer,
-    Instruction,
     Item,
     Kernel,
     Repeat,
@@ -33,43 +30,42 @@ from graphc_compiler.passes.kernels import (
 )
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.partition import Partition, row_size
+from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
 from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Feed, align
 
-Index: TypeAlias = Sequence[Affine]
 _START = Affine()
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 
 
 def lower(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> list[Item]:
-    lowering = _Lowering(function, feeds, partition)
-    lowering.define_all(function.tensors())
+    increments = {
+        old: found for old, new in function.updates.items() if (found := _sparse_increment(old, new)) is not None
+    }
+    function = replace(function, updates={**function.updates, **increments})
+    lowering, in_place = _Lowering(function, feeds, partition), set(increments.values())
+    lowering.define_all(x for x in function.tensors() if x not in in_place)
     for name, value in function.outputs.items():
         lowering.copy(value, Buffer("output", value.dtype, row_size(value), True, "output", name))
     for name, value in function.totals.items():
         lowering.copy(value, Buffer("total", value.dtype, row_size(value), False, "totals", name))
-    lowering.assign({lowering.buffers[old]: new for old, new in function.updates.items()}, lowering.items)
+    updates = {lowering.buffers[old]: new for old, new in function.updates.items()}
+    lowering.assign({buffer: new for buffer, new in updates.items() if new not in in_place}, lowering.items)
+    for old, increment in increments.items():
+        lowering.scatter(increment, lowering.buffers[old])
+    for x, buffer in lowering.to_clear.items():
+        lowering.scatter(x, buffer, clear=True)
     return lowering.items
 
 
-def _axes(shape: Shape) -> list[Axis]:
-    return [ROWS if size == BATCH else Axis(size) for size in shape]
-
-
-def _index(axes: Iterable[Axis]) -> list[Affine]:
-    return [Affine.of(axis) for axis in axes]
-
-
-def _flat(shape: Shape, index: Index) -> Affine:
-    """The row-major position within a row."""
-    return Affine.combine((at, math.prod(shape[axis + 1 :])) for axis, at in enumerate(index) if shape[axis] != BATCH)
-
-
-def _through(index_map: IndexMap, index: Index) -> list[Affine]:
-    moves = [(at, *step) for at, step in zip(index, index_map.steps, strict=True) if step]
-    return [
-        Affine.combine(((at, stride) for at, along, stride in moves if along == axis), start)
-        for axis, start in enumerate(index_map.start)
-    ]
+def _sparse_increment(old: Tensor, new: Tensor) -> Tensor | None:
+    """For plain descent on a table, `old - rate * scatter`, the scatter that can be added to it in place."""
+    if new.op != Elementwise("subtract") or new.inputs[0] is not old or new.inputs[1].op != Elementwise("multiply"):
+        return None
+    rate, gradient = new.inputs[1].inputs
+    if not isinstance(gradient.op, ScatterAdd) or not isinstance(rate.op, View) or rate.inputs[0].rank:
+        return None
+    with tracing(new.origin):
+        return gradient.op(gradient.inputs[0] * -rate.inputs[0], gradient.inputs[1])
 
 
 def _label(x: Tensor) -> str:
@@ -81,66 +77,6 @@ def _width(x: Tensor) -> int:
     return x.shape[-1] if x.rank > 2 else 1
 
 
-class _Statement:
-    """A kernel being written."""
-
-    def __init__(self, buffers: Mapping[Tensor, Buffer]) -> None:
-        self.buffers, self.body = buffers, Body()
-        self._values: dict[tuple[Tensor, tuple[Affine, ...]], int] = {}
-
-    def apply(self, op: str, *args: int, dtype: str = "float32") -> int:
-        return self.body.add(Instruction(op, args, dtype=dtype))
-
-    def constant(self, value: float, dtype: str = "float32") -> int:
-        return self.body.add(Instruction("constant", value=value, dtype=dtype))
-
-    def argument(self, name: str, dtype: str) -> int:
-        return self.body.add(Instruction("argument", value=name, dtype=dtype))
-
-    def access(self, op: str, buffer: Buffer, at: Affine, *args: int, stride: int = 0) -> int:
-        return self.body.add(Instruction(op, args, buffer, at, stride, buffer.dtype))
-
-    def clamp(self, index: int, entries: int) -> int:
-        above = self.apply("maximum", index, self.constant(0, "int32"), dtype="int32")
-        return self.apply("minimum", above, self.constant(entries - 1, "int32"), dtype="int32")
-
-    def value(self, x: Tensor, index: Index) -> int:
-        key = x, tuple(index)
-        if key not in self._values:
-            self._values[key] = self._compute(x, index)
-        return self._values[key]
-
-    def _compute(self, x: Tensor, index: Index) -> int:
-        if x in self.buffers:
-            return self.access("load", self.buffers[x], _flat(x.shape, index))
-        match x.op:
-            case Constant(value=value):
-                return self.constant(value, x.dtype)
-            case Iota(axis=axis):
-                position = self.body.add(Instruction("position", at=index[axis], dtype="int32"))
-                if x.shape[axis] == BATCH:
-                    return self.apply("add", position, self.argument("first", "int32"), dtype="int32")
-                return position
-            case Elementwise(name=name):
-                return self.apply(name, *(self.value(source, index) for source in x.inputs), dtype=x.dtype)
-            case View(map=index_map):
-                return self.value(x.inputs[0], _through(index_map, index))
-            case Step():
-                return self.value(x.inputs[0], [index[0], Affine.of(TIME), *index[1:]])
-            case Reshape():
-                return self.access("load", self.buffers[x.inputs[0]], _flat(x.shape, index))
-            case Gather():
-                table, indices = x.inputs
-                entry = self.clamp(self.value(indices, index[: indices.rank]), table.shape[0])
-                within = _flat(table.shape[1:], index[indices.rank :])
-                return self.access("load", self.buffers[table], within, entry, stride=math.prod(table.shape[1:]))
-        raise NotImplementedError(f"no lowering for {x.op}")
-
-    def finish(self, axes: Iterable[Axis], summed: Iterable[Axis], origin: Origin, whole: bool) -> Kernel:
-        loops = (tuple(axis for axis in group if axis.extent != 1) for group in (axes, summed))
-        return Kernel(next(loops), next(loops), tuple(self.body.instructions), (origin,), whole)
-
-
 class _Lowering:
     def __init__(self, function: Function, feeds: Mapping[str, Feed], partition: Partition) -> None:
         self.feeds, self.partition = feeds, partition
@@ -149,6 +85,7 @@ class _Lowering:
         self._undefined = choose_stored(function, self.loops)
         self.items: list[Item] = []
         self.buffers: dict[Tensor, Buffer] = {}
+        self.to_clear: dict[Tensor, Buffer] = {}
         self._stacked = [x for x in tensors if isinstance(x.op, Stacked)]
         self._carries: dict[tuple[Loop, int], Buffer] = {}
         self._repeats = {loop: Repeat[Kernel](loop.length, loop.reverse) for loop in self.loops.values()}
@@ -178,7 +115,7 @@ class _Lowering:
             case Place() as place:
                 self._place(x, place, buffer)
             case ScatterAdd():
-                self._scatter(x, buffer)
+                buffer = self._define_scatter(x, buffer)
             case Carry(loop=loop, index=number):
                 self._carries[loop, number] = buffer
                 self.copy(x.inputs[0], buffer, self.items)
@@ -196,9 +133,9 @@ class _Lowering:
     def copy(
         self, x: Tensor, buffer: Buffer, into: list[Item] | list[Kernel] | None = None, skip: Affine = _START
     ) -> None:
-        axes, statement = _axes(x.shape), _Statement(self.buffers)
-        index = _index(axes)
-        at = Affine.combine([(_flat(x.shape, index), 1), (skip, 1)])
+        axes, statement = axes_of(x.shape), Statement(self.buffers)
+        index = index_of(axes)
+        at = Affine.combine([(flat(x.shape, index), 1), (skip, 1)])
         statement.access("store", buffer, at, statement.value(x, index))
         self._emit(x, statement, axes, into=into)
 
@@ -212,14 +149,14 @@ class _Lowering:
             into.append(self._duplicate(staged[buffer], buffer, x.origin))
 
     def _duplicate(self, source: Buffer, destination: Buffer, origin: Origin) -> Kernel:
-        axis, statement = Axis(source.size), _Statement(self.buffers)
+        axis, statement = Axis(source.size), Statement(self.buffers)
         statement.access("store", destination, Affine.of(axis), statement.access("load", source, Affine.of(axis)))
         return statement.finish([ROWS, axis] if source.batched else [axis], [], origin, self.partition.single)
 
     def _emit(
         self,
         x: Tensor,
-        statement: _Statement,
+        statement: Statement,
         axes: Iterable[Axis],
         summed: Iterable[Axis] = (),
         *,
@@ -240,8 +177,8 @@ class _Lowering:
 
     def _gather_rows(self, x: Tensor, name: str, buffer: Buffer) -> None:
         source = Buffer("source", self.feeds[name].dtype, buffer.size, False, "data", name)
-        axes, statement = _axes(x.shape), _Statement(self.buffers)
-        at = _flat(x.shape, _index(axes))
+        axes, statement = axes_of(x.shape), Statement(self.buffers)
+        at = flat(x.shape, index_of(axes))
 
         def row(ahead: int) -> int:
             # Kernels round their rows up to a tile, so they read the order past its end.
@@ -258,21 +195,21 @@ class _Lowering:
         self._emit(x, statement, axes)
 
     def _reduce_axes(self, x: Tensor, kind: str, positions: tuple[int, ...], buffer: Buffer) -> None:
-        every = _axes(x.inputs[0].shape)
+        every = axes_of(x.inputs[0].shape)
         summed = [every[position] for position in positions]
         axes = [axis for axis in every if axis not in summed]
-        self._reduce(x, buffer, kind, axes, summed, lambda statement: statement.value(x.inputs[0], _index(every)))
+        self._reduce(x, buffer, kind, axes, summed, lambda statement: statement.value(x.inputs[0], index_of(every)))
 
     def _contract(self, x: Tensor, product: Contract, buffer: Buffer) -> None:
         left, right = x.inputs
-        named = dict(zip(product.left + product.right, _axes(left.shape + right.shape), strict=True))
+        named = dict(zip(product.left + product.right, axes_of(left.shape + right.shape), strict=True))
         summed = [axis for letter, axis in named.items() if letter not in product.result]
         whole = ROWS in named.values() and x not in self.loops and self.partition.takes_whole_batch(x)
 
-        def multiply(statement: _Statement) -> int:
+        def multiply(statement: Statement) -> int:
             factors = []
             for letters, operand in ((product.left, left), (product.right, right)):
-                factor = statement.value(operand, _index(named[letter] for letter in letters))
+                factor = statement.value(operand, index_of(named[letter] for letter in letters))
                 if ROWS in summed and product.result[-1:] not in letters:
                     factor = self._along_rows(statement, factor, x.origin, whole)
                 factors.append(factor)
@@ -280,7 +217,7 @@ class _Lowering:
 
         self._reduce(x, buffer, "sum", [named[letter] for letter in product.result], summed, multiply, whole)
 
-    def _along_rows(self, statement: _Statement, factor: int, origin: Origin, whole: bool) -> int:
+    def _along_rows(self, statement: Statement, factor: int, origin: Origin, whole: bool) -> int:
         """Read a weight gradient's input from a transposed copy, where striding down its rows would be slow."""
         load, partition = statement.body.instructions[factor], self.partition
         rows = partition.chunk * (partition.chunks if whole else 1)
@@ -299,10 +236,10 @@ class _Lowering:
         kind: str,
         axes: list[Axis],
         summed: list[Axis],
-        term: Callable[[_Statement], int],
+        term: Callable[[Statement], int],
         whole: bool = False,
     ) -> None:
-        statement, at = _Statement(self.buffers), _flat(x.shape, _index(axes))
+        statement, at = Statement(self.buffers), flat(x.shape, index_of(axes))
         value = term(statement)
         if any(axis.extent != 1 for axis in summed):
             value = statement.apply(kind, value)
@@ -314,14 +251,14 @@ class _Lowering:
                 "store", partial, at, statement.apply("where", statement.argument("fresh", "bool"), value, combined)
             )
             self._emit(x, statement, axes, summed)
-            statement, summed = _Statement(self.buffers), [SLOTS]
+            statement, summed = Statement(self.buffers), [SLOTS]
             in_slot = Affine.combine([(at, 1), (Affine.of(SLOTS), align(4 * buffer.size) // 4)])
             value = statement.apply(kind, statement.access("load", partial, in_slot))
         statement.access("store", buffer, at, value)
         self._emit(x, statement, axes, summed, whole=whole)
 
     def _fill(self, x: Tensor, buffer: Buffer, value: float) -> None:
-        axis, statement = Axis(buffer.size), _Statement(self.buffers)
+        axis, statement = Axis(buffer.size), Statement(self.buffers)
         statement.access("store", buffer, Affine.of(axis), statement.constant(value, x.dtype))
         self._emit(x, statement, [ROWS, axis] if x.batched else [axis])
 
@@ -332,19 +269,28 @@ class _Lowering:
         if overlaps or not writes.all():
             self._fill(x, buffer, place.fill)
         for index_map, source in zip(place.maps, x.inputs, strict=True):
-            axes, statement = _axes(source.shape), _Statement(self.buffers)
-            at = _flat(x.shape, _through(index_map, _index(axes)))
-            statement.access("accumulate" if overlaps else "store", buffer, at, statement.value(source, _index(axes)))
+            axes, statement = axes_of(source.shape), Statement(self.buffers)
+            at = flat(x.shape, through(index_map, index_of(axes)))
+            statement.access("accumulate" if overlaps else "store", buffer, at, statement.value(source, index_of(axes)))
             self._emit(x, statement, axes)
 
-    def _scatter(self, x: Tensor, buffer: Buffer) -> None:
+    def _define_scatter(self, x: Tensor, buffer: Buffer) -> Buffer:
+        """A large table is kept at zero between steps, by clearing only the entries that a step used."""
+        if x.shape[0] > 2 * (self.partition.capacity or 1) * row_size(x.inputs[1]):
+            buffer = replace(buffer, space="table")
+            self.to_clear[x] = buffer
+        else:
+            self._fill(x, buffer, 0)
+        self.scatter(x, buffer)
+        return buffer
+
+    def scatter(self, x: Tensor, buffer: Buffer, *, clear: bool = False) -> None:
         values, indices = x.inputs
-        self._fill(x, buffer, 0)
-        axes, statement = _axes(values.shape), _Statement(self.buffers)
-        index, split = _index(axes), indices.rank
+        axes, statement = axes_of(values.shape), Statement(self.buffers)
+        index, split = index_of(axes), indices.rank
         entry = statement.clamp(statement.value(indices, index[:split]), x.shape[0])
-        at, stride = _flat(x.shape[1:], index[split:]), math.prod(x.shape[1:])
-        statement.access("accumulate", buffer, at, statement.value(values, index), entry, stride=stride)
+        op, value = ("store", statement.constant(0)) if clear else ("accumulate", statement.value(values, index))
+        statement.access(op, buffer, flat(x.shape[1:], index[split:]), value, entry, stride=math.prod(x.shape[1:]))
         self._emit(x, statement, axes[split:], axes[:split], whole=True)
 
     def _close_loop(self, hub: Tensor, loop: Loop) -> None:

@@ -197,12 +197,17 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
 def _streaming_cycles(
     problem: Problem, access: Access, lane: int | None, tile: dict[int, int], target: Target
 ) -> float:
-    """The vectors that one tile reads along the whole sum come from the second-level cache, unless they fit the first."""
-    if lane is None or lane >= problem.parallel or not access.strides[lane]:
+    """The vectors that one tile reads along the whole sum come from the nearest cache that holds them."""
+    if lane is None or lane >= problem.parallel:
         return 0
+    if not access.strides[lane]:
+        # A broadcast operand is cheap, unless each value comes from a cache line of its own.
+        near = any(0 < abs(access.strides[axis]) < 8 for axis in (*tile, *problem.summed))
+        return 0 if near or problem.footprint(access) <= target.l1 else 2 * math.prod(tile.values()) / tile.get(lane, 1)
     size = 4 * target.lanes * math.prod(copies for axis, copies in tile.items() if access.strides[axis])
     steps = math.prod(problem.extents[axis] for axis in problem.summed)
-    return size / (2.5 * target.lanes) if size * steps > 0.6 * target.l1 else 0
+    panel = size * steps
+    return 0 if panel <= 0.6 * target.l1 else size / target.lanes / (2.5 if panel <= target.l2 / 2 else 0.8)
 
 
 def _striding_penalty(problem: Problem, access: Access, lane: int | None, target: Target) -> float:
