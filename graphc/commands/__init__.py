@@ -26,6 +26,7 @@ COMMANDS = [
     "evaluate",
     "predict",
     "inspect",
+    "report",
     "export",
     "profile",
     "schema",

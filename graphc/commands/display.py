@@ -13,6 +13,7 @@ class Format(StrEnum):
     TABLE = "table"
     MERMAID = "mermaid"
     DOT = "dot"
+    SVG = "svg"
     JSON = "json"
 
 
@@ -28,6 +29,7 @@ def display(
     as_json: AsJson = False,
 ) -> None:
     """Show a network's layers, shapes, parameters, FLOPs and memory."""
+    from graphc.visual import svg
     from graphc_compiler.display import dot, mermaid, table, to_json
     from graphc_compiler.spec import load_spec
     from graphc_runtime.model_file import is_model_file
@@ -38,5 +40,5 @@ def display(
         spec = read_model(path, overrides or ()).spec
     else:
         spec = load_spec(path, overrides or ())
-    views = {Format.TABLE: table, Format.MERMAID: mermaid, Format.DOT: dot, Format.JSON: to_json}
+    views = {Format.TABLE: table, Format.MERMAID: mermaid, Format.DOT: dot, Format.SVG: svg, Format.JSON: to_json}
     print(views[Format.JSON if as_json else view](spec, batch))

@@ -2,6 +2,6 @@
 
 from graphc_compiler.display.diagrams import dot, mermaid
 from graphc_compiler.display.summary import to_json
-from graphc_compiler.display.tabular import table
+from graphc_compiler.display.tabular import html_table, table
 
-__all__ = ["dot", "mermaid", "table", "to_json"]
+__all__ = ["dot", "html_table", "mermaid", "table", "to_json"]

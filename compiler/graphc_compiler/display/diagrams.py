@@ -15,18 +15,20 @@ _MERMAID_MARKUP = re.compile(r"[^\w (),./?-]|^[\d -]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass
-class _Shape:
+class Shape:
     id: str
     """Generated, since a name could be a keyword of either language."""
     lines: list[str]
     is_input: bool = False
-    members: list[_Shape] = field(default_factory=list)
+    has_weights: bool = False
+    members: list[Shape] = field(default_factory=list)
     """A box's contents."""
 
 
-def _drawing(spec: Spec, batch: int | None) -> tuple[list[_Shape], list[tuple[str, str]]]:
+def drawing(spec: Spec, batch: int | None) -> tuple[list[Shape], list[tuple[str, str]]]:
+    """What every diagram shows: the outermost shapes, and the arrows between nodes, by id."""
     network, graph = spec.network, spec.network.graph
-    page, boxes = _Shape("", []), dict[str, _Shape]()
+    page, boxes = Shape("", []), dict[str, Shape]()
     ids: dict[tuple[str, ...], str] = {}
     drawn_as: dict[str, str] = {}
     for name, node in network.nodes.items():
@@ -36,13 +38,13 @@ def _drawing(spec: Spec, batch: int | None) -> tuple[list[_Shape], list[tuple[st
             for group, title in zip(node.groups, place, strict=False):
                 if group.name not in boxes:
                     times = f" x {group.repeat}" if group.repeat > 1 else ""
-                    boxes[group.name] = _Shape(f"b{len(boxes)}", [f"{title} ({group.block}){times}"])
+                    boxes[group.name] = Shape(f"b{len(boxes)}", [f"{title} ({group.block}){times}"])
                     box.members.append(boxes[group.name])
                 box = boxes[group.name]
             lines = [f"{place[-1]} ({node.kind})", shape_text(graph.nodes[name]["shape"], batch)]
-            if network.types[name].weights:
+            if has_weights := bool(network.types[name].weights):
                 lines += [f"shares {node.owner}"] * (node.owner != name) + ["frozen"] * node.frozen
-            box.members.append(_Shape(ids[place], lines, is_input=name in network.inputs))
+            box.members.append(Shape(ids[place], lines, name in network.inputs, has_weights))
         drawn_as[name] = ids[place]
     first_copies = [name for name, node in network.nodes.items() if not any(group.copy for group in node.groups)]
     edges = [(drawn_as[source], drawn_as[reader]) for reader in first_copies for source in graph.predecessors(reader)]
@@ -50,12 +52,12 @@ def _drawing(spec: Spec, batch: int | None) -> tuple[list[_Shape], list[tuple[st
 
 
 def mermaid(spec: Spec, batch: int | None = None) -> str:
-    shapes, edges = _drawing(spec, batch)
+    shapes, edges = drawing(spec, batch)
 
     def escape(text: str) -> str:
         return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", printable(text))
 
-    def statements(shapes: list[_Shape], indent: str) -> Iterator[str]:
+    def statements(shapes: list[Shape], indent: str) -> Iterator[str]:
         for shape in shapes:
             label = '"' + "<br>".join(map(escape, shape.lines)) + '"'
             if shape.members:
@@ -69,12 +71,12 @@ def mermaid(spec: Spec, batch: int | None = None) -> str:
 
 
 def dot(spec: Spec, batch: int | None = None) -> str:
-    shapes, edges = _drawing(spec, batch)
+    shapes, edges = drawing(spec, batch)
 
     def escape(text: str) -> str:
         return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
-    def statements(shapes: list[_Shape], indent: str) -> Iterator[str]:
+    def statements(shapes: list[Shape], indent: str) -> Iterator[str]:
         for shape in shapes:
             label = 'label="' + "\\n".join(map(escape, shape.lines)) + '"'
             if shape.members:

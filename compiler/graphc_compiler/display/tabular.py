@@ -1,8 +1,9 @@
-"""The table of layers. It is plain text that never cuts a name short, whatever the terminal's width."""
+"""The table of layers, as HTML or as plain text that never cuts a name short, whatever the terminal's width."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from html import escape
 from itertools import zip_longest
 from typing import Any
 
@@ -17,18 +18,37 @@ _OPTIONS_WIDTH = 40
 
 def table(spec: Spec, batch: int | None = None) -> str:
     summary = summarize(spec, batch)
-    rows = [line for node in summary["nodes"] for line in _lines(node, batch)]
+    rows = [line for node in summary["nodes"] for line in zip_longest(*_cells(node, batch), fillvalue="")]
     widths = [max(map(width, column)) for column in zip(_HEADINGS, *rows, strict=True)]
     lines = [_aligned(row, widths) for row in (_HEADINGS, tuple("-" * size for size in widths), *rows)]
     return "\n".join([printable(summary["name"]), "", *lines, "", *_totals(summary)])
 
 
-def _lines(node: Mapping[str, Any], batch: int | None) -> list[tuple[str, ...]]:
+def html_table(spec: Spec, batch: int | None = None) -> str:
+    summary = summarize(spec, batch)
+    alignments = ["left"] * (len(_HEADINGS) - _NUMBER_COLUMNS) + ["right"] * _NUMBER_COLUMNS
+
+    def text(lines: Iterable[str]) -> str:
+        return "<br>".join(escape(printable(line)) for line in lines)
+
+    def row(tag: str, cells: Iterable[list[str]]) -> str:
+        pairs = zip(alignments, cells, strict=True)
+        return (
+            "<tr>" + "".join(f'<{tag} style="text-align:{side}">{text(cell)}</{tag}>' for side, cell in pairs) + "</tr>"
+        )
+
+    head = row("th", ([heading] for heading in _HEADINGS))
+    body = "\n".join(row("td", _cells(node, batch)) for node in summary["nodes"])
+    return f"<table><thead>{head}</thead><tbody>\n{body}\n</tbody></table>\n<p>{text(_totals(summary))}</p>"
+
+
+def _cells(node: Mapping[str, Any], batch: int | None) -> tuple[list[str], ...]:
+    """The lines under each heading."""
     name, kind = node["name"], node["op"]
     says_kind = name.rpartition("/")[2].rpartition("_")[0] == kind
     options = [f"{key}: {_value(value)}" for key, value in node["options"].items()]
     options += [f"share: {node['share']}"] * bool(node["share"]) + ["frozen"] * node["frozen"]
-    cells = (
+    return (
         [name if says_kind else f"{name} ({kind})"],
         node["inputs"],
         [shape_text(node["shape"], batch)],
@@ -36,7 +56,6 @@ def _lines(node: Mapping[str, Any], batch: int | None) -> list[tuple[str, ...]]:
         [_number(node["parameters"])],
         [_number(node["flops"])],
     )
-    return list(zip_longest(*cells, fillvalue=""))
 
 
 def _wrapped(options: list[str]) -> list[str]:

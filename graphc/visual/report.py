@@ -1,0 +1,179 @@
+"""One HTML file about a model. It holds all that it shows, and runs no script."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphc
+from graphc.extras import needs_extra
+from graphc.inspection import describe
+from graphc.state import State
+from graphc.visual import svg
+from graphc.visual.importance import SHUFFLES, permutation_importance
+from graphc.visual.sampling import sample
+from graphc_compiler.display import html_table
+from graphc_compiler.text import printable
+from graphc_runtime.data import Preprocessing, Split
+from graphc_runtime.data.request import Array
+from graphc_runtime.data.series import in_time_order
+from graphc_runtime.data.sources import open_new
+from graphc_runtime.data.table import Table
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.files import check_writable, is_stream, replacing
+
+with needs_extra("plots", "`graphc report`"):
+    import jinja2
+    import matplotlib.style
+    from markupsafe import Markup
+    from matplotlib.figure import Figure
+
+    from graphc.visual import plots
+    from graphc.visual.worst import actual_values, number, worst_rows
+
+MOST_POINTS = 5_000
+MOST_CLASSES = 30
+"""In a matrix. With more, the report lists the commonest mistakes."""
+MOST_TARGET_COLUMNS = 6
+"""That get charts of their own. More are pooled."""
+MOST_COLUMNS_SHOWN = 8
+
+_CHART_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "svg.hashsalt": "graphc",  # the same model and data give the same bytes
+    "axes.edgecolor": "#b4bdca",
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "#5b6778"),
+}
+
+
+@dataclass(frozen=True)
+class Confusion:
+    labels: list[str]
+    counts: Array
+    """By actual class, then predicted."""
+
+    @property
+    def fits(self) -> bool:
+        return len(self.labels) <= MOST_CLASSES
+
+    def commonest_mistakes(self) -> list[tuple[str, str, int]]:
+        pairs = [(i, j) for i, j in zip(*np.nonzero(self.counts), strict=True) if i != j]
+        pairs.sort(key=lambda pair: -self.counts[pair])
+        return [(self.labels[i], self.labels[j], int(self.counts[i, j])) for i, j in pairs[:MOST_CLASSES]]
+
+
+def check_destination(path: Path) -> None:
+    """The suffix keeps a slip of the hand from replacing a model or its data."""
+    if path.suffix.lower() not in (".html", ".htm") and not is_stream(path):
+        raise GraphcError(f"a report is a web page, which {path} would misname; end it in .html")
+    check_writable(path)
+
+
+def write(path: Path, page: str) -> None:
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def render(state: State, x: Any = None, y: Any = None) -> str:
+    spec, history = state.resolved_spec, state.history
+    with matplotlib.style.context(["default", _CHART_STYLE]):
+        return _template().render(
+            version=graphc.__version__,
+            model=describe(state),
+            graph=Markup(svg(spec)),
+            layers=Markup(html_table(spec)),
+            spec=spec.to_yaml().splitlines(),
+            curves={name: _chart(plots.draw_curve, history, name) for name in plots.curve_names(history)},
+            data=None if x is None else _findings(state, x, y),
+        )
+
+
+def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
+    programs, preprocessing = state.programs, state.programs.preprocessing
+    split, table = _read(preprocessing, x, y)
+    scores, matrices = programs.evaluate_with_confusion(split, state.settings)
+    importance, judges = permutation_importance(state, split) if table is not None else ([], 0)
+    # A series is predicted from the rows before, so a row's own cells would explain nothing.
+    columns = [] if preprocessing.window else [each.column for each in importance[:MOST_COLUMNS_SHOWN]]
+    return {
+        "name": Path(x).name if isinstance(x, str | Path) else "the data",
+        "rows": len(split),
+        "scores": scores,
+        "several_outputs": len(preprocessing.targets) > 1,
+        "confusion": {
+            name: Confusion(list(map(str, preprocessing.targets[name].classes or range(len(counts)))), counts)
+            for name, counts in matrices.items()
+        },
+        "regression": list(_regression_charts(state, split)),
+        "worst": worst_rows(state, split, table, columns),
+        "importance": importance,
+        "importance_rows": judges,
+        "shuffles": SHUFFLES,
+    }
+
+
+def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[Split, Table | None]:
+    """With the table that the rows came from, in their order, if the model reads one."""
+    if preprocessing.reading is None:
+        return preprocessing.encode(x, y, targets=True), None
+    source = open_new(x)
+    split, table = preprocessing.encode_source(source, y, targets=True), preprocessing.as_table(source)
+    return split, table.take(in_time_order(table, preprocessing.times)) if preprocessing.window else table
+
+
+def _regression_charts(state: State, split: Split) -> Iterator[dict[str, Any]]:
+    programs = state.programs
+    targets = {name: target for name, target in programs.preprocessing.targets.items() if target.task == "regression"}
+    if not targets:
+        return
+    rows = sample(split, MOST_POINTS)
+    outputs = programs.predict(rows, state.settings, decoded=False)
+    for name, target in targets.items():
+        pairs = np.stack([actual_values(target, rows.targets[name]), target.decode(outputs[name])], dtype=np.float64)
+        pairs = pairs.reshape(2, len(rows), -1)
+        if (count := pairs.shape[-1]) <= MOST_TARGET_COLUMNS:
+            titles = target.columns if len(target.columns) == count else [f"{name}[{i}]" for i in range(count)]
+            parts, total = dict(zip(titles, np.moveaxis(pairs, -1, 0), strict=True)), len(split)
+        else:
+            pooled, total = pairs.reshape(2, -1), len(split) * count
+            chosen = np.random.default_rng(0).choice(pooled.shape[1], min(MOST_POINTS, pooled.shape[1]), replace=False)
+            parts = {f"all {count:,} values of {target.input or name}": pooled[:, chosen]}
+        for title, (actual, predicted) in parts.items():
+            drawings = {
+                "Predicted against actual": plots.draw_predictions,
+                "Residuals against predicted": plots.draw_residuals,
+                "Distribution of residuals": plots.draw_residual_counts,
+            }
+            charts = {caption: _chart(draw, actual, predicted) for caption, draw in drawings.items()}
+            yield {"title": title, "charts": charts, "points": len(actual), "total": total}
+
+
+def _chart(draw: Callable[..., None], *values: object) -> str:
+    """As the address of an image. Captions are left to the page, whose fonts can show any name."""
+    figure, file = Figure((3.8, 2.9), layout="constrained"), io.BytesIO()
+    draw(figure.add_subplot(), *values)
+    figure.savefig(file, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    return _embedded(file.getvalue(), "image/svg+xml")
+
+
+def _embedded(contents: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("graphc.visual", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "grouped": "{:,}".format, "embedded": _embedded}
+    return environment.get_template("report.html")

@@ -1,0 +1,22 @@
+"""A picture needs only so many rows, however many there are."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphc_runtime.data import Split
+from graphc_runtime.data.request import Array
+
+
+def take(split: Split, rows: Array) -> Split:
+    """A copy of these rows of the split's arrays."""
+    inputs, targets = ({name: array[rows] for name, array in part.items()} for part in (split.inputs, split.targets))
+    return Split(inputs, targets)
+
+
+def sample(split: Split, most: int) -> Split:
+    """A copy of all its rows, or of `most` of them, which are the same each time."""
+    rows = split.row_numbers()
+    return take(
+        split, np.sort(np.random.default_rng(0).choice(rows, most, replace=False)) if len(rows) > most else rows
+    )

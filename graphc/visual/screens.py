@@ -1,0 +1,135 @@
+"""Where progress goes: a pipe or a file gets plain lines, and a terminal or a notebook also a bar and a curve."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphc.terminal import printable_lines, say
+
+if TYPE_CHECKING:
+    import rich.progress
+
+
+class Curve(NamedTuple):
+    heights: list[float]
+    """From 0 to 1, and as many as the screen has `points`."""
+    loss: float
+
+
+def current_screen() -> Screen:
+    if type(sys.stderr).__module__.startswith("ipykernel."):
+        return Notebook()
+    return Terminal() if sys.stderr.isatty() else Screen()
+
+
+class Screen:
+    is_live = False
+    """Whether anything but lines can be shown."""
+
+    @property
+    def points(self) -> int:
+        """The width of a curve."""
+        return 120
+
+    def say(self, line: str) -> None:
+        say(line)
+
+    def draw(self, done: float, curve: Curve | None) -> None:
+        """Replaces the last drawing. `done` is the share of the run that is over."""
+
+    def finish(self, curve: Curve | None) -> None:
+        """Leaves the whole curve in view."""
+
+    def close(self) -> None:
+        """However the run ended."""
+
+
+class Terminal(Screen):
+    is_live = True
+    _COLUMNS_FOR_TEXT = 32
+
+    def __init__(self) -> None:
+        self._bar: rich.progress.Progress | None = None
+
+    @property
+    def points(self) -> int:
+        return max(2, min(32, (_terminal_columns() - self._COLUMNS_FOR_TEXT) * 2 // 3))
+
+    def draw(self, done: float, curve: Curve | None) -> None:
+        self._bar = self._bar or _started_bar()
+        self._bar.update(self._bar.task_ids[0], completed=done, description=_sparkline(curve), refresh=True)
+
+    def finish(self, curve: Curve | None) -> None:
+        self.close()
+        if curve:
+            say(_sparkline(curve))
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+class Notebook(Screen):
+    is_live = True
+
+    def __init__(self) -> None:
+        self._output: Any = None
+
+    def say(self, line: str) -> None:
+        print(printable_lines(line))  # a notebook paints stderr red
+
+    def draw(self, done: float, curve: Curve | None) -> None:
+        from IPython.display import display
+
+        points = " ".join(f"{2 * i},{46 - 44 * y:.1f}" for i, y in enumerate(curve.heights if curve else ()))
+        caption = f"{done:.0%}" + (f", loss {curve.loss:.4g}" if curve else "")
+        html = (
+            '<div style="display:flex;flex-wrap:wrap;gap:1em;align-items:center">'
+            f'<progress value="{done:.3f}"></progress><svg width="{2 * self.points}" height="48">'
+            f'<polyline points="{points}" fill="none" stroke="#3b6fd4" stroke-width="1.5"/></svg>{caption}</div>'
+        )
+        bundle = {"text/html": html, "text/plain": caption}
+        if self._output:
+            self._output.update(bundle, raw=True)
+        else:
+            self._output = display(bundle, raw=True, display_id=True)
+
+    def finish(self, curve: Curve | None) -> None:
+        if curve or self._output:
+            self.draw(1, curve)
+
+
+def _terminal_columns() -> int:
+    """Of stderr's terminal, since stdout may be a pipe."""
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    except OSError:  # a console, such as IDLE's, that only acts as a terminal
+        return 80
+
+
+def _sparkline(curve: Curve | None) -> str:
+    if not curve:
+        return ""
+    levels = "▁▂▃▄▅▆▇█" if sys.stderr.encoding.lower().startswith("utf") else "_.-=^"
+    return f"loss {''.join(levels[round(height * (len(levels) - 1))] for height in curve.heights)} {curve.loss:.4g}"
+
+
+def _started_bar() -> rich.progress.Progress:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True, soft_wrap=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task("", total=1)
+    bar.start()
+    return bar
