@@ -19,6 +19,7 @@ from graphc.settings import Settings
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.layers.definition import Spelling, spell
 from graphc_compiler.spec import Spec, build_spec, check_train, load_spec, parse_spec
+from graphc_runtime import model_file
 from graphc_runtime.data.readers.frames import is_frame
 from graphc_runtime.errors import GraphcError
 
@@ -91,6 +92,8 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         overrides = [f"{key}={json.dumps(value, default=_plain)}" for key, value in (self.overrides or {}).items()]
         given = build_spec(self.spec) if isinstance(self.spec, Symbol) else self.spec
         if isinstance(given, str | os.PathLike):
+            if model_file.is_model_file(Path(given)):
+                raise GraphcError(f"{given} is a trained model, not a spec\nhelp: `train.init_from` can start from it")
             spec = load_spec(Path(given), overrides)
         elif isinstance(given, Spec):
             spec = dataclasses.replace(parse_spec(given.to_json(), given.name, overrides), folder=given.folder)

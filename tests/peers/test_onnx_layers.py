@@ -22,6 +22,8 @@ CASES = SHARED_CASES | {
     "conv_transpose with gaps": on(STEPS, {"conv_transpose": {"filters": 2, "kernel_size": 2, "strides": 4}}),
     "avg_pool same": on(IMAGE, {"avg_pool": {"kernel_size": [2, 3], "strides": 2, "padding": "same"}}),
     "max_pool causal": on(STEPS, {"max_pool": {"kernel_size": 3, "strides": 1, "padding": "causal"}}),
+    "residual": on(IMAGE, {"conv": 3}, "batch_norm", "relu", {"add": {"from": ["conv_0", "relu_0"]}}, "max_pool"),
+    "transposed sum": on([4, 4], {"transpose": {"name": "t"}}, "gelu", {"add": {"from": ["gelu_0", "input_0"]}}),
     "shared": on(STEPS, {"conv": {"filters": 6, "name": "first"}}, {"conv": {"share": "first"}}),
     "padded lstm both ways": on_text({"lstm": BOTH_WAYS}, {"gru": BOTH_WAYS}),
     "padded pools": on_text({"max_pool": {"kernel_size": 3, "strides": 1}}, "avg_pool", {"gru": 2}),
@@ -76,6 +78,10 @@ def test_every_layer_has_a_case():
 def test_a_layer_agrees(name, tmp_path):
     operators = check(model_of(name), tmp_path).operators
     assert name not in OPERATORS or OPERATORS[name] in operators
+
+
+def test_images_are_transposed_only_on_the_way_in_and_out(tmp_path):
+    assert Exported(model_of("residual"), tmp_path).operators.count("Transpose") == 2
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -84,7 +84,7 @@ def test_a_table_with_gaps_words_and_large_close_numbers(tmp_path):
     assert_close(outputs, model.predict(frame))
     assert list(np.take(described["classes"], outputs["answer"].argmax(1))) == list(model.predict_labels(frame))
     assert described["activation"] == "softmax"
-    assert exported(exported.encode(frame) | {"row": exported.encode(frame)["row"][:0]})["answer"].shape == (0, 3)
+    assert exported({"row": exported.encode(frame)["row"][:0]})["answer"].shape == (0, 3)
 
 
 def test_normalized_arrays(tmp_path):

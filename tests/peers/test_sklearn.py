@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import graphc as gc
 from graphc.sklearn import GraphClassifier, GraphRegressor
 from graphc_runtime.data.datasets import table_path
+from support.models import line
 
 SPECS = Path(__file__).parents[2] / "specs"
 X, Y = load_iris(return_X_y=True)
@@ -73,6 +74,12 @@ def test_a_frame_may_hold_categories_and_gaps(library):
     assert fitted.score(birds, mass) > 0.85
     assert fitted.model_.params["y"]["kernel"].shape == (13, 1)  # three are for the column named `target`
     assert list(fitted.feature_names_in_) == list(birds.columns)
+
+
+def test_a_model_file_is_no_spec(tmp_path):
+    line().save(tmp_path / "line.safetensors")
+    with pytest.raises(gc.GraphcError, match="a trained model, not a spec"):
+        GraphRegressor(tmp_path / "line.safetensors").fit(X, Y)
 
 
 @pytest.mark.parametrize(

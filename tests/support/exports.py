@@ -14,7 +14,7 @@ class Exported:
         path = folder / "model.onnx"
         model.export(path)
         onnx.checker.check_model(path, full_check=True)
-        self.operators = {node.op_type for node in onnx.load(path).graph.node}
+        self.operators = [node.op_type for node in onnx.load(path).graph.node]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(path, options)

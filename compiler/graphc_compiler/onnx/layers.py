@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from graphc_compiler.ir import BATCH, Origin, Shape, Tensor, constant, permute, table, tracing
+from graphc_compiler.ir.layout import View, view
 from graphc_compiler.layers import catalog as layers
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.layers.sequences import masked
@@ -24,11 +25,16 @@ from graphc_compiler.spec.nodes import Node
 class Call:
     """A layer as it was applied."""
 
-    x: Tensor
+    inputs: Sequence[Tensor]
     mask: Tensor | None
+    """The first input's."""
     weights: dict[str, Tensor]
     shape: Shape
     """The result's."""
+
+    @property
+    def x(self) -> Tensor:
+        return self.inputs[0]
 
     def given(self, *names: str) -> list[Tensor]:
         return [self.weights[name] for name in names if name in self.weights]
@@ -48,7 +54,7 @@ def apply_layer(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]
     if (rule := RULES.get(type(layer))) and (inputs[0].dtype == "float32" or isinstance(layer, layers.Embedding)):
         weights = {weight.name: weight.tensor for weight in used}
         with tracing(Origin(node.name)):
-            y = rule(layer, Call(inputs[0], trace.masks.get(node.inputs[0]), weights, trace.values[node.name].shape))
+            y = rule(layer, Call(inputs, trace.masks.get(node.inputs[0]), weights, trace.values[node.name].shape))
         if y is not None:
             trace.values[node.name] = y
     return used
@@ -62,22 +68,29 @@ def _rule(*classes: type[Layer]) -> Callable[[R], R]:
     return register
 
 
-def _activation(kind: str, call: Call, **attributes: Any) -> Tensor:
-    return operator(kind, call.shape, call.x, **attributes)
+def _elementwise(kind: str, call: Call, **attributes: Any) -> Tensor:
+    """Where the inputs are transposed alike it runs before that, which leaves no Transpose between convolutions."""
+    first = call.x
+    if isinstance(first.op, View) and first.op.map.inverse(shape := first.inputs[0].shape):
+        bases = [x.inputs[0] for x in call.inputs if x.op == first.op and x.inputs[0].shape == shape]
+        if len(bases) == len(call.inputs):
+            return view(operator(kind, shape, *bases, **attributes), first.op.map)
+    return operator(kind, call.shape, *call.inputs, **attributes)
 
 
 RULES |= {
-    layers.ReLU: lambda _, call: _activation("Relu", call),
-    layers.LeakyReLU: lambda layer, call: _activation("LeakyRelu", call, alpha=float(layer.alpha)),
-    layers.ELU: lambda layer, call: _activation("Elu", call, alpha=float(layer.alpha)),
-    layers.CELU: lambda layer, call: _activation("Celu", call, alpha=float(layer.alpha)),
-    layers.SELU: lambda _, call: _activation("Selu", call),
-    layers.GELU: lambda layer, call: _activation("Gelu", call, approximate="tanh" if layer.approximate else "none"),
-    layers.HardSigmoid: lambda _, call: _activation("HardSigmoid", call, alpha=1 / 6),
-    layers.HardSiLU: lambda _, call: _activation("HardSwish", call),
-    layers.Softsign: lambda _, call: _activation("Softsign", call),
-    layers.Softmax: lambda layer, call: _activation("Softmax", call, axis=layer.axis),
-    layers.LogSoftmax: lambda layer, call: _activation("LogSoftmax", call, axis=layer.axis),
+    layers.Add: lambda _, call: _elementwise("Add", call) if len(call.inputs) == 2 else None,
+    layers.ReLU: lambda _, call: _elementwise("Relu", call),
+    layers.LeakyReLU: lambda layer, call: _elementwise("LeakyRelu", call, alpha=float(layer.alpha)),
+    layers.ELU: lambda layer, call: _elementwise("Elu", call, alpha=float(layer.alpha)),
+    layers.CELU: lambda layer, call: _elementwise("Celu", call, alpha=float(layer.alpha)),
+    layers.SELU: lambda _, call: _elementwise("Selu", call),
+    layers.GELU: lambda layer, call: _elementwise("Gelu", call, approximate="tanh" if layer.approximate else "none"),
+    layers.HardSigmoid: lambda _, call: _elementwise("HardSigmoid", call, alpha=1 / 6),
+    layers.HardSiLU: lambda _, call: _elementwise("HardSwish", call),
+    layers.Softsign: lambda _, call: _elementwise("Softsign", call),
+    layers.Softmax: lambda layer, call: operator("Softmax", call.shape, call.x, axis=layer.axis),
+    layers.LogSoftmax: lambda layer, call: operator("LogSoftmax", call.shape, call.x, axis=layer.axis),
 }
 
 
@@ -160,7 +173,7 @@ def _resize(layer: layers.Resize, call: Call) -> Tensor | None:
 
 
 @_rule(layers.BatchNorm)
-def _batch_norm(layer: layers.BatchNorm, call: Call) -> Tensor | None:
+def _batch_norm(layer: layers.BatchNorm, call: Call) -> Tensor:
     weights = call.given("gamma", "beta", "mean", "variance")
     return _channels_first("BatchNormalization", call.shape, call.x, *weights, epsilon=float(layer.epsilon))
 
