@@ -32,7 +32,7 @@ C_SYMBOLS = (
 )
 """All that machine code may need of the process: what LLVM calls of its own accord, and what threads wait with."""
 
-ROWS_AHEAD = 8
+ROWS_AHEAD = 4
 """How far ahead in the order a gather starts to fetch rows."""
 
 CYCLES_PER_THREAD = 15_000

@@ -26,17 +26,18 @@ def test_products_around_the_lane_and_tile_widths(widths, batch):
     check(descent(chain(*widths)), batch, rows=sorted({1, *range(max(batch - 9, 1), batch + 1), batch // 2 + 1}))
 
 
-@pytest.mark.parametrize("batch", [1, 20, 600, None])
-def test_large_weights(batch):
-    check(descent(chain(300, 130, 515)), batch, rows=None if batch else [2, 1000])
+@pytest.mark.parametrize("widths", [(300, 130, 515), (301, 20, 1100, 64)])
+@pytest.mark.parametrize("batch", [1, 21, 600, None])
+def test_large_weights(batch, widths):
+    check(descent(chain(*widths)), batch, rows=None if batch else [2, 1000])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("batch", [70, None])
 def test_zeros_are_skipped(batch, dtype):
     generator = np.random.default_rng(0)
-    x = (generator.integers(1, 4, (300, 203)) * (generator.random((300, 203)) < 0.1)).astype(dtype)
-    function = descent(dense(data(203) * 0.1, 75, "first"))
+    x = (generator.integers(1, 4, (300, 206)) * (generator.random((300, 206)) < 0.1)).astype(dtype)
+    function = descent(dense(data(206) * 0.1, 75, "first"))
     engine = check(function, batch, rows=[70, 65, 3], data={"x": x})
     request = engine.request(engine.feeds({"x": x}), batch)
     assert "nonzeros(" in request.source.text

@@ -20,6 +20,7 @@ from support.networks import attention, chain, conv_net, recurrent
 
 NETWORKS = {
     "large weights": (lambda: chain(300, 130, 515), 20),
+    "odd halves": (lambda: chain(301, 202, 150, 9), 31),
     "many rows": (lambda: chain(63, 65, 97, 6), 700),
     "batch norm": (lambda: conv_net(19), 200),
     "loop": (lambda: recurrent(reverse=True), 1300),

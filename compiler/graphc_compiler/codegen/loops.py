@@ -22,19 +22,21 @@ class Team:
 
     thread: Value
     threads: Value
+    _group: Team | None = None
 
     def apart(self, turns: Value) -> tuple[Value, Value]:
-        """Each turn goes to one thread."""
-        return turns * self.thread // self.threads, turns * (self.thread + 1) // self.threads
+        """Each turn goes to one thread: of the group, within a loop that `in_groups` divides."""
+        return (self._group or self)._range(turns)
 
     def in_groups(self, turns: Value) -> tuple[Value, Value]:
-        """Where threads outnumber turns, several take each turn, and are then the team that divides an inner loop."""
-        thread, threads, some = self.thread, self.threads, maximum(turns, 1)
-        begin, end = self.apart(turns)
-        first, following = (((begin + step) * threads + some - 1) // some for step in (0, 1))
-        self.thread = where(turns < threads, thread - first, 0)
-        self.threads = where(turns < threads, following - first, 1)
+        """Where threads outnumber turns, a group of them takes each turn, to divide an inner loop."""
+        (begin, end), some, few = self._range(turns), maximum(turns, 1), turns < self.threads
+        first, following = (((begin + step) * self.threads + some - 1) // some for step in (0, 1))
+        self._group = Team(where(few, self.thread - first, 0), where(few, following - first, 1))
         return begin, minimum(maximum(end, begin + 1), turns)
+
+    def _range(self, turns: Value) -> tuple[Value, Value]:
+        return turns * self.thread // self.threads, turns * (self.thread + 1) // self.threads
 
 
 class Run(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -17,6 +17,8 @@ class Axis:
     extent: int
     limit: tuple[str, int] | None = None
     """An argument of the kernel and a factor, whose product is how much of the extent is in use."""
+    halves: bool = False
+    """Whether it picks one of the two halves of a weight that threads own."""
 
 
 ROWS = Axis(BATCH)
@@ -180,6 +182,9 @@ class Kernel:
     def writes_output(self) -> bool:
         """Outputs belong to the caller, so they have no spare rows to round a tile up into."""
         return any(buffer.space == "output" for buffer in self.writes)
+
+    def substitute(self, values: Mapping[Axis, Affine]) -> Kernel:
+        return replace(self, body=tuple(i._replace(at=i.at.substitute(values)) if i.at.terms else i for i in self.body))
 
     @cached_property
     def varying(self) -> list[frozenset[Axis]]:

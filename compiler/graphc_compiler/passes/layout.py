@@ -12,6 +12,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel, rewritten
+from graphc_compiler.passes.ownership import is_written_in_halves
 from graphc_compiler.passes.partition import Partition
 
 _LINE = 16
@@ -28,11 +29,14 @@ class Layout(NamedTuple):
     size: int
     """Of all the chunks of a batch."""
     width: int = 0
-    """Unless zero, a cache line is left free after each run of this many values."""
+    run: int = 0
+    """Unless zero, a row is cut into runs of `width` values that start this far apart."""
 
     def address(self, position: Affine) -> Affine:
         def padded(distance: int) -> int:
-            return distance + int(distance / self.width) * _LINE if self.width else distance * self.feature
+            return (
+                distance + int(distance / self.width) * (self.run - self.width) if self.run else distance * self.feature
+            )
 
         terms = {(axis, padded(stride)) for axis, stride in position.terms}
         return Affine(frozenset({*terms, (ROWS, self.row)}), padded(position.offset))
@@ -68,12 +72,16 @@ def choose_layouts(
 def _options(buffer: Buffer, users: list[Kernel], partition: Partition) -> list[Layout]:
     chunk, chunks, lanes = partition.chunk, partition.chunks, partition.target.lanes
     whole = any(kernel.whole for kernel in users)
-    positions = (instruction.at for kernel in users for instruction in kernel.body if instruction.buffer is buffer)
+    positions = [instruction.at for kernel in users for instruction in kernel.body if instruction.buffer is buffer]
+    if is_written_in_halves(buffer, users) and all(_keeps_to_runs(at, buffer.size // 2) for at in positions):
+        # Side by side, each thread's prefetcher would keep taking lines that the other is about to write.
+        row = _spread(-(-buffer.size // 2 // lanes) * lanes)
+        return [Layout(row, 1, chunk * row, 2 * chunks * chunk * row, buffer.size // 2, chunks * chunk * row)]
     crowds = _spread(buffer.width) != buffer.width and all(_keeps_to_runs(at, buffer.width) for at in positions)
     row = buffer.size // buffer.width * _spread(buffer.width) if crowds else buffer.size
     if buffer.space == "scratch" and chunk * chunks > 1:
         row = _spread(-(-row // lanes) * lanes if row > 4 * lanes else row)
-    by_rows = Layout(row, 1, chunk * row, chunks * chunk * row, buffer.width if crowds else 0)
+    by_rows = Layout(row, 1, chunk * row, chunks * chunk * row, buffer.width, _spread(buffer.width) * crowds)
     if buffer.space != "scratch" or buffer.size == 1 or chunk % lanes:
         return [by_rows]
     feature = _spread(chunk * chunks if whole else chunk)
@@ -112,7 +120,7 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
         body=tuple(body) if summed else rewritten(body, _without_reductions),
         whole=not kernel.chunked,
     )
-    result = _substitute(result, {old: Affine.of(new) for old, new in sized.items()})
+    result = result.substitute({old: Affine.of(new) for old, new in sized.items()})
     while coalesced := _coalesce(result):
         result = coalesced
     return result
@@ -146,14 +154,10 @@ def _without_reductions(body: Body, instruction: Instruction) -> int:
     return instruction.args[0] if instruction.reduces else body.add(instruction)
 
 
-def _substitute(kernel: Kernel, values: Mapping[Axis, Affine]) -> Kernel:
-    return replace(kernel, body=tuple(i._replace(at=i.at.substitute(values)) if i.at.terms else i for i in kernel.body))
-
-
 def _coalesce(kernel: Kernel) -> Kernel | None:
     addresses = [instruction.at.strides for instruction in kernel.body if instruction.at.terms]
     for outer, inner in (*permutations(kernel.axes, 2), *permutations(kernel.summed, 2)):
-        if inner.limit or (outer.limit and kernel.writes_output):
+        if inner.limit or outer.halves or inner.halves or (outer.limit and kernel.writes_output):
             continue
         if all(strides.get(outer, 0) == strides.get(inner, 0) * inner.extent for strides in addresses):
             both = Axis(outer.extent * inner.extent, outer.limit and (outer.limit[0], outer.limit[1] * inner.extent))
@@ -161,5 +165,5 @@ def _coalesce(kernel: Kernel) -> Kernel | None:
                 tuple(both if axis is inner else axis for axis in group if axis is not outer)
                 for group in (kernel.axes, kernel.summed)
             )
-            return _substitute(replace(kernel, axes=axes, summed=summed), {outer: Affine(), inner: Affine.of(both)})
+            return replace(kernel, axes=axes, summed=summed).substitute({outer: Affine(), inner: Affine.of(both)})
     return None

@@ -29,6 +29,7 @@ from graphc_compiler.passes.kernels import (
     Space,
 )
 from graphc_compiler.passes.materialize import choose_stored
+from graphc_compiler.passes.ownership import HALVES
 from graphc_compiler.passes.partition import Partition, row_size
 from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
 from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Feed, align
@@ -203,6 +204,7 @@ class _Lowering:
     def _contract(self, x: Tensor, product: Contract, buffer: Buffer) -> None:
         left, right = x.inputs
         named = dict(zip(product.left + product.right, axes_of(left.shape + right.shape), strict=True))
+        named |= {HALVES: Axis(2, halves=True)} if HALVES in named else {}
         summed = [axis for letter, axis in named.items() if letter not in product.result]
         whole = ROWS in named.values() and x not in self.loops and self.partition.takes_whole_batch(x)
 

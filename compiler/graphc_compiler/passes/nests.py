@@ -196,7 +196,7 @@ def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
 
 
 def _axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
-    """One that parts every operand of a product; or a weight's rows; or the longest, but the batch as a last resort."""
+    """One that parts every operand, or a weight's rows, or the longest; but the batch as a last resort."""
     if any(buffer.space == "totals" for buffer in kernel.writes):
         return None  # thread 0 reads them before the threads meet again
     result = next(access for access in problem.accesses if access.writes)
@@ -205,7 +205,7 @@ def _axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
         axis, stride = kernel.axes[number], result.strides[number]
         parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
         is_owned = result.fixed and stride > 1 and owns_rows(axis.extent, stride)
-        return parts_all, is_owned, not axis.limit, axis.extent
+        return axis.halves, parts_all, is_owned, not axis.limit, axis.extent
 
     allowed = [number for number, axis in enumerate(kernel.axes) if _writes_apart(axis, kernel)]
     return max(reversed(allowed), key=merit, default=None)

@@ -11,10 +11,10 @@ from dataclasses import replace
 from graphc_compiler.ir.layout import slice_axis
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor
-from graphc_compiler.passes.kernels import Item, Kernel, dependencies
+from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Item, Kernel, all_kernels, dependencies
 from graphc_compiler.passes.partition import Partition, row_size
 
-_HALVES = "_"
+HALVES = "_"
 """The letter of the new axis; `contract` never hands it out."""
 
 
@@ -41,8 +41,8 @@ def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
         shape = (*operand.shape[:axis], 2, length // 2, *operand.shape[axis + 1 :])
         return slice_axis(operand, axis, 0, length - length % 2).reshape(shape)
 
-    left, right = (letters.replace(letter, _HALVES + letter) for letters in (product.left, product.right))
-    result = product.result[0] + _HALVES + product.result[1:]
+    left, right = (letters.replace(letter, HALVES + letter) for letters in (product.left, product.right))
+    result = product.result[0] + HALVES + product.result[1:]
     total = Contract(left, right, result)(halves(rows, other_axis), halves(weight, axis)).sum(1)
     if length % 2:
         return total + product(slice_axis(rows, other_axis, -1, None), slice_axis(weight, axis, -1, None))
@@ -64,4 +64,35 @@ def follow_owners(items: list[Item]) -> list[Item]:
     for item in reversed(items):
         if item in before_any_sum and readers[item] and whole.issuperset(readers[item]):
             whole.add(item)
-    return [replace(item, whole=True) if item in whole and isinstance(item, Kernel) else item for item in items]
+    halved = {
+        load.buffer
+        for kernel in all_kernels(items)
+        for load in kernel.body
+        if load.buffer and any(axis.halves and 2 * stride == load.buffer.size for axis, stride in load.at.terms)
+    }
+    halved = {buffer for item in whole for buffer in item.writes if buffer.batched and buffer in halved}
+    return [
+        _in_halves(replace(item, whole=True), halved) if item in whole and isinstance(item, Kernel) else item
+        for item in items
+    ]
+
+
+def _in_halves(kernel: Kernel, halved: set[Buffer]) -> Kernel:
+    """Splits the loop, if there is one, that runs along the whole of a buffer that a product reads in halves."""
+    for access in kernel.body:
+        for axis, stride in access.at.terms if access.buffer and access.buffer in halved else ():
+            if access.buffer and stride == 1 and axis.extent == access.buffer.size and axis in kernel.axes:
+                half, within = Axis(2, halves=True), Axis(axis.extent // 2)
+                axes = (half, *(within if other is axis else other for other in kernel.axes))
+                at = Affine.combine([(Affine.of(half), within.extent), (Affine.of(within), 1)])
+                return replace(kernel, axes=axes).substitute({axis: at})
+    return kernel
+
+
+def is_written_in_halves(buffer: Buffer, users: list[Kernel]) -> bool:
+    stores = (store for kernel in users for store in kernel.body if store.writes and store.buffer is buffer)
+    return (
+        not buffer.transposed
+        and all(any(axis.halves and 2 * stride == buffer.size for axis, stride in store.at.terms) for store in stores)
+        and buffer.space == "scratch"
+    )

@@ -116,7 +116,8 @@ def candidates(function: Function, capacity: int | None, target: Target) -> list
     # Each slot costs one more pass over the partial gradients, which should stay a small part of the step.
     partial_cycles = 4 * sum(product.weights for product in chunked.values() if product.over_rows) / target.lanes
     partial_cycles *= 4 if partial_cycles * target.lanes > target.l2 else 1  # beyond the cache
-    affordable = step_cycles / max(50 * partial_cycles, 4 * CYCLES_PER_THREAD)
+    whole_cycles = sum(cycles(x) for x, p in products.items() if p.weights and x not in chunked) * (capacity or 0)
+    affordable = (step_cycles - whole_cycles) / max(50 * partial_cycles, 8 * CYCLES_PER_THREAD)
     slots = min(2 ** int(math.log2(max(affordable, 2))), MOST_SLOTS) if parallel else 1
 
     def partition(longest: int) -> Partition:

@@ -18,7 +18,7 @@ INDIRECT = 2**31 - 1
 TRANSPOSE = 4
 """Values that lie side by side across the lanes are loaded this many at a time, and transposed in registers."""
 _LATENCY = 4
-_SPARSE_DENSITY = 0.25
+_SPARSE_DENSITY = 0.2
 
 
 class Access(NamedTuple):
@@ -158,7 +158,7 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
     operands = [accesses[number] for number in problem.operands]
     slowdown = max((_striding_penalty(problem, access, lane, target) for access in operands), default=1)
     if tiling.skipping is not None:
-        slowdown = _SPARSE_DENSITY * 2
+        slowdown = _SPARSE_DENSITY
 
     sizes = dict(tiling.copies)
     if slowdown > 1 and lane in sizes and sizes[lane] * target.lanes % 16:
@@ -177,7 +177,11 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         arithmetic = copies * max(problem.inner_operations, 1) / 2
         # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
         streaming = sum(_streaming_cycles(problem, access, lane, tile, target) for access in operands)
-        step = max(arithmetic, memory, streaming, 1.1 * _LATENCY if steps > 8 else 0) + 0.12 * memory + 0.1
+        step = (
+            max(arithmetic, memory, streaming, 1.1 * _LATENCY if steps > 8 else 0)
+            + 0.12 * memory
+            + (0.1 if tiling.skipping is None else 3)
+        )
         finish = results * problem.outer_operations / 2 + 2 + (problem.reductions > 0) * (copies / 4 + 4)
         finish += sum(_access_cycles(access, lane, tile, target) for access in accesses if not access.inner)
         if lane in problem.summed:
