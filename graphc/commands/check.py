@@ -15,6 +15,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Report every error and warning in specs, without compiling."""
+    from graphc.misfits import misfits
     from graphc_compiler.spec import SpecError, load_spec
     from graphc_compiler.spec.diagnostics import render
     from graphc_compiler.spec.lints import lint
@@ -23,7 +24,10 @@ def check(
     everything, valid = [], True
     for path in specs:
         try:
-            found = lint(load_spec(path, overrides or ()))
+            spec = load_spec(path, overrides or ())
+            if found := misfits(spec):
+                raise SpecError(*found)
+            found = lint(spec)
             verdict = f"ok, with {count(len(found), 'warning')}" if found else "ok"
         except SpecError as failure:
             found, valid = failure.diagnostics, False

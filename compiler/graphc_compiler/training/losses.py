@@ -23,6 +23,19 @@ class Loss(Definition):
     def forward(self, pair: Pair) -> Tensor:
         raise NotImplementedError
 
+    def misfit(self, output: str, ending: str | None, width: int | None) -> str | None:
+        """Why it cannot judge an output that has this last activation and this many units, where those are known."""
+        link = "softmax" if ending == "log_softmax" else ending
+        other = "binary_cross_entropy" if self.expects == "softmax" else "categorical_cross_entropy"
+        if self.expects == "softmax" and width == 1:
+            return f"`{self.kind}` needs a unit for each class, but `{output}` has one; use `{other}`"
+        if self.expects in ("softmax", "sigmoid") and link not in (None, self.expects):
+            repair = f"use {self.expects}, or `{other}`"
+            return f"`{self.kind}` goes with {self.expects}, but `{output}` is a {link}; {repair}"
+        if self.expects == "ranking" and width not in (None, 2):
+            return f"`{self.kind}` compares 2 scores, but `{output}` has {width}"
+        return None
+
 
 loss = Family[Loss]("loss", Loss)
 

@@ -37,10 +37,12 @@ class Pair:
         self.link = "softmax" if ending == "log_softmax" else ending
         """The function that takes the logits to probabilities, if the network or the loss names one."""
         self.output, self.logits = (x if x.rank > 1 else expand_dims(x, -1) for x in (output, logits))
+        if misfit := head.loss.misfit(head.output, ending, self.width):
+            raise GraphcError(misfit)
         if head.loss.expects in ("softmax", "sigmoid"):
-            self._require_link(head.loss.expects)
+            self.link = head.loss.expects
         elif head.loss.expects == "ranking":
-            self.output = self.logits = self._lead_of_first_score()
+            self.output = self.logits = slice_axis(self.output, -1, 0, 1) - slice_axis(self.output, -1, 1, 2)
             self.link = None
 
     @property
@@ -175,20 +177,6 @@ class Pair:
     def _is_probability(self) -> bool:
         """A bare unit that is fitted to 0 and 1 directly."""
         return self.width == 1 and self.link is None and self.head.loss.expects == "values"
-
-    def _require_link(self, link: str) -> None:
-        name, kind = self.head.output, self.head.loss.kind
-        other = "binary_cross_entropy" if link == "softmax" else "categorical_cross_entropy"
-        if link == "softmax" and self.width == 1:
-            raise GraphcError(f"`{kind}` needs a unit for each class, but `{name}` has one; use `{other}`")
-        if self.link not in (None, link):
-            raise GraphcError(f"`{kind}` goes with {link}, but `{name}` is a {self.link}; use {link}, or `{other}`")
-        self.link = link
-
-    def _lead_of_first_score(self) -> Tensor:
-        if self.width != 2:
-            raise GraphcError(f"`{self.head.loss.kind}` compares 2 scores, but `{self.head.output}` has {self.width}")
-        return slice_axis(self.output, -1, 0, 1) - slice_axis(self.output, -1, 1, 2)
 
     def _aligned(self, target: Tensor, shape: tuple[int, ...]) -> Tensor:
         """Never by broadcasting, which would compare a target with values that are not its own."""
