@@ -80,6 +80,12 @@ class Engine:
         runner = self._for_one_row.get((x.dtype, x.shape)) or self._predictor(x)
         return runner.predict(x) if runner else None
 
+    def predict_indices(self, limit: int, x: object) -> NDArray[Any] | None:
+        """`predict` for an input of indices. None also if any is not below `limit`."""
+        if type(x) is not np.ndarray or x.dtype.kind not in "iu" or not x.size or x.min() < 0 or x.max() >= limit:
+            return None
+        return self.predict(x.astype(np.int32, copy=False))
+
     def runner(self, data: Arrays, size: int | None, rows: int) -> Runner:
         """The program for batches of `size` out of `rows` rows of this data, compiled if it has to be."""
         feeds, capacity = self.feeds(data), self.capacity(size, rows)

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 LIMIT = 256 * 2**20
 """Bytes. Past this, what was used longest ago goes."""
+_FOLDER = "graphc-code"  # files in it get deleted, so its name must be one that no folder of the user's has
 _DIGEST = hashlib.sha256().digest_size
 
 T = TypeVar("T")
@@ -20,10 +21,10 @@ T = TypeVar("T")
 
 def folder() -> Path:
     if chosen := os.environ.get("GRAPHC_CACHE"):
-        return Path(chosen) / "code"
+        return Path(chosen) / _FOLDER
     import platformdirs
 
-    return platformdirs.user_cache_path("graphc") / "code"
+    return platformdirs.user_cache_path("graphc") / _FOLDER
 
 
 def cached(key: str, build: Callable[[], T]) -> T:
@@ -56,9 +57,13 @@ def _read(file: Path) -> bytes | None:
 
 def _write(file: Path, payload: bytes) -> None:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
-        stream.write(_checksum(file, payload) + payload)
-    Path(stream.name).replace(file)
+    descriptor, draft = tempfile.mkstemp(dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.write(_checksum(file, payload) + payload)
+        Path(draft).replace(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
     kept = 0
     for status, other in sorted(
         ((other.stat(), other) for other in file.parent.iterdir()), key=lambda pair: -pair[0].st_mtime

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import threading
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from graphc_runtime import frame as at
+from graphc_runtime.machine import cgroup_quota
 from graphc_runtime.store import aligned_zeros
 
 MOST_THREADS = 64
@@ -28,25 +25,6 @@ def available_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min(allowed, cgroup_quota(), MOST_THREADS)))
-
-
-@cache
-def cgroup_quota(root: Path = Path("/")) -> float:
-    """In cores: the tightest limit on this process's control group or any above it, in either version of cgroups."""
-    quota = math.inf
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            own = Path(path.lstrip("/"))
-            for group in (own, *own.parents):
-                with suppress(OSError, ValueError):  # no such file, or "max"
-                    folder = root / "sys/fs/cgroup" / controllers / group
-                    time, period = map(int, " ".join((folder / name).read_text() for name in files).split())
-                    quota = min(quota, time / period) if time > 0 else quota
-    return quota
 
 
 class Pool:

@@ -12,8 +12,8 @@ import pytest
 from graphc.engine import Engine
 from graphc_compiler.ir import BATCH, Function, placeholder
 from graphc_runtime.batches import Batches
+from graphc_runtime.machine import cgroup_quota
 from graphc_runtime.store import Store
-from graphc_runtime.threads import cgroup_quota
 from support import jobs
 from support.compiled import descent, random_data, random_store
 from support.networks import attention, chain, conv_net, recurrent

@@ -67,7 +67,7 @@ class Pointer:
             self._store(index, value)
         else:
             # Masked stores are slow on several processors; a few narrow ones never are.
-            for width in (8, 4, 2, 1):
+            for width in (32, 16, 8, 4, 2, 1):
                 if lanes & width:
                     start = lanes & -2 * width
                     self._store(index + start, shuffle(value, value, range(start, start + width)))
@@ -107,7 +107,7 @@ class Pointer:
             return self._load(index, kind)
         if lanes == 1:
             return emitter.builder.insert_element(ir.Constant(kind, None), self._load(index, self.element), I32(0))
-        if lanes in (2, 4, 8):
+        if lanes.bit_count() == 1:
             part = self._load(index, ir.VectorType(self.element, lanes))
             return shuffle(part, ir.Constant(part.type, None), [min(lane, lanes) for lane in range(kind.count)])
         mask = ir.Constant(ir.VectorType(BOOL, kind.count), [int(lane < lanes) for lane in range(kind.count)])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -27,9 +28,13 @@ class Library:
         self.symbols: list[str] = []
         self._module = ir.Module()
 
-    def kernel(self, definition: Callable[..., Value | None]) -> Function:
+    def interleaved(self, ways: int) -> Callable[[Callable[..., None]], Function]:
+        """For a kernel whose vectors span several registers, so that one's latency hides behind the others' work."""
+        return partial(self.kernel, ways=ways)
+
+    def kernel(self, definition: Callable[..., Value | None], ways: int = 1) -> Function:
         """A function for this library's own use. It is compiled once, however many calls there are to it."""
-        function = self._define(definition)
+        function = self._define(definition, ways)
         function.linkage = "internal"
         return Function(self, function)
 
@@ -39,7 +44,7 @@ class Library:
         self.symbols.append(function.name)
         return Function(self, function)
 
-    def _define(self, definition: Callable[..., Value | None]) -> ir.Function:
+    def _define(self, definition: Callable[..., Value | None], ways: int = 1) -> ir.Function:
         """Runs the definition on symbolic arguments, of the types that it is annotated with."""
         kinds = [parameter.annotation for parameter in inspect.signature(definition, eval_str=True).parameters.values()]
         parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
@@ -48,7 +53,7 @@ class Library:
         function.attributes.add("noinline")
         variables, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(variables).branch(start)
-        emitter = Emitter(ir.IRBuilder(start), self.target)
+        emitter = Emitter(ir.IRBuilder(start), replace(self.target, lanes=ways * self.target.lanes))
         token = current.set(emitter)
         try:
             result = definition(*map(_argument, kinds, function.args))

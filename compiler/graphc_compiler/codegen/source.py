@@ -49,7 +49,7 @@ class ModuleSource:
             stages = list(group)
             step += self._chunked(*stages) if chunked else self._unchunked(stages)
         definitions = [
-            *(f"@kernel\ndef {name}{text}\n" for text, name in self._kernels.items()),
+            *(text.replace("NAME", name) for text, name in self._kernels.items()),
             *(f"@routine\ndef {name}(frame: Frame):\n{text}\n" for text, name in self._routines.items()),
             *self._functions,
             _function("step", step),
@@ -118,7 +118,8 @@ class ModuleSource:
 
     def _call(self, nest: Nest, times: int) -> list[str]:
         source, partition = KernelSource(nest), self._plan.partition
-        text = "\n".join([f"({source.parameters}):", *source.lines])
+        decorator = "@kernel" if nest.ways == 1 else f"@library.interleaved({nest.ways})"
+        text = "\n".join([decorator, f"def NAME({source.parameters}):", *source.lines, ""])
         if text not in self._kernels:
             self._kernels[text] = self._fresh_name(_kind(nest))
         arguments = [_count(name, nest.chunked) for name in source.counts]

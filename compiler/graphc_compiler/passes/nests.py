@@ -16,6 +16,7 @@ from graphc_runtime.frame import MOST_SLOTS
 _WORTH_SHARING = 1500
 """Cycles. A shorter kernel runs on one thread."""
 _MOST_UNROLLED = 48
+_LONG_CHAIN = 28
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Nest(Kernel):
     outer: tuple[Loop, ...]
     inner: tuple[Loop, ...] = ()
     cycles: float
+    ways: int = 1
+    """How many registers each of its vectors spans."""
     prefetches: tuple[int, ...] = ()
     """Loads after the inner loop that should start before it."""
     packing: tuple[int, Nest] | None = None
@@ -111,6 +114,8 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     tiling, cycles = best_tiling(problem, target)
     axes, copies = (*kernel.axes, *kernel.summed), dict(tiling.copies)
     skipping = None if tiling.skipping is None else kernel.body[numbers[tiling.skipping]]
+    ways = _interleaving(problem, tiling, target)
+    copies = {} if ways > 1 else copies
     outer_order, leading = _outer_order(problem, tiling, target)
     outer = [Loop(axes[n], copies.get(n, 1), n == tiling.lane) for n in outer_order]
     inner = [
@@ -127,6 +132,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
         outer=tuple(outer),
         inner=_unroll_short(inner, math.prod(copies.values()) * max(problem.inner_operations, 1)),
         cycles=cycles,
+        ways=ways,
         prefetches=tuple(
             numbers[n] for n, access in enumerate(problem.accesses) if _is_late_and_far(access, problem, target)
         ),
@@ -135,6 +141,19 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
         return None, nest
     ahead = problem.accesses[tiling.packed].fixed and runs > 1
     return _pack(nest, numbers[tiling.packed], leading, ahead, parallel, target)
+
+
+def _interleaving(problem: Problem, tiling: Tiling, target: Target) -> int:
+    """A long chain of operations fills the processor's queues with waiting work, unless other chains run beside it."""
+    lane = tiling.lane
+    if problem.summed or lane is None or problem.outer_operations < _LONG_CHAIN:
+        return 1
+    if any(access.strides[lane] not in (0, 1) for access in problem.accesses):
+        return 1
+    extent = problem.extents[lane]
+    return next(
+        ways for ways in (4, 2, 1) if ways == 1 or -extent % (ways * target.lanes) < max(extent / 8, target.lanes)
+    )
 
 
 def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
