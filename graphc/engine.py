@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,16 +10,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc.forking import preparing
 from graphc_compiler import backend
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.leaves import Role
 from graphc_compiler.target import Target, host
 from graphc_runtime.batches import Arrays, Batches, Result
 from graphc_runtime.cache import cached
-from graphc_runtime.program import Feed
+from graphc_runtime.machine import ALWAYS_FITS, require_memory
+from graphc_runtime.program import Feed, Program
 from graphc_runtime.runner import Job, Runner
 from graphc_runtime.store import Store
-from graphc_runtime.workspace import Support
+from graphc_runtime.workspace import Support, require_scratch
 
 _SPARSE_BELOW = 0.3
 """The share of non-zeros under which skipping the zeros pays."""
@@ -46,6 +49,7 @@ class Engine:
         self.function, self.weights, self.moments = function, weights, moments or Store({})
         self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
         self._inputs = function.inputs("data")
+        self._output_bytes = 4 * sum(math.prod(output.shape[1:]) for output in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
         self._for_one_row: dict[tuple[object, ...], Runner] = {}
@@ -53,6 +57,8 @@ class Engine:
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
         size = self.batch_size or (count if self._mixes_rows else None)
+        if count * self._output_bytes > ALWAYS_FITS:
+            require_memory(count * self._output_bytes, f"the result for {count:,} rows", "give it fewer at a time")
         return self.runner(data, size, count).run(data, rows, size)
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
@@ -91,11 +97,18 @@ class Engine:
         feeds, capacity = self.feeds(data), self.capacity(size, rows)
         key = capacity, *feeds.values()
         if key not in self._runners:
-            request = self.request(feeds, capacity)
-            program = cached(request.fingerprint, request.build)
-            support = _support(request.target)
-            self._runners[key] = Runner(program, support, self.weights, self.moments, self.threads)
+            with preparing:
+                self._runners[key] = self._runners.get(key) or self._prepare(self.request(feeds, capacity))
         return self._runners[key]
+
+    def _prepare(self, request: backend.Request) -> Runner:
+        def build() -> Program:
+            memory = request.plan.memory  # known before the costly part, which is LLVM's
+            require_scratch(memory.arena.size + memory.local.size, request.capacity)
+            return request.build()
+
+        program = cached(request.fingerprint, build)
+        return Runner(program, _support(request.target), self.weights, self.moments, self.threads)
 
     def feeds(self, data: Arrays) -> dict[str, Feed]:
         return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self._inputs}
@@ -133,6 +146,8 @@ class Engine:
         ((name, wanted),), (output,) = self._inputs.items(), self.function.outputs.values()
         fits = x.ndim and len(x) and x.shape[1:] == wanted.shape[1:] and x.dtype in (wanted.dtype, np.uint8)
         if not fits or output.dtype != "float32" or self.batch_size or self._mixes_rows:
+            return None
+        if len(x) * self._output_bytes > ALWAYS_FITS:
             return None
         runner = self.runner({name: x}, None, len(x))
         if len(x) == 1:

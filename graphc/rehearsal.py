@@ -48,5 +48,6 @@ def _random_rows(state: State) -> tuple[dict[str, NDArray[Any]], dict[str, NDArr
         if output.task == "classification" and (width == 1 or state.spec.network.heads[output.name] != "sigmoid"):
             y[output.name] = generator.integers(0, max(width, 2), (rows, *positions))
         else:
-            y[output.name] = generator.random((rows, *positions, width)).round()
+            values = generator.random((rows, *positions, width))
+            y[output.name] = values.round() if output.task == "classification" else values
     return x, y

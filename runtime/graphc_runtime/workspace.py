@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from graphc_runtime import frame as at
 from graphc_runtime.batches import Batches
+from graphc_runtime.machine import require_memory
 from graphc_runtime.native import Library
 from graphc_runtime.program import Binary, Program, align, pack
 from graphc_runtime.store import Store, aligned_zeros
@@ -21,6 +22,13 @@ from graphc_runtime.threads import Pool
 
 _Address = ctypes.c_void_p
 _PAGE = 4096
+
+
+def require_scratch(size: int, capacity: int | None) -> None:
+    if capacity and capacity > 1:
+        require_memory(size, f"a batch of {capacity:,} rows", "lower `train.batch_size`, or use smaller layers")
+    else:
+        require_memory(size, "running this network", "use smaller inputs or layers")
 
 
 class Support:
@@ -75,6 +83,7 @@ class Workspace:
             (name, slice(starts[name], starts[name] + math.prod(shape)), shape) for name, shape, _ in program.totals
         ]
         self._sums, self.times = np.zeros(count), np.zeros(len(program.probes), np.int64)
+        require_scratch(program.arena_size + local_size * settings[at.MOST_THREADS], program.capacity)
         arena = aligned_zeros(program.arena_size)
         for offset, contents in program.tables:
             arena[offset:][: len(contents)] = np.frombuffer(contents, np.uint8)

@@ -50,6 +50,35 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
     assert cache.cached("key", lambda: 1) == 1
 
 
+def test_a_read_only_cache_is_read_and_what_it_lacks_is_built(folder):
+    cache.cached("old", lambda: "kept")
+    for path in (folder / "old", folder):
+        path.chmod(path.stat().st_mode & 0o500)
+    code = """
+from graphc_runtime.cache import cached
+print(cached("old", lambda: "rebuilt"), cached("new", lambda: "built"))"""
+    assert jobs.finish(jobs.start(code, unprivileged=True)) == "kept built"
+    assert [file.name for file in folder.iterdir()] == ["old"]
+
+
+def test_a_full_disk_leaves_no_part_of_an_entry(folder):
+    code = """
+import resource
+from graphc_runtime.cache import cached
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+print(len(cached("key", lambda: bytes(100_000))))"""
+    assert jobs.finish(jobs.start(code)) == "100000"
+    assert not list(folder.iterdir())
+
+
+def test_it_deletes_nothing_of_the_users(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 0)
+    (folder.parent / "code").mkdir()
+    (folder.parent / "code/mine.py").write_text("pass")
+    cache.cached("key", lambda: 1)
+    assert (folder.parent / "code/mine.py").exists()
+
+
 def test_it_is_private_and_bounded(folder, monkeypatch):
     monkeypatch.setattr(cache, "LIMIT", 3500)
     for number in range(6):

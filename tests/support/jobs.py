@@ -1,5 +1,6 @@
 """A small network that uses threads, for tests that need a process of their own."""
 
+import ctypes
 import hashlib
 import os
 import subprocess
@@ -28,11 +29,19 @@ def digest(threads=None):
     return hashlib.sha256(result.outputs["y"].tobytes() + result.totals["sum"].tobytes()).hexdigest()
 
 
-def start(code, **variables):
+def _heed_permissions():
+    """Root, as in a container, could write anywhere. This gives up that power for the programs that it starts."""
+    drop_from_bounding_set, override_permissions = 24, 1
+    if os.geteuid() == 0 and sys.platform == "linux":
+        assert ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions, 0, 0, 0) == 0
+
+
+def start(code, unprivileged=False, **variables):
     paths = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
     environment = {**os.environ, "PYTHONPATH": paths, **{name: str(value) for name, value in variables.items()}}
     command = [sys.executable, "-c", f"from support.jobs import *\n{code}"]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=environment, preexec_fn=_heed_permissions if unprivileged else None, **pipes)
 
 
 def finish(process):

@@ -149,7 +149,8 @@ class KernelSource:
     def _address(self, instruction: Instruction, operands: list[str]) -> str:
         index = self._index(instruction.at)
         if instruction.lookup is not None:
-            index = f"{instruction.value} * lookup({_bare(operands[-1])}) + {index}".removesuffix(" + 0")
+            index = f"{instruction.value} * lookup({_bare(operands[-1])}) + {index}"
+            index = index.removeprefix("1 * ").removesuffix(" + 0")
         return index
 
     def _pointer(self, instruction: Instruction) -> str:
