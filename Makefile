@@ -23,6 +23,7 @@ lint: .venv/with-test .venv/with-lint
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(SUITES)
+	$(BIN)/python -m benchmarks --report
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
