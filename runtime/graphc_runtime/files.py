@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import itertools
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from graphc_runtime.errors import GraphcError
+
+_DRAFT = ".graphc-{}.partial"
 
 
 @contextlib.contextmanager
@@ -23,20 +27,22 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     with _draft(path) as (target, draft):
         with draft.open("wb") as file:
+            with contextlib.suppress(OSError):  # not every file system has locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            draft.replace(target)
         _sync_folder(target.parent)
 
 
 def check_writable(path: Path) -> None:
-    """Fails now if `replacing(path)` would fail later, as far as that can be known."""
+    """Fails now if `replacing(path)` would fail later, as far as that can be known. Clears up after killed runs."""
     if not is_stream(path):
-        with _draft(path):
-            pass
+        with _draft(path) as (target, _):
+            _remove_abandoned_drafts(target.parent)
 
 
 def keep_copy(path: Path) -> Path:
@@ -58,7 +64,7 @@ def is_stream(path: Path) -> bool:
 def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
     """The file that `path` leads to, and a new empty one beside it, which is gone afterwards."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / f".graphc-{os.urandom(6).hex()}.partial"
+    draft = target.parent / _DRAFT.format(os.urandom(6).hex())
     try:
         if target.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
@@ -73,6 +79,17 @@ def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise GraphcError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A live writer locks its draft before the first byte, and the system lets go of a dead one's lock."""
+    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 12)):
+        with contextlib.suppress(OSError):
+            status = draft.stat()
+            if draft.is_file() and (status.st_size or time.time() - status.st_mtime > 60):
+                with draft.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    draft.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

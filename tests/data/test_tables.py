@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from graphc_runtime.data import Input, Output, Preprocessing, Request, memory, parallel, prepare
+from graphc_runtime.data import Input, Output, Preprocessing, Request, parallel, prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, prepared, real_data, request, rows_of, written
 
@@ -283,7 +283,7 @@ def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
 
 
 def test_data_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 10**9)
+    monkeypatch.setattr("graphc_runtime.machine.cgroup_memory", lambda: 2 * 10**9)
     with written(tmp_path, MIXED).open("ab") as file:
         file.truncate(3 * 10**9)
     with pytest.raises(GraphcError, match=r"the limit here is 2\.0 GB"):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from graphc_compiler.ir import Shape, Tensor, placeholder
+from graphc_compiler.ir import Shape, Tensor
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.loops import loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Optimizer
-from graphc_compiler.training.transforms import Parameter
+from graphc_compiler.training.transforms import moments_per_weight
 
 BYTES_PER_VALUE = 4
 
@@ -45,12 +45,9 @@ def flops(network: Network) -> Counter[str]:
 
 def training_bytes(network: Network, optimizer: Optimizer, batch: int) -> int:
     """An estimate: the weights, their gradients and moments, and each node's result and its gradient for a batch."""
-    sample = Parameter("", placeholder("weight", "", (1,)))
-    optimizer.transform()(sample.value, sample)
-    trace = network.sketch
+    trace, moments = network.sketch, moments_per_weight(optimizer.transform())
     weights = sum(
-        _size(weight.tensor.shape) * (2 + len(sample.moments) if weight.trainable else 1)
-        for weight in trace.weights.values()
+        _size(weight.tensor.shape) * (2 + moments if weight.trainable else 1) for weight in trace.weights.values()
     )
     results = sum(_size(x.shape) * (1 if name in network.inputs else 2) for name, x in trace.values.items())
     return BYTES_PER_VALUE * (weights + batch * results)

@@ -59,6 +59,12 @@ class Parameter:
 Transform: TypeAlias = Callable[[Tensor, Parameter], Tensor]
 
 
+def moments_per_weight(transform: Transform) -> int:
+    sample = Parameter("", placeholder("weight", "", (1,)))
+    transform(sample.value, sample)
+    return len(sample.moments)
+
+
 def chain(*transforms: Transform) -> Transform:
     return lambda direction, parameter: reduce(lambda so_far, step: step(so_far, parameter), transforms, direction)
 
