@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -82,11 +82,13 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         return validate_data(self, X, skip_check_array=True), y
 
-    def _checked_again(self, X: Any) -> Any:
+    def _apply(self, method: Callable[[Model, Any], Any], X: Any) -> NDArray[Any]:
         check_is_fitted(self, "model_")
         if self._reads_columns:
-            return validate_data(self, X, reset=False, skip_check_array=True)
-        return validate_data(self, X, reset=False, dtype=_NUMBERS, allow_nd=self.spec is not None)
+            return np.asarray(method(self.model_, validate_data(self, X, reset=False, skip_check_array=True)))
+        X = validate_data(self, X, reset=False, dtype=_NUMBERS, allow_nd=self.spec is not None)
+        # A lone row has kernels of its own, which round differently, and scikit-learn wants no batch to matter.
+        return np.asarray(method(self.model_, X if len(X) > 1 else X.repeat(2, axis=0))[: len(X)])
 
     def _read_spec(self) -> Spec:
         overrides = [f"{key}={json.dumps(value, default=_plain)}" for key, value in (self.overrides or {}).items()]
@@ -188,8 +190,7 @@ class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of `classes_`."""
-        X = self._checked_again(X)
-        probabilities: NDArray[Any] = self.model_.predict_probabilities(X)
+        probabilities = self._apply(Model.predict_probabilities, X)
         if probabilities.shape[1] > len(self.classes_):  # the spec has units for classes that `y` lacked
             probabilities = probabilities[:, : len(self.classes_)] + np.finfo(np.float32).tiny
             probabilities /= probabilities.sum(1, keepdims=True)
@@ -216,8 +217,7 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """In the units and the shape of `y`."""
-        X = self._checked_again(X)
-        return np.asarray(self.model_.predict(X), np.float64).reshape(-1, *self._target_shape)
+        return self._apply(Model.predict, X).astype(np.float64).reshape(-1, *self._target_shape)
 
 
 def _is_numeric(dtype: Any) -> bool:

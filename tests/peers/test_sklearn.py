@@ -21,10 +21,7 @@ SPECS = Path(__file__).parents[2] / "specs"
 X, Y = load_iris(return_X_y=True)
 
 
-# Each shape of data costs two compilations, so the networks are the smallest that pass.
-@parametrize_with_checks(
-    [kind(hidden_layer_sizes=(), learning_rate=0.05, batch_size="full") for kind in (GraphClassifier, GraphRegressor)]
-)
+@parametrize_with_checks([GraphClassifier(), GraphRegressor()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

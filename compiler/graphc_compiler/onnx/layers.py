@@ -117,25 +117,19 @@ def _embedding(layer: layers.Embedding, call: Call) -> Tensor:
     return operator("Gather", call.shape, call.weights["kernel"], call.x)
 
 
-@_rule(layers.Conv)
-def _conv(layer: layers.Conv, call: Call) -> Tensor:
-    x = masked(call.x, call.mask)
+@_rule(layers.Conv, layers.ConvTranspose)
+def _conv(layer: layers.Conv | layers.ConvTranspose, call: Call) -> Tensor:
+    x, taps = masked(call.x, call.mask), range(call.x.rank - 2)
     windows = Windows.over(x, layer.kernel_size, layer.strides, layer.padding, layer.dilation)
-    kernel = permute(call.weights["kernel"], (-1, -2, *range(x.rank - 2)))
-    attributes = _geometry(windows, space_of(x)) | {"dilations": windows.dilations, "group": layer.groups}
-    return _channels_first("Conv", call.shape, x, kernel, *call.given("bias"), **attributes)
-
-
-@_rule(layers.ConvTranspose)
-def _conv_transpose(layer: layers.ConvTranspose, call: Call) -> Tensor:
-    x = masked(call.x, call.mask)
-    windows = Windows.over(x, layer.kernel_size, layer.strides, layer.padding, layer.dilation)
-    kernel = permute(call.weights["kernel"], (-2, -1, *range(x.rank - 2)))
-    attributes = _geometry(windows, np.multiply(space_of(x), windows.strides).tolist())
-    if layer.padding == "same":
-        attributes["output_padding"] = np.subtract(windows.strides, windows.spans).clip(0).tolist()
-    attributes["dilations"] = windows.dilations
-    return _channels_first("ConvTranspose", call.shape, x, kernel, *call.given("bias"), **attributes)
+    if isinstance(layer, layers.Conv):
+        kind, kernel = "Conv", permute(call.weights["kernel"], (-1, -2, *taps))
+        attributes = _geometry(windows, space_of(x)) | {"group": layer.groups}
+    else:
+        kind, kernel = "ConvTranspose", permute(call.weights["kernel"], (-2, -1, *taps))
+        attributes = _geometry(windows, np.multiply(space_of(x), windows.strides).tolist())
+        if layer.padding == "same":
+            attributes["output_padding"] = np.subtract(windows.strides, windows.spans).clip(0).tolist()
+    return _channels_first(kind, call.shape, x, kernel, *call.given("bias"), dilations=windows.dilations, **attributes)
 
 
 @_rule(layers.MaxPool, layers.AvgPool)
