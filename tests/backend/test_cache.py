@@ -67,7 +67,7 @@ import resource
 from graphc_runtime.cache import cached
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 print(len(cached("key", lambda: bytes(100_000))))"""
-    assert jobs.finish(jobs.start(code)) == "100000"
+    assert jobs.finish(jobs.start(code, PYTHONDONTWRITEBYTECODE=1)) == "100000"
     assert not list(folder.iterdir())
 
 
