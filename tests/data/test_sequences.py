@@ -62,6 +62,31 @@ def test_dates_put_the_rows_in_order(tmp_path, days):
 
 
 @pytest.mark.parametrize(
+    ("header", "moments"),
+    [
+        ("YEAR", ["999", "2022", "2023", "2024"]),
+        ("date", ["20231231", "20240101", "20240102", "20240201"]),
+        ("month,year", ["11,2023", "12,2023", "1,2024", "2,2024"]),
+    ],
+)
+def test_dates_kept_as_numbers_order_the_rows_and_are_no_features(tmp_path, header, moments):
+    content = f"{header},y\n" + "".join(f"{moments[row]},{row}\n" for row in (3, 2, 1, 0))
+    x, y = rows_of(prepared(tmp_path, content, window=1, normalize="none").train)
+    assert (x.ravel().tolist(), y.ravel().tolist()) == ([0, 1, 2], [1, 2, 3])
+
+
+def test_a_year_that_does_not_tell_rows_apart_is_a_feature(tmp_path):
+    fitted = prepared(tmp_path, "year,y\n2024,1\n2024,2\n2023,3\n", window=1).preprocessing
+    assert (fitted.times, fitted.inputs["x"].shape) == ((), (1, 2))
+
+
+def test_a_row_with_no_year_is_named_in_prediction(tmp_path):
+    fitted = prepared(tmp_path, "year,y\n2021,1\n2022,2\n2023,3\n", window=1).preprocessing
+    with pytest.raises(GraphcError, match="line 3, column `year`"):
+        predicted(fitted, written(tmp_path, "year,y\n2021,1\n,2\n2023,3\n"), next_integer)
+
+
+@pytest.mark.parametrize(
     ("content", "section", "message"),
     [
         (SERIES, {"window": 6}, "too few for a window of 6"),

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import product
+from itertools import product, takewhile
 
 import numpy as np
 
 from graphc_runtime.data.request import Array
+from graphc_runtime.data.spelling import name_key
 from graphc_runtime.data.table import Table, Text
 from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
@@ -24,6 +25,7 @@ _DAYS = (
 )
 _TIMES = ("%H:%M:%S", "%H:%M", "%H.%M.%S", "%I:%M:%S %p", "%I:%M %p")
 _FORMATS = (*_DAYS, *_TIMES, *(f"{day} {time}" for day, time in product(_DAYS, _TIMES)))
+_UNITS = ("year", "month", "day", "hour")
 _ISO = re.compile(r"\d{4}-\d\d")
 
 
@@ -36,7 +38,21 @@ def time_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...]:
     }
     clocks = [name for name, first in firsts.items() if _fits(first, _TIMES)]
     dates = [name for name, first in firsts.items() if name not in clocks and _fits(first, (None, *_FORMATS))]
-    return (dates[0], *clocks[:1]) if dates else ()
+    return (dates[0], *clocks[:1]) if dates else _calendar_columns(table, candidates)
+
+
+def _calendar_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...]:
+    """Dates kept as numbers: 20240131 under `date`, or as many of `year`, `month` and so on as tell the rows apart."""
+    named = {name_key(name): name for name in candidates if name_key(name) in ("date", *_UNITS)}
+    numeric = {key: name for key, name in named.items() if np.isfinite(table.parsed(name)).all()}
+    if "date" in numeric and _parsed(table.labels(numeric["date"]).values, "%Y%m%d") is not None:
+        return (numeric["date"],)
+    found: list[str] = []
+    for unit in takewhile(numeric.__contains__, _UNITS):
+        found.append(numeric[unit])
+        if np.unique([table.parsed(name) for name in found], axis=1).shape[1] == len(table):
+            return tuple(found)
+    return ()
 
 
 def in_time_order(table: Table, columns: Sequence[str]) -> Array:
@@ -60,13 +76,16 @@ def windows(rows: Array, length: int) -> Array:
 
 
 def _column_readings(table: Table, name: str) -> list[Array]:
-    labels = table.labels(name)
+    labels, is_number = table.labels(name), np.isfinite(table.parsed(name))
+    if is_number.all():
+        return [table.parsed(name)]
     readings = [moments[labels.codes] for moments in _readings(labels.values)]
     if not readings:
         formats = [pattern for pattern in (None, *_FORMATS) if _fits(next(filter(None, labels.values), ""), [pattern])]
         odd = next((code for code, label in enumerate(labels.values) if not _fits(label, formats)), 0)
+        row = int(np.argmin(is_number) if is_number.mean() > 0.5 else np.argmax(labels.codes == odd))
         raise GraphcError(
-            f"{table.place(int(np.argmax(labels.codes == odd)), name)}: {quoted(labels.values[odd])} is not a date "
+            f"{table.place(row, name)}: {quoted(labels.cells()[row])} is not a date "
             "like the others, so the rows cannot be put in order"
         )
     return readings
