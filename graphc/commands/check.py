@@ -10,13 +10,14 @@ from graphc.terminal import complain, printable
 
 
 def check(
-    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="YAML specs.", show_default=False)],
+    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="Specs, or models.", show_default=False)],
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Report every error and warning in specs, without compiling."""
+    from graphc.commands.reading import read_spec
     from graphc.misfits import misfits
-    from graphc_compiler.spec import SpecError, load_spec
+    from graphc_compiler.spec import SpecError
     from graphc_compiler.spec.diagnostics import render
     from graphc_compiler.spec.lints import lint
     from graphc_compiler.text import count
@@ -24,7 +25,7 @@ def check(
     everything, valid = [], True
     for path in specs:
         try:
-            spec = load_spec(path, overrides or ())
+            spec = read_spec(path, overrides or ())
             if found := misfits(spec):
                 raise SpecError(*found)
             found = lint(spec)

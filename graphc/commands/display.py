@@ -29,16 +29,10 @@ def display(
     as_json: AsJson = False,
 ) -> None:
     """Show a network's layers, shapes, parameters, FLOPs and memory."""
+    from graphc.commands.reading import read_spec
     from graphc.visual import svg
     from graphc_compiler.display import dot, mermaid, table, to_json
-    from graphc_compiler.spec import load_spec
-    from graphc_runtime.model_file import is_model_file
 
-    if is_model_file(path):
-        from graphc.state import read_model
-
-        spec = read_model(path, overrides or ()).spec
-    else:
-        spec = load_spec(path, overrides or ())
+    spec = read_spec(path, overrides or ())
     views = {Format.TABLE: table, Format.MERMAID: mermaid, Format.DOT: dot, Format.SVG: svg, Format.JSON: to_json}
     print(views[Format.JSON if as_json else view](spec, batch))

@@ -43,7 +43,8 @@ def init(
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
         raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")
     for line in dataset.summary:
-        say(line)
+        if not line.startswith("split:"):  # nothing is held out until training
+            say(line)
     for marker, columns in suspected_markers(dataset).items():
         say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
     if output:

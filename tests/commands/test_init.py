@@ -21,12 +21,14 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_spec_trains_well_as_it_is(folder):
     (folder / "specs").mkdir()
-    assert graphc("init", "birds.csv", "--target", "Species", "-o", "specs/birds.yaml").status == 0
+    written = graphc("init", "birds.csv", "--target", "Species", "-o", "specs/birds.yaml")
+    assert (written.status, "split:" in written.stderr) == (0, False)
     checked = graphc("check", "specs/birds.yaml")
     assert (checked.status, "warning" in checked.stderr) == (0, False)
     result = graphc("train", "specs/birds.yaml", "--set", "data.test=0.2", "--json").json
     assert result["validation"]["rows"] > 0
     assert result["test"]["accuracy"] > 0.95
+    assert graphc("check", result["model"]).stdout == "birds.safetensors: ok\n"
 
 
 def test_it_goes_to_stdout_and_keeps_what_was_set(folder):

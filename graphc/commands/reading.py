@@ -1,0 +1,18 @@
+"""For the commands that look at a network, and do not run it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from graphc_compiler.spec import Spec, load_spec
+from graphc_runtime.model_file import is_model_file
+
+
+def read_spec(path: Path, overrides: Sequence[str]) -> Spec:
+    """From YAML, or the one inside a model file."""
+    if is_model_file(path):
+        from graphc.state import read_model
+
+        return read_model(path, overrides).spec
+    return load_spec(path, overrides)
