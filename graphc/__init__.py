@@ -13,13 +13,14 @@ from graphc_runtime.errors import GraphcWarning as GraphcWarning
 
 __version__ = "0.1.0"
 
-_PUBLIC_MODULES = ["graphc.layers", "graphc.optimizers", "graphc.model"]
+_PUBLIC_MODULES = ["graphc.layers", "graphc.optimizers", "graphc.model", "graphc.sweeping"]
 """Each lists its public names in `__all__`."""
 
 if TYPE_CHECKING:
     from graphc.layers import *  # noqa: F403
     from graphc.model import *  # noqa: F403
     from graphc.optimizers import *  # noqa: F403
+    from graphc.sweeping import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-6
 
 
 def serialize(state: State) -> bytes:
+    state.require_single("exported")
     programs = state.programs
     network, preprocessing = programs.network, programs.preprocessing
     if sum(weight.nbytes for weight in programs.weights.values()) > onnx.checker.MAXIMUM_PROTOBUF:

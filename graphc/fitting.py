@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
@@ -20,11 +21,12 @@ from graphc.settings import Settings
 from graphc.state import State, store_of
 from graphc.transfer import Donor
 from graphc_compiler.spec import Network
-from graphc_compiler.training import TrainingStep
+from graphc_compiler.training import Objective
 from graphc_compiler.training.schedules import Decay, ReduceOnPlateau
+from graphc_compiler.training.transforms import Moment
 from graphc_runtime import model_file
-from graphc_runtime.batches import Batches
-from graphc_runtime.data import Split, explain_non_finite, prepare
+from graphc_runtime.batches import Arrays, Batches, Executable
+from graphc_runtime.data import Dataset, Split, explain_non_finite, prepare
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.files import check_writable
@@ -34,6 +36,24 @@ from graphc_runtime.training.divergence import Diverged, DivergenceGuard
 from graphc_runtime.training.handlers import EarlyStopping, Plateau, Recorder, Validation, Watch
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import MOST_STEPS, Handler, Learner, Rates, Run, Scores
+
+DIGEST_BLOCKS = 32
+
+
+@dataclass(frozen=True)
+class Material:
+    """Everything that a run reads from files."""
+
+    dataset: Dataset
+    donor: Donor | None
+
+    @staticmethod
+    def read(state: State, settings: Settings, **source: Any) -> Material:
+        """`source` holds arguments of `prepare`."""
+        spec, donor = state.spec, Donor(settings.init_from) if settings.init_from else None
+        fitted, request = donor.preprocessing if donor else state.preprocessing, request_of(spec, settings)
+        dataset = prepare(spec.data, request, folder=spec.folder, fitted=fitted, new_targets=bool(donor), **source)
+        return Material(dataset, donor)
 
 
 class Training:
@@ -47,21 +67,12 @@ class Training:
         x: Any = None,
         y: Any = None,
         validation: Any = None,
+        material: Material | None = None,
     ) -> None:
-        spec = before.spec
-        self.settings, self.notes = settings, list[str]()
-        donor = Donor(settings.init_from) if settings.init_from else None
-        self.dataset = prepare(
-            spec.data,
-            request_of(spec, settings),
-            folder=spec.folder,
-            x=x,
-            y=y,
-            validation=validation,
-            fitted=donor.preprocessing if donor else before.preprocessing,
-            new_targets=bool(donor),
-        )
-        self.state = self._next_state(before, donor)
+        before.require_single("trained further")
+        material = material or Material.read(before, settings, x=x, y=y, validation=validation)
+        self.settings, self.dataset, self.notes = settings, material.dataset, list[str]()
+        self.state = self._next_state(before, material.donor)
         self.state.provenance = {"data": _source_name(x), "rows": len(self.dataset.train)}
         if validation is not None:  # as much of it as repeating the split needs
             self.state.provenance["validation"] = np.array(validation).item() if isinstance(validation, Real) else 0
@@ -90,10 +101,12 @@ class Training:
 
     def scores(self) -> dict[str, Scores]:
         """Of the weights as they are now, on each part of the data."""
-        return {
-            name: {**self.state.programs.evaluate(split, self.settings), "rows": len(split)}
-            for name, split in parts_of(self.dataset).items()
-        }
+        return {name: {**self.score(split), "rows": len(split)} for name, split in parts_of(self.dataset).items()}
+
+    def score(self, split: Split) -> Scores:
+        if (scores := self._evaluator(split)()) is None:
+            raise GraphcError(non_finite_cause(split))
+        return scores
 
     def _next_state(self, before: State, donor: Donor | None) -> State:
         settings, preprocessing = self.settings, self.dataset.preprocessing
@@ -117,7 +130,7 @@ class Training:
     def _plan(self, epochs: int) -> Run:
         settings, programs, split = self.settings, self.state.programs, self.dataset.train
         objective = programs.objective(split, settings, training=True)
-        self._step = programs.training_step(objective, settings)
+        self.step, self.higher_is_better = programs.training_step(objective, settings), objective.higher_is_better
         batches = self._batches(split)
         steps_per_epoch = settings.section.get("steps_per_epoch", batches.per_pass)
         total = epochs * steps_per_epoch
@@ -130,13 +143,22 @@ class Training:
         if (
             not learner
             or learner.step + total > MOST_STEPS
-            or learner.moments.shapes.keys() != self._step.moments.keys()
+            or learner.moments.shapes.keys() != self.step.moments.keys()
         ):
-            learner = self.state.learner = Learner(programs.weights, _initial_moments(self._step))
+            learner = self.state.learner = Learner(programs.weights, Store(shapes_of(self.step.moments)))
+        if not learner.step:
+            for name, moment in self.step.moments.items():
+                learner.moments[name].fill(moment.initial)
 
-        program, data = programs.trainer(self._step.function, learner.moments, batches.size, settings), feed(split)
+        program, data = self._program(objective, learner, batches), feed(split)
         score = objective.scorer(data, split.rows)
         return Run(program, learner, data, batches, _rates(settings, total), score, epochs, steps_per_epoch)
+
+    def _program(self, objective: Objective, learner: Learner, batches: Batches) -> Executable:
+        return self.state.programs.trainer(self.step.function, learner.moments, batches.size, self.settings)
+
+    def _evaluator(self, split: Split) -> Callable[[], Scores | None]:
+        return self.state.programs.evaluator(split, self.settings)
 
     def _batches(self, split: Split) -> Batches:
         section = self.settings.section
@@ -166,7 +188,7 @@ class Training:
         return handlers
 
     def _validator(self, split: Split) -> Callable[[], Scores]:
-        evaluate = self.state.programs.evaluator(split, self.settings)
+        evaluate = self._evaluator(split)
 
         def validate() -> Scores:
             if (scores := evaluate()) is None:
@@ -178,7 +200,7 @@ class Training:
 
     def _watch(self, monitor: str | None, min_delta: float) -> Watch:
         """By default the validation loss, or the training loss where no rows are held out."""
-        rising = self.state.programs.objective(self.dataset.train, self.settings, training=True).higher_is_better
+        rising = self.higher_is_better
         if self.dataset.validation is not None:
             rising = {**{f"val_{name}": up for name, up in rising.items()}, **rising}
         monitor = monitor or next(iter(rising))
@@ -190,7 +212,7 @@ class Training:
     def _explain(self, run: Run, rate: float) -> str:
         from graphc.diagnosis import explain_step
 
-        return explain_non_finite(self.dataset.train) or explain_step(self._step.function, run, rate)
+        return explain_non_finite(self.dataset.train) or explain_step(self.step.function, run, rate)
 
     def _identity(self) -> dict[str, str]:
         """A fingerprint of each thing that decides the run's course, under the name that a user knows it by."""
@@ -202,21 +224,33 @@ class Training:
         identity = {f"`{key}`": model_file.fingerprint(part, {}) for key, part in parts.items()}
         identity.pop("`train.epochs`")
         identity.pop("`train.threads`", None)
+        data = [self.dataset.preprocessing.to_json(), self._digests()]
+        return {**identity, "the data": model_file.fingerprint(data, {})}
 
-        arrays = {}
-        for number, split in enumerate(filter(None, [self.dataset.train, self.dataset.validation])):
-            arrays[f"rows {number}"] = split.row_numbers()
-            for name, array in feed(split).items():
-                if not any(array is known for known in arrays.values()):
-                    arrays[f"{number} {name}"] = array
-        return {**identity, "the data": model_file.fingerprint(self.dataset.preprocessing.to_json(), arrays)}
+    def _digests(self) -> list[str]:
+        return digests(self.dataset, range(DIGEST_BLOCKS))
 
 
-def _initial_moments(step: TrainingStep) -> Store:
-    moments = Store({name: moment.shape for name, moment in step.moments.items()})
-    for name, moment in step.moments.items():
-        moments[name].fill(moment.initial)
-    return moments
+def digests(dataset: Dataset, blocks: Iterable[int]) -> list[str]:
+    """Fingerprints of some of the data's DIGEST_BLOCKS stretches, so that several processes can share the reading."""
+    arrays = {}
+    for number, split in enumerate(filter(None, [dataset.train, dataset.validation])):
+        arrays[f"rows {number}"] = split.row_numbers()
+        for name, array in feed(split).items():
+            if not any(array is known for known in arrays.values()):
+                arrays[f"{number} {name}"] = array
+
+    def stretch(block: int) -> Arrays:
+        return {
+            name: array[len(array) * block // DIGEST_BLOCKS : len(array) * (block + 1) // DIGEST_BLOCKS]
+            for name, array in arrays.items()
+        }
+
+    return [model_file.fingerprint(None, stretch(block)) for block in blocks]
+
+
+def shapes_of(moments: Mapping[str, Moment]) -> dict[str, tuple[int, ...]]:
+    return {name: moment.shape for name, moment in moments.items()}
 
 
 def _rates(settings: Settings, total: int) -> Rates:

@@ -14,6 +14,8 @@ from graphc_compiler.layers.dense import Dense
 
 
 def describe(state: State) -> dict[str, Any]:
+    if state.members:
+        return {**describe(state.member(0)), "members": len(state.members), "shown": "the first member", "linear": None}
     programs, history, provenance = state.programs, state.history, state.provenance
     preprocessing, kept_epoch = programs.preprocessing, history.best_epoch or history.epochs
     targets = {

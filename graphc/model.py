@@ -94,11 +94,17 @@ class Model:
     @property
     def params(self) -> Params:
         """The weights by node and name. They are the live arrays: write into them, or assign to them."""
+        self._state.require_single("read as one set of weights")
         return Params(self._state.programs.weights)
 
     @params.setter
     def params(self, values: Mapping[str, Mapping[str, Any]]) -> None:
         self.params.update(values)
+
+    @property
+    def members(self) -> list[Model]:
+        """Copies of an ensemble's members. Any other model has none."""
+        return [Model(self._state.member(number)) for number in range(len(self._state.members))]
 
     @property
     def history(self) -> History:
@@ -178,6 +184,11 @@ class Model:
             return outputs
         return self._reading(lambda state: self._predict(state, x))
 
+    def spread(self, x: Any) -> Any:
+        """For each value of `predict`, its standard deviation among an ensemble's members."""
+        programs = self._state.programs
+        return _sole(programs.spread(programs.preprocessing.encode(x), self._state.settings))
+
     def predict_labels(self, x: Any) -> Any:
         """A classifier's labels, as the data spelled them."""
         return self._classify(x, TargetEncoding.labels)
@@ -203,6 +214,7 @@ class Model:
         """The mean loss, with any penalties, and its gradient under the keys of `params`. Dropout is off."""
 
         def differentiate(state: State) -> tuple[float, dict[str, NDArray[Any]]]:
+            state.require_single("differentiated")
             programs, settings = state.judged_by(train)
             return programs.value_and_grad(programs.preprocessing.encode(x, y, targets=True), settings)
 
@@ -223,7 +235,7 @@ class Model:
         programs = state.programs
         outputs = programs.predict(programs.preprocessing.encode(x), state.settings)
         first, *others = programs.preprocessing.inputs.values()
-        if self._quick is _declines and first.raw and not others and len(outputs) == 1:
+        if self._quick is _declines and first.raw and not others and len(outputs) == 1 and not state.members:
             with self._lock:
                 if self._fitter is None and state is self._state:
                     self._quick = programs.predictor(state.settings).predict

@@ -53,7 +53,9 @@ class Programs:
         weights: Store,
         preprocessing: Preprocessing,
         class_weights: Mapping[str, list[float]],
+        first_row: Tensor | None = None,
     ) -> None:
+        self.first_row = first_row
         self.network, self.weights = network, weights
         self.preprocessing, self.class_weights = preprocessing, class_weights
         self._kept: dict[Hashable, Any] = {}
@@ -67,15 +69,20 @@ class Programs:
         engine = self.predictor(settings, decoded=decoded)
         if not len(split):
             return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in engine.function.outputs.items()}
-        return _run(engine, split).outputs
+        return run_over(engine, split).outputs
+
+    def spread(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+        raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
+
+    def evaluation(self, split: Split, settings: Settings) -> Engine:
+        objective = self.objective(split, settings)
+        key = (objective, "evaluation", settings.threads)
+        return self._keep(key, lambda: self._engine(objective.evaluation(), settings))
 
     def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
         """Scores the split with the weights as they then are. None if its loss is not finite."""
-        objective, data = self.objective(split, settings), feed(split)
-        engine = self._keep(
-            (objective, "evaluation", settings.threads), lambda: self._engine(objective.evaluation(), settings)
-        )
-        score = objective.scorer(data, split.rows)
+        engine, data = self.evaluation(split, settings), feed(split)
+        score = self.objective(split, settings).scorer(data, split.rows)
 
         def evaluate() -> Scores | None:
             result = engine.run(data, split.rows)
@@ -91,18 +98,18 @@ class Programs:
 
     def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, Outputs]:
         objective = self.objective(split, settings)
-        result = _run(self._engine(objective.evaluation(confusion=True), settings), split)
+        result = run_over(self._engine(objective.evaluation(confusion=True), settings), split)
         return objective.scorer(feed(split), split.rows)(result), objective.confusion(result)
 
     def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:
         objective = self.objective(split, settings)
         engine = self._keep((objective, "row losses"), lambda: self._engine(objective.row_losses(), settings))
-        return _run(engine, split).outputs["loss"]
+        return run_over(engine, split).outputs["loss"]
 
     def value_and_grad(self, split: Split, settings: Settings) -> tuple[float, Outputs]:
         objective = self.objective(split, settings)
         engine = self._keep((objective, "gradients"), lambda: self._engine(objective.value_and_grad(), settings))
-        result = _run(engine, split)
+        result = run_over(engine, split)
         gradients = {
             name: np.asarray(result.totals.get(name, np.zeros(shape)) / result.rows, np.float32)
             for name, shape in self.weights.shapes.items()
@@ -123,6 +130,11 @@ class Programs:
     def objective(self, split: Split, settings: Settings, *, training: bool = False) -> Objective:
         forms = _forms(split)
         return self._keep((forms, settings.goals_key, training), lambda: self._objective(forms, settings, training))
+
+    def own_head(self, output: str, settings: Settings) -> Head:
+        """For targets in the form that training met."""
+        target, trace = self.preprocessing.targets[output], self._trace(training=False)
+        return self._head(trace, output, target.shape, target.dtype == "int32", settings.goals[output])
 
     def _objective(self, forms: TargetForms, settings: Settings, training: bool) -> Objective:
         trace = self._trace(training)
@@ -152,17 +164,14 @@ class Programs:
         def trace() -> Trace:
             encodings, inputs = self.preprocessing.inputs, self.network.placeholders()
             scaled = {name: _scaled(x, encodings[name].factor, name) for name, x in inputs.items()}
-            return self.network.trace(scaled, training=training)
+            return self.network.trace(scaled, training=training, first_row=self.first_row)
 
         return self._keep(("trace", training), trace)
 
     def _prediction(self, settings: Settings, decoded: bool) -> Function:
         trace = self._trace(training=False)
-        heads = [
-            self._head(trace, name, target.shape, target.dtype == "int32", settings.goals[name])
-            for name, target in self.preprocessing.targets.items()
-            if not decoded or target.scale
-        ]
+        targets = self.preprocessing.targets
+        heads = [self.own_head(name, settings) for name in targets if not decoded or targets[name].scale]
         if not decoded:
             heads = [dataclasses.replace(head, offset=0.0, scale=1.0) for head in heads]
         return Objective(trace, heads).prediction(probabilities=not decoded)
@@ -201,7 +210,7 @@ def _require_rows(split: Split) -> None:
         raise GraphcError("the data has no rows")
 
 
-def _run(engine: Engine, split: Split) -> Result:
+def run_over(engine: Engine, split: Split) -> Result:
     _require_rows(split)
     result = engine.run(feed(split), split.rows)
     if not result.finite:

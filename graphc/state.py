@@ -41,6 +41,21 @@ class State:
     provenance: dict[str, Any] = field(default_factory=dict)
     learner: Learner | None = None
     """The optimizer as the last fit left it."""
+    members: tuple[Store, ...] = ()
+    """An ensemble has these in place of `weights`."""
+
+    def require_single(self, done: str) -> None:
+        if self.members:
+            raise GraphcError(
+                f"this model is an ensemble of {len(self.members):,}, so it cannot be {done}\n"
+                "help: in Python, each of its `members` is a model that can"
+            )
+
+    def member(self, number: int) -> State:
+        """A copy of one. Members' seeds count up from the first's, whose history is kept."""
+        settings = Settings(self.spec, {**self.settings.section, "seed": self.settings.seed + number})
+        history = History() if number else self.history
+        return replace(self, settings=settings, weights=store_of(self.members[number]), history=history, members=())
 
     @cached_property
     def programs(self) -> Programs:
@@ -69,6 +84,11 @@ class State:
                 f"`{self.spec.name}` takes some of its shapes from data, so it has no weights until it is trained\n"
                 "help: train it first, or give every input a `shape` and every `units: auto` a number"
             )
+        if self.members:
+            from graphc.ensemble import Ensemble
+
+            assert self.preprocessing
+            return Ensemble(network, self.members, self.preprocessing, self.class_weights, settings)
         if self.weights is None:
             self.weights = store_of(network.initial_weights(self.settings.seed))
         preprocessing = self.preprocessing or Preprocessing.plain(request_of(self.spec, settings))
@@ -94,7 +114,8 @@ class State:
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         """What its file holds. The arrays are copies, which later training leaves alone."""
-        weights = store_of(self.programs.weights)
+        by_member = {f"{n}/{name}": array for n, each in enumerate(self.members) for name, array in each.items()}
+        weights = store_of(by_member or self.programs.weights)
         require_finite(weights, "the model cannot be saved")
         history, recorded = self.history.pack()
         description = {
@@ -103,6 +124,7 @@ class State:
             "class_weights": self.class_weights,
             "history": history,
             "provenance": {"graphc": graphc.__version__, **self.provenance},
+            **({"members": len(self.members)} if self.members else {}),
         }
         return description, {**weights, **recorded}
 
@@ -128,13 +150,9 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
     with model_file.read(path, "model") as (saved, arrays):
         state = new_state(replace(parse_spec(saved["spec"], str(path), overrides), folder=path.parent))
         state.spec.network.require_complete()
-        shapes = {name: weight.tensor.shape for name, weight in state.spec.network.sketch.weights.items()}
-        for name, shape in shapes.items():
-            if name not in arrays or arrays[name].shape != shape or arrays[name].dtype != np.float32:
-                raise GraphcError(f"{path} has no float32 `{name}` of shape {shape}, which the spec needs")
-        state.weights = store_of({name: arrays[name] for name in shapes})
-        require_finite(state.weights, f"{path} is damaged")
-        if saved["preprocessing"] is not None:
+        state.members = tuple(_weights(path, state.spec, arrays, f"{n}/") for n in range(saved.get("members", 0)))
+        state.weights = None if state.members else _weights(path, state.spec, arrays)
+        if saved["preprocessing"] is not None or state.members:
             state.preprocessing = Preprocessing.from_json(saved["preprocessing"])
             require_agreement(state.spec.network, state.preprocessing)
         state.class_weights = {name: list(map(float, each)) for name, each in saved["class_weights"].items()}
@@ -142,6 +160,17 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
         state.history = History.unpack(saved["history"], arrays)
         state.provenance = dict(saved["provenance"])
     return state
+
+
+def _weights(path: Path, spec: Spec, arrays: Arrays, prefix: str = "") -> Store:
+    weights = Store({name: weight.tensor.shape for name, weight in spec.network.sketch.weights.items()})
+    for name, shape in weights.shapes.items():
+        found = arrays.get(prefix + name)
+        if found is None or found.shape != shape or found.dtype != np.float32:
+            raise GraphcError(f"{path} has no float32 `{prefix}{name}` of shape {shape}, which the spec needs")
+        weights[name][...] = found
+    require_finite(weights, f"{path} is damaged")
+    return weights
 
 
 def store_of(arrays: Arrays) -> Store:

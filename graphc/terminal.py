@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -29,6 +30,11 @@ def complain(level: Literal["error", "warning"], message: str) -> None:
         heading = re.compile(r"^(error|warning)(\[[\w-]+\])?(?=:)", re.MULTILINE)
         text = heading.sub(lambda match: f"\x1b[1;{_COLOURS[match[1]]}m{match[0]}\x1b[0m", text)
     print(text, file=sys.stderr)
+
+
+def as_json(value: object, indent: int | None = None) -> str:
+    """NaN and infinity, which JSON lacks, become null."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
 
 
 def columns(rows: Sequence[Sequence[object]]) -> str:

@@ -14,6 +14,7 @@ from graphc_runtime.store import Store
 class Donor:
     def __init__(self, path: Path) -> None:
         state = read_model(path)
+        state.require_single("used for `init_from`")
         self.path, self.weights, self.preprocessing = path, state.programs.weights, state.preprocessing
 
     def copy_into(self, weights: Store, network: Network) -> list[str]:

@@ -23,6 +23,7 @@ COMMANDS = [
     "display",
     "compile",
     "train",
+    "sweep",
     "evaluate",
     "predict",
     "inspect",

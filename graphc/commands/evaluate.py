@@ -2,10 +2,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, print_json
 from graphc.terminal import columns, printable
+
+if TYPE_CHECKING:
+    from graphc.state import State
+    from graphc_runtime.data import Split
 
 MOST_CLASSES_SHOWN = 30
 
@@ -17,15 +21,28 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
     state = read_model(model, overrides or ())
     programs = state.programs
     split = programs.preprocessing.encode(data, targets=True)
+    members = _members(state, split) if state.members else {}
     if as_json:
-        print_json({**programs.evaluate(split, state.settings), "rows": len(split)})
+        print_json({**programs.evaluate(split, state.settings), "rows": len(split), **members})
         return
     scores, matrices = programs.evaluate_with_confusion(split, state.settings)
     print(columns([[*scores, "rows"], [*scores.values(), len(split)]]))
+    if members:
+        rows = [[name, *members[name].values()] for name in ("mean", "spread")]
+        print("\n" + columns([[f"its {members['members']:,} members", *scores], *rows]))
     for output, matrix in matrices.items():
         title = f"{printable(output)}: " if len(programs.network.outputs) > 1 else ""
         classes = programs.preprocessing.targets[output].classes or range(len(matrix))
         print(f"\n{title}{_confusion(matrix.tolist(), classes)}")
+
+
+def _members(state: State, split: Split) -> dict[str, Any]:
+    """How an ensemble's members score on their own."""
+    from graphc.ensemble import mean_and_spread
+
+    each = [state.member(number).programs.evaluate(split, state.settings) for number in range(len(state.members))]
+    mean, spread = mean_and_spread(each)
+    return {"members": len(each), "mean": mean, "spread": spread}
 
 
 def _confusion(counts: list[list[int]], classes: Sequence[Any]) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from graphc.terminal import as_json
 
-def _assignments(values: list[str] | None) -> list[str] | None:
+
+def assignments(values: list[str] | None) -> list[str] | None:
     for value in values or []:
         if "=" not in value:
             raise typer.BadParameter(f"expected KEY=VALUE, as in train.epochs=3, but got {value!r}")
@@ -25,12 +26,24 @@ Overrides = Annotated[
         "--set",
         metavar="KEY=VALUE",
         help="Override a key of the spec, as in train.epochs=3 or nodes.dense_0.units=64. Repeatable.",
-        callback=_assignments,
+        callback=assignments,
     ),
+]
+OtherData = Annotated[
+    Path | None, typer.Option("--data", metavar="PATH", help="Train on this, not on the spec's source.")
+]
+ModelOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.  [default: NAME.safetensors]"),
+]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", metavar="N", min=1, help="Processes to use.  [default: one for each core]")
+]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
 def print_json(result: object) -> None:
-    """NaN and infinity, which JSON lacks, become null."""
-    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None), indent=2))
+    print(as_json(result, indent=2))

@@ -3,20 +3,27 @@ from __future__ import annotations
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
-from graphc.commands.options import DataPath, ModelPath
-from graphc.terminal import say
+from graphc.commands.options import ModelPath, Scheduler, WorkerCount
+from graphc.terminal import complain, say
 from graphc_runtime.errors import GraphcError
+
+_OTHER_FORMATS = (".parquet", ".xlsx", ".npy", ".npz", ".json", ".gz", ".tsv", ".safetensors")
 
 
 def predict(
     model: ModelPath,
-    data: DataPath,
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="Tables, or files of arrays.", show_default=False)
+    ],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here, not to stdout.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the CSV here, not to stdout. For several files, a folder."
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column of the data. Repeatable.")
@@ -25,40 +32,65 @@ def predict(
     horizon: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Forecast the N rows that follow a series.")
     ] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a model's predictions as CSV: a row for each row of the data, in order."""
+    from graphc.predicting import Predictor
     from graphc.state import read_model
-    from graphc_runtime.data import write_predictions
-    from graphc_runtime.files import replacing
 
-    state = read_model(model)
-    programs, settings = state.programs, state.settings
-
-    def write(file: TextIO) -> int:
-        return write_predictions(
-            file,
-            programs.preprocessing,
-            data,
-            lambda split: programs.predict(split, settings, decoded=False),
-            keep=keep or (),
-            losses=(lambda split: programs.row_losses(split, settings)) if loss else None,
-            horizon=horizon,
-        )
-
+    predictor = Predictor(read_model(model), keep or (), loss, horizon)
+    if output is None and (len(data) > 1 or scheduler):
+        raise typer.BadParameter("several files, or a scheduler, need a folder to write to", param_hint="-o")
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # the same bytes as with -o
-        write(sys.stdout)
+        predictor.write(data[0], sys.stdout)
         return
-    for source in (model, data):
-        if output.exists() and source.exists() and output.samefile(source):
-            raise GraphcError(f"the predictions would replace {source}; choose another name for -o")
-    if output.suffix.lower() in (".parquet", ".xlsx", ".npy", ".npz", ".json", ".gz", ".tsv", ".safetensors"):
+    outputs = _outputs(model, data, output)
+    if len(data) == 1 and not scheduler:
+        _report(predictor.save(data[0], outputs[data[0]]), outputs[data[0]])
+        return
+
+    from graphc.workers import hired
+
+    failures = 0
+    with hired(workers, scheduler) as pool:
+        for source, rows in predictor.save_each(outputs, pool):
+            if isinstance(rows, int):
+                _report(rows, outputs[source])
+            else:
+                failures += 1
+                complain("error", str(rows) if str(source) in str(rows) else f"{source}: {rows}")
+    if failures:
+        raise GraphcError(f"no predictions were written for {failures:,} of the {len(outputs):,} files")
+
+
+def _outputs(model: Path, sources: list[Path], output: Path) -> dict[Path, Path]:
+    """The file for each source: `output` itself or, for several, one in that folder with the source's name."""
+    outputs = {sources[0]: output}
+    if len(sources) > 1:
+        if output.suffix.lower() in (".csv", *_OTHER_FORMATS) or output.is_file():
+            raise GraphcError(f"with several files, -o names a folder, and {output} is not one")
+        outputs = {source: output / f"{Path(source.name.removesuffix('.gz')).stem}.csv" for source in sources}
+    taken: dict[str, Path] = {}
+    inputs = {_identity(path): path for path in (model, *sources) if path.exists()}
+    for source, path in outputs.items():
+        if path.exists() and _identity(path) in inputs:
+            raise GraphcError(f"the predictions would replace {inputs[_identity(path)]}; choose another name for -o")
+        if (other := taken.setdefault(path.name.casefold(), source)) != source:
+            raise GraphcError(f"the predictions for {other} and {source} would both be {path}; rename one")
+    if output.suffix.lower() in _OTHER_FORMATS:
         raise GraphcError(f"predictions are written as CSV, which {output} would misname; end it in .csv")
-    with replacing(output) as file:
-        text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
-        try:
-            rows = write(text)
-        finally:
-            text.detach()
+    if len(sources) > 1:
+        output.mkdir(exist_ok=True)
+    return outputs
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _report(rows: int, output: Path) -> None:
     say(f"wrote {rows:,} row{'s' * (rows != 1)} to {output}")

@@ -4,56 +4,70 @@ import os
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from graphc.commands.options import AsJson, Overrides, SpecPath, print_json
+from graphc.commands.options import AsJson, ModelOutput, OtherData, Overrides, SpecPath, print_json
 from graphc.terminal import columns, printable, say
 from graphc_runtime.errors import GraphcError
+
+if TYPE_CHECKING:
+    from graphc.fitting import Training
 
 
 def train(
     spec: SpecPath,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="Train on this, not on the spec's source.")] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.  [default: NAME.safetensors]"),
-    ] = None,
+    data: OtherData = None,
+    output: ModelOutput = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from MODEL.checkpoint.")] = False,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Under mpiexec: share each batch among the ranks.")
+    ] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a spec's model, and save it."""
     from graphc.fitting import Training
     from graphc.state import load_state
-    from graphc_runtime import files, model_file
-    from graphc_runtime.data import explain_non_finite
 
     started = time.perf_counter()
-    state = load_state(spec, overrides or ())
-    path = output or Path(f"{files.safe_name(state.spec.name)}.safetensors")
-    files.check_writable(path)
-    if output and output.is_file() and output.stat().st_size and not model_file.is_model_file(output):
-        raise GraphcError(f"{output} is not a model, so it will not be replaced by one; choose another name for -o")
+    given = [("--data", data), ("-o", output), *(("--set", each) for each in overrides or ())]
+    words = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
+    if not distributed:
+        state = load_state(spec, overrides or ())
+        _lead(Training(state, state.settings, x=data), output, resume, words, as_json, started)
+        return
 
-    training = Training(state, state.settings, x=data)
+    from graphc.distributed import joined
+
+    with joined(lambda: load_state(spec, overrides or ()), data) as training:
+        if training:
+            words = ["mpiexec", "-n", str(training.ranks), *words, "--distributed"]
+            _lead(training, output, resume, words, as_json, started)
+
+
+def _lead(
+    training: Training, output: Path | None, resume: bool, words: list[str], as_json: bool, started: float
+) -> None:
+    """Trains, saves and reports. `words` are the command that would resume, less its `--resume`."""
+    from graphc.destination import Destination
+    from graphc_runtime import model_file
+    from graphc_runtime.data import explain_non_finite
+
+    destination = Destination(output, training.state.spec.name)
     if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
         raise GraphcError(f"in the test data, {cause}")
-    checkpoint = Path(os.devnull) if files.is_stream(path) else path.with_name(f"{path.name}.checkpoint")
-    checkpoints = training.save_checkpoints(checkpoint, resume=resume)
+    checkpoints = training.save_checkpoints(destination.beside(".checkpoint") or Path(os.devnull), resume=resume)
     try:
         history = training.train(progress=True)
         scores = training.scores()
     except KeyboardInterrupt:
-        given = [("--data", data), ("-o", output), *(("--set", each) for each in overrides or ())]
-        words = [str(word) for option in given if option[1] for word in option]
-        command = shlex.join(["graphc", "train", str(spec), *words, "--resume"])
+        command = shlex.join([*words, "--resume"])
         say(f"\ninterrupted; to go on:\n  {command}" if checkpoints.resumable else "\ninterrupted")
         raise
 
-    if not output and path.exists():
-        say(f"moved the earlier {path} to {files.keep_copy(path)}")
+    path = destination.cleared()
     model_file.write(path, "model", *training.state.contents())
     seconds = time.perf_counter() - started
     if as_json:

@@ -17,7 +17,7 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.files import replacing
 
 VERSION = 1
-Kind: TypeAlias = Literal["model", "checkpoint"]
+Kind: TypeAlias = Literal["model", "checkpoint", "trial"]
 
 _KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

@@ -20,11 +20,12 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 class Store(Mapping[str, NDArray[np.float32]]):
     """Starts as zeros. The arrays are views of `flat`: write into them, and every program sees the change."""
 
-    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+    def __init__(self, shapes: Mapping[str, Shape], start_of: Store | None = None) -> None:
+        """With `start_of`, it is a view of the first arrays of that store."""
         self.shapes = dict(shapes)
         offsets, size = pack(self.shapes, itemsize=4)
-        memory = aligned_zeros(size)
-        self.flat = memory.view(np.float32)
+        memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[:size]
+        self.flat: NDArray[np.float32] = memory.view(np.float32)
         self._arrays: dict[str, NDArray[np.float32]] = {
             name: np.ndarray(shape, np.float32, memory, offsets[name]) for name, shape in self.shapes.items()
         }

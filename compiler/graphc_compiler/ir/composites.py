@@ -1,12 +1,13 @@
 """Functions that several layers and losses share, written over the primitives."""
 
+import math
 import zlib
 
 from graphc_compiler.ir.elementwise import apply, equal, exp, log, stop_gradient
 from graphc_compiler.ir.layout import expand_dims
 from graphc_compiler.ir.leaves import iota, random_seed, step_number
 from graphc_compiler.ir.reductions import flat_index
-from graphc_compiler.ir.tensor import Shape, Tensor
+from graphc_compiler.ir.tensor import BATCH, Shape, Tensor
 
 
 def _peak(x: Tensor, axis: int) -> Tensor:
@@ -35,7 +36,10 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
     return equal(expand_dims(labels, -1), iota((classes,), 0))
 
 
-def random_uniform(shape: Shape, stream: str) -> Tensor:
+def random_uniform(shape: Shape, stream: str, first_row: Tensor | None = None) -> Tensor:
     """Numbers in [0, 1) that depend only on the seed, the step, the stream's name and the position."""
     key = apply("mix", step_number(), apply("mix", random_seed(), zlib.crc32(stream.encode()) >> 1))
-    return apply("unit_interval", apply("mix", flat_index(shape, tuple(range(len(shape)))), key))
+    position = flat_index(shape, tuple(range(len(shape))))
+    if first_row is not None and shape[:1] == (BATCH,):
+        position = position + first_row * math.prod(shape[1:])
+    return apply("unit_interval", apply("mix", position, key))

@@ -37,6 +37,8 @@ class Trace:
     """A network applied to input tensors, for training or for inference."""
 
     training: bool
+    first_row: Tensor | None = None
+    """Where the rows start in their batch, if they are a share of it: they draw the random numbers of that place."""
     values: dict[str, Tensor] = field(default_factory=dict)
     """Every node's result, by name."""
     outputs: dict[str, Tensor] = field(default_factory=dict)
@@ -98,7 +100,7 @@ class Scope:
 
     def uniform(self, shape: Shape) -> Tensor:
         """Random numbers in [0, 1), fresh at each step."""
-        return random_uniform(shape, self.node)
+        return random_uniform(shape, self.node, self.trace.first_row)
 
     def _latest(self, state: Tensor) -> Tensor:
         return self.trace.updates.get(state, state)

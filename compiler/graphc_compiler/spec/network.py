@@ -125,9 +125,10 @@ class Network:
         inputs: Mapping[str, Tensor] | None = None,
         training: bool = False,
         apply: Callable[[Trace, Node, Layer, list[Tensor]], object] = tracer.apply,
+        first_row: Tensor | None = None,
     ) -> Trace:
         """The network applied to `inputs`, by default placeholders for the data. `apply` adds each node."""
-        given, trace = {**self.placeholders(), **(inputs or {})}, Trace(training)
+        given, trace = {**self.placeholders(), **(inputs or {})}, Trace(training, first_row)
         for name, node in self.nodes.items():
             assert node.layer
             sources = [given[name]] if name in self.inputs else [trace.values[source] for source in node.inputs]

@@ -43,6 +43,7 @@ class Spec:
     network: Network
     data: dict[str, Any]
     train: dict[str, Any]
+    search: dict[str, Any]
     folder: Path
     """What its paths are relative to."""
     document: Located
@@ -72,6 +73,10 @@ class Spec:
             if section != getattr(self, name):
                 document = assign(document, (name,), locate(section, whole, literal=True), whole)
         return self if document is self.document else _read(document, self.name, self.folder, [])
+
+    def overridden(self, overrides: Sequence[str]) -> Spec:
+        """`overrides` are as `--set` takes them."""
+        return _read(self.document, self.name, self.folder, [], overrides) if overrides else self
 
     def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
         """The spec with what it left open filled in. `widths` are what `units: auto` means for each output."""
@@ -177,8 +182,8 @@ def _read(
     network = Network(flat, outputs, problems)
     _check_across_sections(settings, network, checker)
     checker.finish()
-    data, train = checked.get("data", {}), checked.get("train", {})
-    return Spec(checked.get("name", name), network, data, train, folder, document, _unused(document, reader))
+    data, train, search = (checked.get(section, {}) for section in ("data", "train", "search"))
+    return Spec(checked.get("name", name), network, data, train, search, folder, document, _unused(document, reader))
 
 
 def _names(names: Located | None, checker: Checker) -> list[Label]:
@@ -202,6 +207,9 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
             if key not in network.sketch.weights:
                 help = name_hint(key, network.sketch.weights, "parameters")
                 checker.report("unknown-node", f"there is no parameter {quote(key)}", span, help=help)
+    for limits in search.entries.values() if not checker.problems and (search := settings.get("search")) else ():
+        if limits.entries and (fault := _range_fault(**limits.plain())):
+            checker.report("invalid-value", fault, limits.span)
     if network.waiting and network.outputs and all(node.layer for node in network.nodes.values()):
         sized = {node.owner for output in network.outputs for node in _sized_by_target(network, output)}
         for node in network.waiting:
@@ -209,6 +217,14 @@ def _check_across_sections(settings: Located, network: Network, checker: Checker
                 span = node.entry.spelled.options.at([option]).span
                 help = "`auto` is the size of the target; give a hidden layer a number"
                 checker.report("invalid-value", f"only an output can have `{option}: auto`", span, help=help)
+
+
+def _range_fault(low: float, high: float, log: bool = False, step: float | None = None) -> str | None:
+    if low > high:
+        return "`low` is above `high`"
+    if log and (low <= 0 or step):
+        return "a range with `log` needs a `low` above 0, and can have no `step`"
+    return None
 
 
 def _unused(document: Located, reader: BodyReader) -> list[Diagnostic]:

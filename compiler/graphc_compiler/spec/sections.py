@@ -131,6 +131,16 @@ TRAIN = record(
     }
 )
 
+_RANGE = record(
+    {
+        "low": _key("The least value. If both ends are whole numbers, so is every value.", float),
+        "high": _key("The greatest value.", float),
+        "log": _key("Whether each factor of ten is as likely as any other.", bool, default=False),
+        "step": _key("The distance between values.", float, exclusiveMinimum=0),
+    },
+    ["low", "high"],
+)
+
 FROM = _key("The node or nodes that it reads. By default, the one above.", _Names, minItems=1)
 REPEAT = _key("How many copies to chain, each with weights of its own.", int, default=1, minimum=1)
 
@@ -150,6 +160,10 @@ SPEC = record(
         ),
         "data": {"description": "Where the data is, and how to read it.", **DATA},
         "train": {"description": "How to train.", **TRAIN},
+        "search": _key(
+            "For `graphc sweep --trials`: a range or a list of choices, by key as `--set` takes it.",
+            _map_of(either(_RANGE, {"type": ["array"], "minItems": 1})),
+        ),
     },
     ["nodes"],
 )

@@ -13,6 +13,7 @@ import numpy as np
 from graphc_compiler.ir import (
     Function,
     Origin,
+    Shape,
     ShapeError,
     Tensor,
     constant,
@@ -20,6 +21,7 @@ from graphc_compiler.ir import (
     gradients,
     learning_rate,
     maximum,
+    placeholder,
     row_count,
     table,
     tracing,
@@ -50,6 +52,15 @@ class TrainingStep:
     function: Function
     moments: dict[str, Moment]
     """The optimizer's arrays. Their bias correction takes it that they hold `initial` at step zero."""
+
+
+@dataclass(frozen=True)
+class SharedStep:
+    gradients: Function
+    """Run on each share of a batch, it writes `sums`, which are moments."""
+    update: Function
+    """Takes the step, once `sums` have been added up over all shares. It reads no data."""
+    sums: dict[str, Shape]
 
 
 class _Term:
@@ -89,13 +100,62 @@ class Objective:
     def training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
     ) -> TrainingStep:
-        found = {name: x for name, x in self._gradients(self._loss()).items() if x is not None}
+        updates, moments = self._descent(self._gradients(self._loss()), optimizer, clip_norm, clip_value)
+        scores = self.evaluation()
+        return TrainingStep(Function(scores.outputs, scores.totals, {**self.trace.updates, **updates}), moments)
+
+    def shared_training(
+        self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
+    ) -> SharedStep:
+        """The same step in two halves, for a batch whose rows are shared among processes.
+
+        A share cannot know what the whole batch's loss is divided by, so it gives sums and their divisors apart.
+        """
+        written: dict[Tensor, Tensor] = {}
+
+        def added_up(value: Tensor) -> Tensor:
+            cell = placeholder("moment", f"sum {len(written)}", value.shape or (1,))
+            written[cell] = value.reshape(cell.shape)
+            return cell.reshape(value.shape)
+
+        with tracing(Origin("loss")):
+            rows = added_up(row_count())
+            plain = [
+                t.values.mean(range(1, t.values.rank)).sum() * t.head.weight for t in self._terms if t.count is None
+            ]
+            sums = [(_total(plain), rows)] if plain else []
+            for term in self._terms:
+                if term.count is not None:
+                    sums.append((term.values.sum() * term.head.weight, maximum(added_up(term.count.sum()), 1e-30)))
+            penalty = _total(self.trace.penalties) if self.trace.penalties else None
+        parts = [] if penalty is None else [self._gradients(penalty)]
+        for total, divisor in sums:
+            shares = self._gradients(total)
+            with tracing(Origin("optimizer", "update")):
+                parts.append({name: added_up(x) * (1 / divisor) for name, x in shares.items() if x is not None})
+        with tracing(Origin("optimizer", "update")):
+            found = {name: [x for part in parts if (x := part.get(name)) is not None] for name in self.trace.weights}
+            whole = {name: _total(each) for name, each in found.items() if each}
+            state = {old: added_up(new * row_count()) / rows for old, new in self.trace.updates.items()}
+        updates, _ = self._descent(whole, optimizer, clip_norm, clip_value)
+        scores = self.evaluation()
+        shapes = {f"sum {number}": cell.shape for number, cell in enumerate(written)}
+        return SharedStep(Function(scores.outputs, scores.totals, written), Function(updates=state | updates), shapes)
+
+    def _descent(
+        self,
+        gradients: Mapping[str, Tensor | None],
+        optimizer: Optimizer,
+        clip_norm: float | None,
+        clip_value: float | None,
+    ) -> tuple[dict[Tensor, Tensor], dict[str, Moment]]:
+        found = {name: x for name, x in gradients.items() if x is not None}
         if not found:
             raise GraphcError("there is nothing to train: the loss depends on no parameter that is not frozen")
         with tracing(Origin("optimizer", "update")):
             transform, rate = optimizer.transform(), learning_rate()
             clipped = clip_gradients(list(found.values()), clip_norm, clip_value)
-        updates = dict(self.trace.updates)
+        updates: dict[Tensor, Tensor] = {}
         moments: dict[str, Moment] = {}
         for name, gradient in zip(found, clipped, strict=True):
             weight = self.trace.weights[name]
@@ -104,8 +164,7 @@ class Objective:
                 updates[weight.tensor] = weight.tensor - rate * transform(gradient, parameter)
             updates |= parameter.updates
             moments |= parameter.moments
-        scores = self.evaluation()
-        return TrainingStep(Function(scores.outputs, scores.totals, updates), moments)
+        return updates, moments
 
     def evaluation(self, *, confusion: bool = False) -> Function:
         with tracing(Origin("metrics")):

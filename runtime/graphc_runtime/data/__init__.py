@@ -10,10 +10,12 @@ from graphc_runtime.data.inputs import InputEncoding
 from graphc_runtime.data.predictions import write_predictions
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.request import Input, Output, Request, Split
+from graphc_runtime.data.settings import Fold
 from graphc_runtime.data.targets import TargetEncoding
 
 __all__ = [
     "Dataset",
+    "Fold",
     "Input",
     "InputEncoding",
     "Output",

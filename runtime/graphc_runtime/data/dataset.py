@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from graphc_runtime.data.fitting import Earlier, Fitted
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Request, Split
-from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.settings import Fold, Settings
 from graphc_runtime.data.sources import Source, Tables, open_dataset, open_source, with_targets
 from graphc_runtime.data.splits import is_size
 from graphc_runtime.data.summary import summarize
@@ -34,6 +35,11 @@ class Dataset:
         return self.fitted.preprocessing
 
     @property
+    def fold(self) -> Split | None:
+        """The rows that a round of cross-validation is scored on."""
+        return self.fitted.splits.get("fold")
+
+    @property
     def summary(self) -> list[str]:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         return summarize(self.fitted, {name: split for name, split in splits.items() if split}, self.settings)
@@ -49,20 +55,32 @@ def prepare(
     validation: Any = None,
     fitted: Preprocessing | None = None,
     new_targets: bool = False,
+    fold: Fold | None = None,
+    opened: dict[str, Source] | None = None,
 ) -> Dataset:
     """`x`, `y` and `validation` replace the section's own. Its paths are relative to `folder`, and theirs are not.
 
     `fitted` is reused instead of being learned again; with `new_targets`, only its inputs and their scaling are.
+    Calls that share `opened`, and have the same `x` and `validation`, read each source once.
     """
+
+    def once(name: object, open_it: Callable[[], Source]) -> Source:
+        if opened is not None and repr(name) not in opened:
+            opened[repr(name)] = open_it()
+        return open_it() if opened is None else opened[repr(name)]
+
     settings = Settings.of(section)
     if validation is not None:
         settings = replace(settings, validation=validation)
+    if fold:
+        settings = replace(settings, fold=fold, validation=settings.validation if fold.keeps_validation else None)
     if settings.dataset in datasets.TABLES and not settings.target and y is None:
         settings = replace(settings, target=datasets.TABLES[settings.dataset])
     if settings.dataset in datasets.IMAGES and x is None and not settings.target:
         settings = replace(settings, task=settings.task or "classification")
     earlier = Earlier(fitted, keeps_targets=not new_targets) if fitted else None
-    result = _fit(_source(x, settings, folder), y, settings, request, earlier)
+    source = once((settings.train, settings.dataset), partial(_source, x, settings, folder))
+    result = _fit(source, y, settings, request, earlier)
     if fitted and result.preprocessing == fitted:
         result = replace(result, preprocessing=fitted)
     if x is None and settings.dataset:
@@ -72,9 +90,11 @@ def prepare(
     for name, held in (("validation", settings.validation), ("test", settings.test)):
         if held is not None and not is_size(held):
             held_x, held_y = held if isinstance(held, tuple | list) and len(held) == 2 else (held, None)
-            splits[name] = encode(open_source(held_x, Path() if held is validation else folder), held_y, targets=True)
+            opener = partial(open_source, held_x, Path() if held is validation else folder)
+            splits[name] = encode(once((name, section.get(name)), opener), held_y, targets=True)
     if settings.dataset in datasets.IMAGES and x is None and settings.test is None:
-        splits["test"] = encode(open_dataset(settings.dataset, "t10k"), targets=True)
+        source = once(("test", settings.dataset), partial(open_dataset, settings.dataset, "t10k"))
+        splits["test"] = encode(source, targets=True)
     return Dataset(splits["train"], splits.get("validation"), splits.get("test"), result, settings)
 
 

@@ -26,6 +26,10 @@ Columns: TypeAlias = list[tuple[str, Text | Array]]
 _VALUES_AT_ONCE = 2**22
 
 
+def spread_key(output: str) -> str:
+    return f"spread of {output}"
+
+
 def write_predictions(
     file: TextIO,
     preprocessing: Preprocessing,
@@ -36,7 +40,10 @@ def write_predictions(
     losses: Callable[[Split], Array] | None = None,
     horizon: int | None = None,
 ) -> int:
-    """`predict` gives each output in the network's units, and probabilities for classes. Returns the rows written."""
+    """`predict` gives each output in the network's units, and probabilities for classes. Returns the rows written.
+
+    An ensemble's also gives, under `spread_key` of each output, its members' standard deviation.
+    """
     job, rows = _Job(preprocessing, predict, losses, tuple(keep)), 0
     for number, columns in enumerate(job.forecast(open_new(source), horizon) if horizon else job.run(open_new(source))):
         if number == 0:
@@ -141,11 +148,25 @@ class _Job:
         targets, columns = self.preprocessing.targets, Columns()
         for name, target in targets.items():
             prefix = f"{name}_" if len(targets) > 1 else ""
-            columns += [(prefix + title, values) for title, values in self._output_columns(target, outputs[name])]
+            own = self._output_columns(target, outputs[name])
+            if spread_key(name) in outputs:
+                own += self._deviation_columns(target, outputs[spread_key(name)])
+            columns += [(prefix + title, values) for title, values in own]
         return columns
 
+    def _names(self, target: TargetEncoding) -> Sequence[str] | None:
+        return self.preprocessing.inputs[target.input].names if target.input else target.columns
+
+    def _deviation_columns(self, target: TargetEncoding, deviations: Array) -> Columns:
+        if target.classes is None:
+            scale = np.array(target.scale or [1], np.float32)
+            in_own_units = (deviations.reshape(-1, len(scale)) * scale).reshape(deviations.shape)
+            return _numbered("spread", in_own_units, self._names(target))
+        by_class = np.broadcast_to(deviations, (*deviations.shape[:-1], len(target.classes)))
+        return _numbered("spread", by_class, list(map(str, target.classes))) if by_class.ndim == 2 else []
+
     def _output_columns(self, target: TargetEncoding, outputs: Array) -> Columns:
-        names = self.preprocessing.inputs[target.input].names if target.input else target.columns
+        names = self._names(target)
         if target.task == "regression":
             return _numbered("prediction", target.decode(outputs), names)
         if target.classes is None:

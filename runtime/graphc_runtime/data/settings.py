@@ -26,6 +26,16 @@ class TextOptions:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """One round of cross-validation: which of `count` parts of the rows outside the test set is held out."""
+
+    number: int
+    count: int
+    keeps_validation: bool = True
+    """Whether the other rows still give up some for validation, as early stopping needs."""
+
+
+@dataclass(frozen=True)
 class Settings:
     train: Any = None
     dataset: str | None = None
@@ -47,6 +57,7 @@ class Settings:
     seed: int = 0
     normalize: str | None = None
     window: int | None = None
+    fold: Fold | None = None
 
     @staticmethod
     def of(section: Mapping[str, Any]) -> Settings:

@@ -65,6 +65,7 @@ class Tables:
 
     origin: Any
     """A path or a frame."""
+    _read: dict[ReadOptions, Table] = field(default_factory=dict, compare=False)
 
     def blocks(self, options: ReadOptions) -> Iterator[Table]:
         if not isinstance(self.origin, Path):
@@ -82,9 +83,11 @@ class Tables:
                 return read_delimited(self.origin, options)
 
     def whole(self, options: ReadOptions) -> Table:
-        if isinstance(self.origin, Path):
-            ensure_room(2 * self.origin.stat().st_size, f"reading {label(self.origin)}")
-        return concatenate(list(self.blocks(options)))
+        if options not in self._read:
+            if isinstance(self.origin, Path):
+                ensure_room(2 * self.origin.stat().st_size, f"reading {label(self.origin)}")
+            self._read[options] = concatenate(list(self.blocks(options)))
+        return self._read[options]
 
 
 Source: TypeAlias = Bundle | Tables

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime.data.request import Array
-from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.settings import Fold, Settings
 from graphc_runtime.data.wording import counted
 from graphc_runtime.errors import GraphcError
 
@@ -19,7 +19,7 @@ def is_size(value: Any) -> bool:
 
 
 def holds_out(settings: Settings) -> bool:
-    return any(is_size(size) and size for size in (settings.validation, settings.test))
+    return bool(settings.fold) or any(is_size(size) and size for size in (settings.validation, settings.test))
 
 
 def is_ordered(settings: Settings) -> bool:
@@ -33,11 +33,25 @@ def hold_out(rows: Array, settings: Settings, classes: Array | None = None) -> d
     validation, test = (_size(key, getattr(settings, key), len(rows)) for key in ("validation", "test"))
     if validation + test >= len(rows):
         raise GraphcError(f"holding out {validation + test:,} of {counted(len(rows), 'row')} leaves none to train on")
-    in_order = is_ordered(settings) or not validation + test
+    in_order = is_ordered(settings) or not holds_out(settings)
     order = np.arange(len(rows)) if in_order else _shuffled(len(rows), settings.seed, classes)
     parts = np.split(order, [len(rows) - validation - test, len(rows) - test])
-    splits = zip(("train", "validation", "test"), parts, strict=True)
-    return {name: rows[np.sort(part)].astype(np.int32) for name, part in splits if len(part)}
+    splits = dict(zip(("train", "validation", "test"), parts, strict=True))
+    if settings.fold:
+        splits |= _folded(order[: len(rows) - test], settings.fold, settings)
+    return {name: rows[np.sort(part)].astype(np.int32) for name, part in splits.items() if len(part)}
+
+
+def _folded(order: Array, fold: Fold, settings: Settings) -> dict[str, Array]:
+    """Where order matters, a fold trains only on the rows before it, so a first stretch is never held out."""
+    ordered = is_ordered(settings)
+    parts = np.array_split(order, fold.count + ordered)
+    held = parts.pop(fold.number + ordered)
+    rest = np.concatenate(parts[: fold.number + 1] if ordered else parts)
+    train = len(rest) - _size("validation", settings.validation, len(rest))
+    if len(order) < fold.count + ordered or train < 1:
+        raise GraphcError(f"{counted(len(order), 'row')} outside the test set are too few for {fold.count:,} folds")
+    return {"train": rest[:train], "validation": rest[train:], "fold": held}
 
 
 def _size(key: str, size: Any, rows: int) -> int:

@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import time
+from typing import Annotated
+
+import typer
+
+from graphc.commands.options import (
+    AsJson,
+    ModelOutput,
+    OtherData,
+    Overrides,
+    Scheduler,
+    SpecPath,
+    WorkerCount,
+    assignments,
+    print_json,
+)
+from graphc.terminal import columns, printable, say
+
+
+def sweep(
+    spec: SpecPath,
+    over: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=A,B,...", help="Try each value for a key. Repeat it for a grid.", callback=assignments
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Train with N seeds, and save an ensemble.")] = 1,
+    folds: Annotated[int | None, typer.Option(metavar="K", min=2, help="Score by K-fold cross-validation.")] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Draw N settings from the spec's `search` section.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="SCORE", help="Rank by this.  [default: the first metric]")] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    data: OtherData = None,
+    output: ModelOutput = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train many models, rank them, and save the best: grids, ensembles, cross-validation and search."""
+    from graphc import sweeping
+    from graphc.destination import Destination
+    from graphc.model import load
+    from graphc.sweeping.candidates import parse_grid
+
+    started = time.perf_counter()
+    model = load(spec, overrides or ())
+    destination = Destination(output, model.spec.name)
+    folder = destination.beside(".sweep")
+    try:
+        result = sweeping.sweep(
+            model,
+            data,
+            over=parse_grid(over or ()),
+            seeds=seeds,
+            folds=folds,
+            trials=trials,
+            by=by,
+            workers=workers,
+            scheduler=scheduler,
+            folder=folder,
+        )
+    except KeyboardInterrupt:
+        say("\ninterrupted" + "; the same command goes on from the trials that have finished" * bool(folder))
+        raise
+    result.best.save(destination.cleared())
+    path, results, seconds = destination.path, folder and folder / "results.json", time.perf_counter() - started
+    if as_json:
+        print_json({"model": str(path), "results": results and str(results), "seconds": seconds, **result.to_json()})
+        return
+    print(result.table() + "\n")
+    if result.test:
+        print(columns([["", *result.test], ["test", *result.test.values()]]))
+    what = f"an ensemble of {seeds:,}" if seeds > 1 else "the best model"
+    print(
+        printable(f"saved {what} as {path}{f', and the results as {results},' * bool(results)} after {seconds:.2f} s")
+    )

@@ -1,0 +1,30 @@
+"""Where a command saves the model that it trains."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from graphc.terminal import say
+from graphc_runtime import files, model_file
+from graphc_runtime.errors import GraphcError
+
+
+class Destination:
+    """The path that was chosen, or else one from the spec's name. It is checked now, before any work is done."""
+
+    def __init__(self, chosen: Path | None, name: str) -> None:
+        self.path = chosen or Path(f"{files.safe_name(name)}.safetensors")
+        self._was_chosen = bool(chosen)
+        files.check_writable(self.path)
+        if chosen and chosen.is_file() and chosen.stat().st_size and not model_file.is_model_file(chosen):
+            raise GraphcError(f"{chosen} is not a model, so it will not be replaced by one; choose another name for -o")
+
+    def beside(self, suffix: str) -> Path | None:
+        """None for a device or a pipe."""
+        return None if files.is_stream(self.path) else self.path.with_name(self.path.name + suffix)
+
+    def cleared(self) -> Path:
+        """The path, once an earlier model that the user did not ask to replace is safe."""
+        if not self._was_chosen and self.path.exists():
+            say(f"moved the earlier {self.path} to {files.keep_copy(self.path)}")
+        return self.path

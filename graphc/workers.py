@@ -1,0 +1,151 @@
+"""Independent jobs on any `concurrent.futures.Executor`: this machine's cores, or a Dask cluster."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from graphc.extras import needs_extra
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.threads import available_cores
+
+Job = TypeVar("Job")
+T = TypeVar("T")
+
+_SECONDS_TO_CONNECT = 10
+
+
+class Workers:
+    """An executor, and how many jobs it can run at once."""
+
+    shares_files = False
+
+    def __init__(self, executor: Executor, count: int) -> None:
+        self.executor, self.count = executor, count
+
+    def run(self, submit: Callable[[Executor, Job], Future[T]], queue: deque[Job]) -> Iterator[tuple[Job, Future[T]]]:
+        """Each job with its finished future, in the order that they finish. The caller may add to `queue` meanwhile.
+
+        Few jobs are submitted ahead, since one can carry much data.
+        """
+        running: dict[Future[T], Job] = {}
+        suspects: deque[Job] = deque()  # they ran when a process died; alone, each shows whether it was the cause
+        try:
+            while queue or suspects or running:
+                alone = bool(suspects)
+                source, room = (suspects, 1) if alone else (queue, 2 * self.count)
+                while source and len(running) < room:
+                    job = source.popleft()
+                    running[self._submitted(submit, job)] = job
+                done = wait(running, return_when=FIRST_COMPLETED).done
+                if any(map(_is_lost, done)):
+                    done = wait(running).done
+                    self._recover()
+                for future in [future for future in running if future in done]:
+                    if _is_lost(future) and not alone:
+                        suspects.append(running.pop(future))
+                    else:
+                        yield running.pop(future), future
+        finally:
+            for future in running:
+                future.cancel()
+
+    def _submitted(self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
+        try:
+            return submit(self.executor, job)
+        except BrokenExecutor as error:
+            lost = Future[T]()
+            lost.set_exception(error)
+            return lost
+
+    def _recover(self) -> None:
+        raise GraphcError("the executor has stopped working")
+
+
+def _is_lost(future: Future[Any]) -> bool:
+    if future.cancelled():
+        raise GraphcError("the workers' jobs were cancelled; has their scheduler stopped?")
+    return isinstance(future.exception(), BrokenExecutor)
+
+
+class _LocalWorkers(Workers):
+    """Processes, since the epochs of a small model are mostly Python, and threads would take turns at them."""
+
+    shares_files = True
+
+    def __init__(self, count: int) -> None:
+        # A fork inherits the imports, the data and the caller's own layers, so it starts in milliseconds.
+        self._context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self.count = count
+        self._start()
+
+    def stop(self) -> None:
+        self._lifeline.send_bytes(b"")
+        self.executor.shutdown(cancel_futures=True)
+
+    def _start(self) -> None:
+        listener, self._lifeline = self._context.Pipe(duplex=False)
+        self.executor = ProcessPoolExecutor(self.count, self._context, _serve_until, (listener, self._lifeline))
+
+    def _recover(self) -> None:
+        self.stop()
+        self._start()
+
+
+def _serve_until(listener: Any, lifeline: Any) -> None:
+    """A worker ends when its parent says so or dies, even in the middle of a job. Ctrl-C is the parent's to handle."""
+
+    def watch() -> None:
+        listener.poll(None)
+        os._exit(0)
+
+    lifeline.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def hired(
+    count: int | None = None, scheduler: str | None = None, executor: Executor | None = None
+) -> Iterator[Workers]:
+    """Those of the caller's executor, which stays open; or of a Dask scheduler; or else processes of this machine."""
+    if executor and scheduler:
+        raise GraphcError("give either an executor or a scheduler, not both")
+    if executor:
+        yield Workers(executor, count or available_cores())
+    elif scheduler:
+        with _cluster(scheduler, count) as workers:
+            yield workers
+    else:
+        local = _LocalWorkers(count or available_cores())
+        try:
+            yield local
+        finally:
+            local.stop()
+
+
+@contextmanager
+def _cluster(address: str, count: int | None) -> Iterator[Workers]:
+    with needs_extra("dask", "running on a scheduler"):
+        import distributed
+
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise GraphcError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # data goes with a job, so it outlives any worker
+        try:
+            client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
+        except TimeoutError:
+            raise GraphcError(f"the scheduler has no workers\nhelp: start some with `dask worker {address}`") from None
+        yield Workers(client.get_executor(pure=False), count or sum(client.nthreads().values()) or 1)
