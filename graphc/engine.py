@@ -26,6 +26,7 @@ from graphc_runtime.workspace import Support, require_scratch
 _SPARSE_BELOW = 0.3
 """The share of non-zeros under which skipping the zeros pays."""
 _SAMPLED_ROWS = 32
+_FEW_ROWS, _MANY_WEIGHTS = (8, 256), 2**16
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
@@ -52,7 +53,7 @@ class Engine:
         self._output_bytes = 4 * sum(math.prod(output.shape[1:]) for output in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
-        self._for_one_row: dict[tuple[object, ...], Runner] = {}
+        self._by_form: dict[tuple[object, ...], Runner] = {}
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
@@ -83,7 +84,7 @@ class Engine:
         """
         if type(x) is not np.ndarray or not x.flags.c_contiguous:
             return None
-        runner = self._for_one_row.get((x.dtype, x.shape)) or self._predictor(x)
+        runner = self._by_form.get((x.dtype, x.shape)) or self._predictor(x)
         return runner.predict(x) if runner else None
 
     def predict_indices(self, limit: int, x: object) -> NDArray[Any] | None:
@@ -128,6 +129,9 @@ class Engine:
         # The batch is all of the data, whose row count must not cost a compilation.
         if rows == 1:
             return 1
+        if rows <= _FEW_ROWS[-1] and not self.function.updates and self.weights.flat.size >= _MANY_WEIGHTS:
+            # Too few to pay for packing all the weights first, or to divide among threads.
+            return next(capacity for capacity in _FEW_ROWS if rows <= capacity)
         return 2 ** max(rows - 1, 31).bit_length() if self._mixes_rows else None
 
     @cached_property
@@ -150,13 +154,13 @@ class Engine:
         if len(x) * self._output_bytes > ALWAYS_FITS:
             return None
         runner = self.runner({name: x}, None, len(x))
-        if len(x) == 1:
-            self._for_one_row[x.dtype, x.shape] = runner
+        if len(x) < _SAMPLED_ROWS:  # too few to sample, so the form alone decides the program
+            self._by_form[x.dtype, x.shape] = runner
         return runner if len(x) <= runner.rows_per_call else None
 
 
 def _is_sparse(array: NDArray[Any]) -> bool:
-    if len(array) < 2 or array.size < 64 * len(array):
+    if len(array) < _SAMPLED_ROWS or array.size < 64 * len(array):
         return False
     sample = array[:: -(-len(array) // _SAMPLED_ROWS)]
     return bool(np.count_nonzero(sample != 0) < _SPARSE_BELOW * sample.size)

@@ -6,6 +6,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -236,9 +237,10 @@ class Model:
         outputs = programs.predict(programs.preprocessing.encode(x), state.settings)
         first, *others = programs.preprocessing.inputs.values()
         if self._quick is _declines and first.raw and not others and len(outputs) == 1 and not state.members:
+            engine, limit = programs.predictor(state.settings), first.index_count
             with self._lock:
                 if self._fitter is None and state is self._state:
-                    self._quick = programs.predictor(state.settings).predict
+                    self._quick = partial(engine.predict_indices, limit) if limit else engine.predict
         return _sole(outputs)
 
     def _classify(self, x: Any, decode: Callable[[TargetEncoding, NDArray[Any]], NDArray[Any]]) -> Any:

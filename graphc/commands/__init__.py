@@ -36,6 +36,7 @@ COMMANDS = [
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 for bad input or a failed run, 2 for bad usage, or 130 after Ctrl-C."""
+    gc.set_threshold(200_000)  # imports make many objects, and no garbage
     atexit.register(gc.freeze)  # collecting every module at exit takes a tenth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail

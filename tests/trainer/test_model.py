@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import graphc as gc
@@ -185,3 +186,19 @@ def test_a_prediction_that_a_fit_overlapped_is_refused():
 
     with pytest.raises(gc.GraphcError, match="being trained"):
         model.predict(SlowToRead())
+
+
+def test_indices_are_checked_on_the_quick_way_too():
+    model = gc.Model(gc.Input(shape=[3], dtype="int32") >> gc.Embedding(4, vocab_size=5) >> gc.Flatten() >> gc.Dense(1))
+    first = model.predict(np.int32([[0, 4, 2]]))
+    np.testing.assert_array_equal(model.predict(np.int64([[0, 4, 2]])), first)
+    for wrong in (5, -1, 2**32):
+        with pytest.raises(gc.GraphcError):
+            model.predict(np.int64([[0, wrong, 2]]))
+
+
+def test_targets_given_apart_do_not_replace_a_feature():
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=["a", "Target"])
+    model = gc.Model(gc.Input() >> gc.Dense(1))
+    model.fit(frame, np.arange(40.0), epochs=1, progress=False)
+    assert model.params["dense_0"]["kernel"].shape == (2, 1)

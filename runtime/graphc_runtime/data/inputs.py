@@ -36,8 +36,8 @@ class InputEncoding:
 
     @cached_property
     def raw(self) -> bool:
-        """Whether an array of the right shape needs neither encoding nor a check of its indices."""
-        return self.dtype == "float32" and self.scale is None and not self.encoders
+        """Whether an array of the right shape needs no encoding. Its indices, if it has any, still need checking."""
+        return (self.dtype == "float32") != bool(self.index_count) and self.scale is None and not self.encoders
 
     @property
     def padding(self) -> bool:

@@ -202,10 +202,13 @@ def attach_targets(
     for output, given in by_output(y, columns).items():
         names = [given] if isinstance(given, str) else given
         is_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-        if isinstance(given, str) or (is_text and all(name in table for name in names)):
+        if isinstance(given, str) or (is_text and len(names) != len(table) and all(name in table for name in names)):
             found[output] = tuple(names)
             continue
-        extra = _target_table(given, output if len(columns) > 1 else "target", columns[output])
+        fallback = output if len(columns) > 1 else "target"
+        while any(name.casefold().startswith(fallback.casefold()) for name in table.names):
+            fallback = f"_{fallback}"  # values with no name must not take the place of a feature
+        extra = _target_table(given, fallback, columns[output])
         if len(extra) != len(table):
             raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, but `y` has {len(extra):,}")
         found[output] = extra.names
