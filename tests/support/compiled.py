@@ -27,14 +27,14 @@ def random_data(function, rows, generator):
     }
 
 
-def descent(output, rate=1.0):
+def descent(output, state_updates=(), rate=1.0):
     """A step of gradient descent on every weight behind `output`, which also reports the output and a loss."""
     loss = (output * output).sum()
     weights = [x for x in Function(totals={"": loss}).tensors() if getattr(x.op, "role", None) == "weight"]
     updates = {
         w: w - rate * g / row_count() for w, g in zip(weights, gradients(loss, weights), strict=True) if g is not None
     }
-    return Function({"y": output}, {"loss": loss}, updates)
+    return Function({"y": output}, {"loss": loss}, updates | dict(state_updates))
 
 
 def assert_close(actual, expected, label="", tolerance=2e-5):
