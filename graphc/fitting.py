@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc.binding import class_weights_of, parts_of, request_of, resolve
+from graphc.footprint import require_room_to_train
 from graphc.programs import feed, non_finite_cause
 from graphc.progress import Progress
 from graphc.settings import Settings
@@ -118,6 +119,7 @@ class Training:
         else:
             spec = resolve(before.spec, settings, preprocessing)
             weights = before.weights
+            require_room_to_train(spec.network, settings.optimizer, has_weights=weights is not None and not donor)
             if weights is None or donor:
                 weights = store_of(spec.network.initial_weights(settings.seed) if weights is None else weights)
             if donor:

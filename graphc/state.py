@@ -12,6 +12,7 @@ import numpy as np
 
 import graphc
 from graphc.binding import parts_of, request_of, require_agreement
+from graphc.footprint import require_room_to_draw
 from graphc.programs import Programs
 from graphc.settings import Settings, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
@@ -90,6 +91,7 @@ class State:
             assert self.preprocessing
             return Ensemble(network, self.members, self.preprocessing, self.class_weights, settings)
         if self.weights is None:
+            require_room_to_draw(network)
             self.weights = store_of(network.initial_weights(self.settings.seed))
         preprocessing = self.preprocessing or Preprocessing.plain(request_of(self.spec, settings))
         return Programs(network, self.weights, preprocessing, self.class_weights)
