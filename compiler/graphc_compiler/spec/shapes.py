@@ -7,7 +7,7 @@ happens on the same shapes both times and that no other guess at the rank avoids
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -25,6 +25,7 @@ PartialShape: TypeAlias = tuple[int | None, ...]
 
 _GUESSES = (48, 96)
 _RANKS = (1, 2, 3)
+_MANY_NODES = 2000
 
 
 def option_from_data(layer: Layer | None, source: str) -> str | None:
@@ -63,7 +64,28 @@ class Attempt:
         return [self.trace.values[source].shape for source in node.inputs]
 
 
-def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int) -> Attempt:
+class _Skimmer:
+    """Traces each written node once for each set of input shapes. Its trace is right in shapes and nothing else."""
+
+    def __init__(self) -> None:
+        self.seen: dict[tuple[object, ...], tuple[str, list[Weight]]] = {}
+
+    def __call__(self, trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Weight]:
+        key = id(node.entry), *((x.shape, x.dtype) for x in inputs)
+        if key not in self.seen:
+            self.seen[key] = node.name, tracer.apply(trace, node, layer, inputs)
+        first, weights = self.seen[key]
+        trace.values[node.name] = trace.values[first]
+        return weights
+
+
+def _attempt(
+    nodes: Mapping[str, Node],
+    indices: Collection[str],
+    size: int,
+    rank: int,
+    apply: Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]] = tracer.apply,
+) -> Attempt:
     attempt = Attempt()
     values, parameters = attempt.trace.values, 0
 
@@ -80,7 +102,7 @@ def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, ran
             layer, attempt.guessed = replace(layer, **dict.fromkeys(waiting.values(), size)), True  # type: ignore[arg-type]
         try:
             if layer:
-                attempt.weights[name] = tracer.apply(attempt.trace, node, layer, inputs)
+                attempt.weights[name] = apply(attempt.trace, node, layer, inputs)
         except GraphcError as failure:
             attempt.failures[name] = failure
         if name not in attempt.weights:
@@ -102,6 +124,8 @@ def infer(
     nodes: Mapping[str, Node], indices: Collection[str], problems: list[Diagnostic]
 ) -> tuple[dict[str, NodeType], Trace]:
     """Each node's type, and a trace for training whose unknown sizes are guesses. `indices` feed embeddings."""
+    if len(nodes) > _MANY_NODES and any(node.groups for node in nodes.values()):
+        _attempt(nodes, indices, _GUESSES[0], 1, _Skimmer())  # to meet the limit on parameters soon, if at all
     attempts = {1: _attempt(nodes, indices, _GUESSES[0], 1)}
     if attempts[1].failures:
         attempts |= {rank: _attempt(nodes, indices, _GUESSES[0], rank) for rank in _RANKS[1:]}
