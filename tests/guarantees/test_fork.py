@@ -1,0 +1,45 @@
+"""A child can use graphc whatever its parent's other threads were doing when it was forked."""
+
+import pytest
+
+from support import jobs
+
+FORK_WHEN_BUSY = """
+import signal, threading, time
+import graphc as gc
+from graphc_compiler import spec
+from graphc_compiler.codegen import machine
+from support.models import line
+
+busy, x = threading.Event(), np.ones((3, 2), "f")
+
+def slowly(function):
+    def slow(*arguments, **keywords):
+        if not busy.is_set():
+            busy.set()
+            time.sleep(0.5)
+        return function(*arguments, **keywords)
+    return slow
+
+def work():
+    while not done:
+        line().predict(x)
+
+{function} = slowly({function})
+done, thread = False, threading.Thread(target=work)
+thread.start()
+assert busy.wait(120)
+for _ in range(5):
+    if (child := os.fork()) == 0:
+        signal.alarm(120)
+        model = line(seed=1)
+        os._exit(not np.allclose(model.predict(x), x @ model.params["dense_0"]["kernel"]))
+    print(os.waitpid(child, 0)[1], end=" ")
+done = True
+"""
+
+
+@pytest.mark.parametrize("function", ["machine.optimize", "spec.Network.initial_weights"])
+def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function):
+    cache = {"GRAPHC_CACHE": tmp_path} if function == "machine.optimize" else {}
+    assert jobs.finish(jobs.start(FORK_WHEN_BUSY.format(function=function), **cache)) == "0 0 0 0 0"
