@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from numpy.typing import NDArray
 
 from graphc.fitting import Training
+from graphc.history import History
 from graphc.params import Params, by_node
 from graphc.settings import Settings, lasting, layered
 from graphc.state import State, load_state, new_state
@@ -22,11 +23,12 @@ from graphc_runtime import model_file
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.training.handlers import Callback
-from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import Handler, Scores
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 __all__ = ["History", "Model", "load"]
 
@@ -82,6 +84,11 @@ class Model:
         state = self._state
         return f"<graphc.Model {state.spec.name!r}, {'trained' if state.preprocessing else 'not trained'}>"
 
+    def _repr_html_(self) -> str:
+        from graphc.visual.notebook import model_html
+
+        return model_html(self.spec)
+
     @property
     def spec(self) -> Spec:
         """With the shapes and `train` keys that the last fit used."""
@@ -110,7 +117,7 @@ class Model:
     @property
     def history(self) -> History:
         """Of the last fit."""
-        return self._state.history
+        return History.of(self._state.history)
 
     @property
     def classes(self) -> Any:
@@ -127,6 +134,39 @@ class Model:
         from graphc_compiler.display import mermaid
 
         return mermaid(self.spec)
+
+    def svg(self) -> str:
+        from graphc.visual import svg
+
+        return svg(self.spec)
+
+    def report(self, path: FilePath, x: Any = None, y: Any = None) -> None:
+        """Writes a web page of the graph, the learning curves and, given data, the model's mistakes on it."""
+        from graphc.visual.report import check_destination, render, write
+
+        check_destination(Path(path))
+        write(Path(path), self._reading(lambda state: render(state, x, y)))
+
+    def plot_loss_surface(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        over: Sequence[str] | None = None,
+        histories: Sequence[Mapping[str, Any]] | None = None,
+        limits: Sequence[Sequence[float]] | None = None,
+        axes: Axes | None = None,
+        **train: Any,
+    ) -> Figure:
+        """The loss on `x`, or on the spec's training rows, as two numbers such as `dense_0.kernel[0, 1]` vary.
+
+        Each of `histories`, by default the last fit's, is drawn as a path; it must have recorded those weights.
+        `limits` holds a low and a high value for each number, and `loss=` replaces the model's own.
+        """
+        from graphc.visual.plots import contours
+        from graphc.visual.surface import loss_surface
+
+        return contours(self._reading(lambda state: loss_surface(state, x, y, over, histories, limits, **train)), axes)
 
     def to_yaml(self) -> str:
         return self.spec.to_yaml()
@@ -198,6 +238,16 @@ class Model:
         """A classifier's probability for each of `classes`, whether or not its network ends in a softmax."""
         return self._classify(x, TargetEncoding.class_probabilities)
 
+    def activations(self, x: Any, node: str, *, activated: bool = True) -> NDArray[Any]:
+        """A node's values for each row, as in prediction. They have had any `activation` option, if `activated`."""
+
+        def values(state: State) -> NDArray[Any]:
+            state.require_single("looked inside")
+            programs = state.programs
+            return programs.activations(programs.preprocessing.encode(x), node, activated, state.settings)
+
+        return self._reading(values)
+
     def evaluate(self, x: Any = None, y: Any = None, *, part: str = "test", **train: Any) -> Scores:
         """The loss and metrics over all rows of `x` or, without it, of the spec's `train`, `validation` or `test` part.
 
@@ -226,7 +276,7 @@ class Model:
         before, learner = self._state, training.run.learner
         self._state, first_step = training.state, learner.step
         try:
-            return training.train(handlers, progress=progress)
+            return History.of(training.train(handlers, progress=progress))
         except GraphcError:
             if learner.step == first_step:  # nothing was learned, so a next try owes nothing to this data or these keys
                 self._state = before

@@ -17,6 +17,7 @@ from graphc_compiler.spec import Network
 from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
 from graphc_runtime.batches import Result
 from graphc_runtime.data import Preprocessing, Split, explain_non_finite
+from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
 from graphc_runtime.training.loop import Scores
@@ -66,10 +67,17 @@ class Programs:
         return self._keep(key, lambda: self._engine(self._prediction(settings, decoded), settings))
 
     def predict(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
-        engine = self.predictor(settings, decoded=decoded)
-        if not len(split):
-            return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in engine.function.outputs.items()}
-        return run_over(engine, split).outputs
+        return _outputs(self.predictor(settings, decoded=decoded), split)
+
+    def activations(self, split: Split, node: str, activated: bool, settings: Settings) -> NDArray[Any]:
+        nodes = self.network.nodes
+        if not isinstance(node, str) or node not in nodes:
+            raise GraphcError(f"the model has no node {quoted(str(node))}; {choices(str(node), nodes)}")
+        if activated and nodes[node].entry.activation:
+            node = next(name for name, reader in nodes.items() if node in reader.inputs)
+        function = Function({node: self._trace(training=False).values[node]})
+        engine = self._keep(("activations", node, settings.threads), lambda: self._engine(function, settings))
+        return _outputs(engine, split)[node]
 
     def spread(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
         raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
@@ -208,6 +216,12 @@ def _checked(function: Function) -> Function:
 def _require_rows(split: Split) -> None:
     if not len(split):
         raise GraphcError("the data has no rows")
+
+
+def _outputs(engine: Engine, split: Split) -> Outputs:
+    if not len(split):
+        return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in engine.function.outputs.items()}
+    return run_over(engine, split).outputs
 
 
 def run_over(engine: Engine, split: Split) -> Result:
