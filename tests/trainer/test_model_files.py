@@ -135,6 +135,14 @@ def test_an_edit_under_a_fresh_checksum_is_refused_or_gives_a_model_that_works(g
         assert gc.Model(state).predict_labels(blobs()[0]).shape == (100,)
 
 
+def test_a_best_epoch_outside_the_history_is_refused(good, tmp_path):
+    with model_file.read(good, "model") as (header, arrays):
+        header["history"]["best_epoch"] = 7
+    model_file.write(tmp_path / "model", "model", header, arrays)
+    with pytest.raises(gc.GraphcError, match="best epoch"):
+        gc.load(tmp_path / "model")
+
+
 def test_a_full_disk_leaves_the_old_file_and_no_litter(trained, tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -46,5 +46,8 @@ class History(dict[str, list[Any]]):
         if any(not values or len(values) != history.epochs for values in history.values()):
             raise ValueError("the history's metrics differ in length")
         history.update({name: list(arrays[f"{name}/history"]) for name in description["recorded"]})
-        history.best_epoch = description["best_epoch"] and int(description["best_epoch"])
+        if (best := description["best_epoch"]) is not None:
+            history.best_epoch = int(best)
+            if not 0 <= history.best_epoch <= history.epochs:
+                raise ValueError("the best epoch is not in the history")
         return history
