@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -56,8 +56,7 @@ class Workers:
                     else:
                         yield running.pop(future), future
         finally:
-            for future in running:
-                future.cancel()
+            self._abandon(running)
 
     def _submitted(self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
         try:
@@ -66,6 +65,10 @@ class Workers:
             lost = Future[T]()
             lost.set_exception(error)
             return lost
+
+    def _abandon(self, futures: Iterable[Future[Any]]) -> None:
+        for future in futures:
+            future.cancel()
 
     def _recover(self) -> None:
         raise GraphcError("the executor has stopped working")
@@ -90,11 +93,14 @@ class _LocalWorkers(Workers):
 
     def stop(self) -> None:
         self._lifeline.send_bytes(b"")
-        self.executor.shutdown(cancel_futures=True)
+        self.executor.shutdown()
 
     def _start(self) -> None:
         listener, self._lifeline = self._context.Pipe(duplex=False)
         self.executor = ProcessPoolExecutor(self.count, self._context, _serve_until, (listener, self._lifeline))
+
+    def _abandon(self, futures: Iterable[Future[Any]]) -> None:
+        """`stop` ends them, and Python 3.11 prints a traceback if a pool that ends so holds cancelled futures."""
 
     def _recover(self) -> None:
         self.stop()
