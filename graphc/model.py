@@ -248,16 +248,18 @@ class Model:
 
         return self._reading(values)
 
-    def evaluate(self, x: Any = None, y: Any = None, *, part: str = "test", **train: Any) -> Scores:
-        """The loss and metrics over all rows of `x` or, without it, of the spec's `train`, `validation` or `test` part.
+    def evaluate(self, x: Any = None, y: Any = None, *, part: str | None = None, **train: Any) -> Scores:
+        """The loss and metrics over all rows of `x` or, without it, over the test rows of the spec's data.
 
+        `part` picks the `train`, `validation` or `test` rows of either, as `fit` split them.
         `loss=` and `metrics=` replace those that the model was trained with.
         """
 
         def scores(state: State) -> Scores:
             programs, settings = state.judged_by(train)
-            split = state.own_data(part) if x is None else programs.preprocessing.encode(x, y, targets=True)
-            return programs.evaluate(split, settings)
+            if x is None or part:
+                return programs.evaluate(state.own_data(part or "test", x, y), settings)
+            return programs.evaluate(programs.preprocessing.encode(x, y, targets=True), settings)
 
         return self._reading(scores)
 

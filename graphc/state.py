@@ -96,15 +96,18 @@ class State:
         preprocessing = self.preprocessing or Preprocessing.plain(request_of(self.spec, settings))
         return Programs(network, self.weights, preprocessing, self.class_weights)
 
-    def own_data(self, part: str) -> Split:
-        """A part of the data that the spec names, read again and split as it was for training."""
-        if not self.preprocessing or self.provenance.get("data"):
+    def own_data(self, part: str, x: Any = None, y: Any = None) -> Split:
+        """A part of the data that it was trained on, by default the spec's, read again and split as it was then."""
+        if not self.preprocessing or (x is None and self.provenance.get("data")):
             raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
         spec, held = self.spec, self.provenance.get("validation")
         request = request_of(spec, self.settings)
-        parts = parts_of(prepare(spec.data, request, folder=spec.folder, validation=held, fitted=self.preprocessing))
+        dataset = prepare(spec.data, request, folder=spec.folder, x=x, y=y, validation=held, fitted=self.preprocessing)
+        parts = parts_of(dataset)
+        if x is not None and len(dataset.train) != self.provenance.get("rows"):
+            raise GraphcError("`part=` needs the very data that `fit` was given; leave it out to score all rows")
         if part not in parts:
-            raise GraphcError(f"the spec's data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
+            raise GraphcError(f"the data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
         return parts[part]
 
     @property

@@ -202,3 +202,14 @@ def test_targets_given_apart_do_not_replace_a_feature():
     model = gc.Model(gc.Input() >> gc.Dense(1))
     model.fit(frame, np.arange(40.0), epochs=1, progress=False)
     assert model.params["dense_0"]["kernel"].shape == (2, 1)
+
+
+def test_a_part_of_the_data_that_fit_was_given():
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    y = x[:, 0] * x[:, 1]
+    model = gc.Model(gc.Input(shape=[2]) >> gc.Dense(1), data={"test": 10, "split": "ordered"})
+    model.fit(x, y, validation=5, epochs=1, progress=False)
+    assert model.evaluate(x, y, part="test") == pytest.approx(model.evaluate(x[30:], y[30:]))
+    assert model.evaluate(x, y, part="validation")["loss"] == pytest.approx(model.history["val_loss"][-1])
+    with pytest.raises(gc.GraphcError, match="the very data"):
+        model.evaluate(x[:35], y[:35], part="test")
