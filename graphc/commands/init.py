@@ -12,7 +12,7 @@ from graphc_runtime.errors import GraphcError
 
 
 def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table, or iris or penguins.", show_default=False)],
     target: Annotated[list[str], typer.Option(metavar="COLUMN", help="The column to predict. Repeatable.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="SPEC", help="Where to write it.  [default: stdout]")
@@ -26,18 +26,21 @@ def init(
     from graphc.starter import starter_spec, suspected_markers
     from graphc_compiler.spec import parse_spec
     from graphc_runtime import files
-    from graphc_runtime.data import Input, Output, Request, prepare
+    from graphc_runtime.data import Input, Output, Request, datasets, prepare
     from graphc_runtime.data.wording import listed
 
     if others := [override for override in overrides or () if not override.startswith("data.")]:
         raise GraphcError(f"`init` can set only keys of `data`; edit the spec, or give `train` --set {others[0]}")
-    if output and output.exists() and output.samefile(data):
+    if output and output.exists() and data.exists() and output.samefile(data):
         raise GraphcError(f"{output} is the data; choose another name for -o")
     stated = parse_spec({"nodes": [{"input": "features"}, {"dense": "auto"}]}, "--set", overrides or ()).data
-    section = {"train": "", "target": target[0] if len(target) == 1 else target} | stated
-    section["train"] = _seen_from(output.parent if output else Path(), data)
+    is_named = str(data) in datasets.TABLES and not data.exists()
+    source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
+    section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
     everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
-    dataset = prepare(everything, Request((Input("features", dtype="float32"),), (Output("output"),)), x=data)
+    dataset = prepare(
+        everything, Request((Input("features", dtype="float32"),), (Output("output"),)), x=None if is_named else data
+    )
     spec = starter_spec((output or data).name.partition(".")[0] or "model", section, dataset)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:

@@ -64,3 +64,9 @@ def test_nothing_is_overwritten_unasked(folder):
     assert (folder / "spec.yaml").read_text() == "mine"
     assert graphc("init", "birds.csv", "--target", "sex", "-o", "birds.csv", "--force").status == 1
     assert graphc("init", "birds.csv", "--target", "sex", "-o", "spec.yaml", "--force").status == 0
+
+
+def test_a_table_in_the_package_is_taken_by_name(folder):
+    assert graphc("init", "iris", "--target", "species", "-o", "spec.yaml").status == 0
+    assert "  dataset: iris\n" in (folder / "spec.yaml").read_text()
+    assert graphc("check", "spec.yaml").status == 0

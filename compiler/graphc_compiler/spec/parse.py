@@ -149,6 +149,8 @@ def _read(
 ) -> Spec:
     if not isinstance(document.value, dict):
         help = "it starts with `nodes:`, above a list such as `- input: {shape: [4]}` and `- dense: 3`"
+        if isinstance(document.value, str):  # as which YAML reads a CSV file
+            help += "; for a table, `graphc init DATA --target COLUMN` writes one"
         message = "the spec is empty" if document.value is None else "a spec is a map with the key `nodes`"
         raise SpecError(*problems, error("invalid-value", message, document.span, help=help))
     if (version := document.get("version")) and isinstance(version.value, int) and version.value > VERSION:
