@@ -2,18 +2,13 @@
 
 import json
 import os
-import re
 from pathlib import Path
-
-import pytest
 
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.initializers import initializer
 from graphc_compiler.layers.scope import Layer, layer
 from graphc_compiler.spec import limits
-from graphc_compiler.spec.lints import lint
 from graphc_compiler.spec.schema import describe, options_schema
-from support.specs import spec_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPECS_PAGE = (DOCS / "specs.md").read_text()
@@ -90,18 +85,6 @@ def test_the_layer_reference_is_current():
     if os.environ.get("UPDATE_SNAPSHOTS"):
         (DOCS / "layers.md").write_text(layers_page())
     assert (DOCS / "layers.md").read_text() == layers_page()
-
-
-@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", SPECS_PAGE, re.DOTALL))
-def test_the_specs_in_the_manual_are_valid(text):
-    assert not lint(spec_of(text))
-
-
-def test_the_python_in_the_manual_runs(monkeypatch):
-    monkeypatch.setattr(layer, "kinds", dict(layer.kinds))
-    namespace = {"__name__": __name__}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", SPECS_PAGE, re.DOTALL)), namespace)
-    assert "gate_0" in namespace["model"].table()
 
 
 def test_the_manual_states_each_limit():

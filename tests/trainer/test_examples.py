@@ -1,5 +1,6 @@
 """The reference jobs, each run as its example."""
 
+import functools
 import runpy
 from pathlib import Path
 
@@ -12,8 +13,18 @@ from support.tables import real_data
 ROOT = Path(__file__).parents[2]
 
 
+@functools.cache
 def example(name):
-    return runpy.run_path(ROOT / "examples" / f"{name}.py")
+    return runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_every_example_runs(path, tmp_path, monkeypatch):
+    if "mnist" in path.read_text():
+        real_data("mnist")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    assert example(path.stem)["__doc__"]
 
 
 def test_softmax_regression_on_iris():

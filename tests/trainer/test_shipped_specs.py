@@ -56,6 +56,15 @@ def test_wide_and_deep(tmp_path):
     assert train("wide_and_deep", tmp_path / "m")["test"]["r2"] > 0.8
 
 
+def test_lenet_within_three_epochs_and_fine_tuning_on_its_convolutions(tmp_path):
+    real_data("mnist")
+    base, tuned = tmp_path / "base", tmp_path / "tuned"
+    trained = train("lenet", base)
+    assert trained["epochs"] == 3 and trained["test"]["accuracy"] >= 0.98
+    assert train("fine_tune", tuned, "--set", f"train.init_from={base}")["test"]["accuracy"] >= 0.97
+    np.testing.assert_array_equal(*(gc.load(model).params["conv_1"]["kernel"] for model in (base, tuned)))
+
+
 def test_spam(tmp_path):
     assert train("spam", tmp_path / "m", "--data", real_data("sms_spam/sms.tsv"))["test"]["accuracy"] >= 0.97
 
