@@ -11,7 +11,7 @@ import numpy as np
 from graphc.extras import needs_extra
 from graphc_compiler.text import printable
 from graphc_runtime.data.request import Array
-from graphc_runtime.data.wording import listed
+from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.training.history import History
 
@@ -56,7 +56,9 @@ def curves(history: History, names: Sequence[str]) -> Figure:
     if not history.epochs:
         raise GraphcError("there is nothing to plot: the history has no epochs\nhelp: call `fit` first")
     if unknown := [name for name in names if name not in history.metrics]:
-        raise GraphcError(f"the history has no score {unknown[0]!r}; it has {listed(history.metrics)}")
+        raise GraphcError(
+            f"the history has no score {quoted(str(unknown[0]))}; {choices(str(unknown[0]), history.metrics)}"
+        )
     names = names or curve_names(history)
     rows, columns = math.ceil(len(names) / _PANELS_PER_ROW), min(len(names), _PANELS_PER_ROW)
     figure = new_figure(4.2 * columns, 3 * rows)
@@ -79,7 +81,7 @@ def draw_curve(axes: Axes, history: History, name: str) -> None:
     if name.endswith("loss") and _spans_decades(np.concatenate(list(shown.values()))):
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.legend(frameon=False, loc="upper right" if history[name][-1] <= history[name][0] else "lower right")
+    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, columnspacing=1, handlelength=1)
     _finish(axes, "epoch", "")
 
 

@@ -52,6 +52,7 @@ class Terminal(Screen):
 
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
+        self._levels = "▁▂▃▄▅▆▇█" if (sys.stderr.encoding or "").lower().startswith("utf") else "_.-=^"
 
     @property
     def points(self) -> int:
@@ -59,17 +60,23 @@ class Terminal(Screen):
 
     def draw(self, done: float, curve: Curve | None) -> None:
         self._bar = self._bar or _started_bar()
-        self._bar.update(self._bar.task_ids[0], completed=done, description=_sparkline(curve), refresh=True)
+        self._bar.update(self._bar.task_ids[0], completed=done, description=self._sparkline(curve), refresh=True)
 
     def finish(self, curve: Curve | None) -> None:
         self.close()
         if curve:
-            say(_sparkline(curve))
+            say(self._sparkline(curve))
 
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def _sparkline(self, curve: Curve | None) -> str:
+        if not curve:
+            return ""
+        top = len(self._levels) - 1
+        return f"loss {''.join(self._levels[round(height * top)] for height in curve.heights)} {curve.loss:.4g}"
 
 
 class Notebook(Screen):
@@ -108,13 +115,6 @@ def _terminal_columns() -> int:
         return os.get_terminal_size(sys.stderr.fileno()).columns or 80
     except OSError:  # a console, such as IDLE's, that only acts as a terminal
         return 80
-
-
-def _sparkline(curve: Curve | None) -> str:
-    if not curve:
-        return ""
-    levels = "▁▂▃▄▅▆▇█" if sys.stderr.encoding.lower().startswith("utf") else "_.-=^"
-    return f"loss {''.join(levels[round(height * (len(levels) - 1))] for height in curve.heights)} {curve.loss:.4g}"
 
 
 def _started_bar() -> rich.progress.Progress:

@@ -9,6 +9,7 @@ import graphc as gc
 from graphc_compiler.display import dot, mermaid, table, to_json
 from graphc_compiler.spec import parse_spec
 from support.commands import graphc
+from support.names import HOSTILE, shown
 from support.specs import spec_of
 
 MNIST = """\
@@ -29,22 +30,6 @@ BLOCKS = """
       - dense: {name: a, units: 4, frozen: true}
       - dense: {share: a}
 """
-HOSTILE = [
-    'a"b',
-    "a\nb",
-    "<script>",
-    "\x1b[31m",
-    "end",
-    "1. _a_",
-    "[red]x",
-    "#35;",
-    "`a`",
-    "a\\",
-    "&lt;",
-    "$$x$$",
-    "\u202e",
-    "%%{x}%%",
-]
 
 
 @pytest.fixture
@@ -131,12 +116,11 @@ def test_dot_has_the_same_boxes_and_edges():
 @pytest.mark.parametrize("name", HOSTILE)
 def test_names_stay_text(name):
     spec = parse_spec({"name": name, "nodes": [{"input": {"name": name, "shape": [1]}}]}, "model")
-    shown = name if name.isprintable() else ascii(name)[1:-1]
     (label,) = re.fullmatch(r'graph TD\n  n0\[/"((?:[\w ().]|#\d+;)*)<br>\(batch, 1\)"/\]', mermaid(spec)).groups()
-    assert re.sub(r"#(\d+);", lambda match: chr(int(match[1])), label) == f"{shown} (input)"
+    assert re.sub(r"#(\d+);", lambda match: chr(int(match[1])), label.replace("#8288;", "")) == f"{shown(name)} (input)"
     string = r'"(?:[^"\\\n]|\\[\\"n])*"'
     assert re.fullmatch(rf"digraph {string} {{\n.*\n  n0 \[label={string}, shape=parallelogram\];\n}}", dot(spec))
-    assert f"{shown} (input)" in table(spec)
+    assert f"{shown(name)} (input)" in table(spec)
     assert table(spec).replace("\n", "").isprintable()
     assert json.loads(to_json(spec))["nodes"][0]["name"] == name
 

@@ -12,6 +12,8 @@ from graphc_compiler.text import printable
 
 _MERMAID_MARKUP = re.compile(r"[^\w (),./?-]|^[\d -]|(?<![^\W_])_|_(?![^\W_])")
 """All but a few safe characters, and those too where Markdown would take them for a list or for emphasis."""
+_MERMAID_PAIRS = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)")
+"""Even escaped, these would break the line or start a formula, so an invisible word joiner goes between them."""
 
 
 @dataclass
@@ -55,7 +57,7 @@ def mermaid(spec: Spec, batch: int | None = None) -> str:
     shapes, edges = drawing(spec, batch)
 
     def escape(text: str) -> str:
-        return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", printable(text))
+        return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", _MERMAID_PAIRS.sub("\u2060", printable(text)))
 
     def statements(shapes: list[Shape], indent: str) -> Iterator[str]:
         for shape in shapes:
