@@ -48,9 +48,11 @@ def test_convolution_with_batch_norm(channels, batch):
     check(descent(conv_net(channels)), batch)
 
 
-@pytest.mark.parametrize(("reverse", "batch"), [(False, 3), (True, 300)])
-def test_loops(reverse, batch):
-    check(descent(recurrent(reverse)), batch)
+@pytest.mark.parametrize(
+    ("reverse", "units", "batch"), [(False, 10, 3), (True, 10, 300), (False, 150, 40), (True, 150, 2)]
+)
+def test_loops(reverse, units, batch):
+    check(descent(recurrent(reverse, units)), batch, tolerance=1e-4)
 
 
 @pytest.mark.parametrize("batch", [2, 150])

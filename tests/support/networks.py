@@ -41,14 +41,14 @@ def conv_net(channels):
     return dense(x.reshape((BATCH, 4 * (channels + 1))), 3, "head")
 
 
-def recurrent(reverse):
+def recurrent(reverse, units=10):
     def step(state, slices):
-        gates = slices[0] + contract("ni,io->no", state[0], weight("recurrent", 10, 20))
-        keep = ir.sigmoid(ir.slice_axis(gates, 1, 0, 10))
-        hidden = keep * state[0] + ir.tanh(ir.slice_axis(gates, 1, 10, 20))
+        gates = slices[0] + contract("ni,io->no", state[0], weight("recurrent", units, 2 * units))
+        keep = ir.sigmoid(ir.slice_axis(gates, 1, 0, units))
+        hidden = keep * state[0] + ir.tanh(ir.slice_axis(gates, 1, units, None))
         return [hidden], [hidden]
 
-    (last,), (every,) = scan(step, [ir.constant(0, (BATCH, 10))], [dense(data(5, 3), 20, "gates")], reverse)
+    (last,), (every,) = scan(step, [ir.constant(0, (BATCH, units))], [dense(data(5, 3), 2 * units, "gates")], reverse)
     return last + every.mean(1)
 
 

@@ -20,7 +20,10 @@ class njit:
     """`numba.njit` for a function that only compiled code may call, since its argument is a raw address."""
 
     def __init__(self, definition: Callable[..., Any]) -> None:
+        # NUMBA_DISABLE_JIT is for debugging one's own code; this cannot run as Python.
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
         self._jitted = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(definition)
+        numba.config.DISABLE_JIT = disabled
         self._numba_type_ = numba.typeof(self._jitted)
         self.definition = definition
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from graphc_compiler.ir.layout import slice_axis
+from graphc_compiler.ir.loops import loop_membership
 from graphc_compiler.ir.reductions import Contract
-from graphc_compiler.ir.tensor import Tensor
+from graphc_compiler.ir.tensor import Tensor, topological_order
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Item, Kernel, all_kernels, dependencies
 from graphc_compiler.passes.partition import Partition, row_size
 
@@ -28,13 +29,15 @@ def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
         return None
     product, (rows, weight) = x.op, x.inputs
     summed = [letter for letter in product.right if letter not in product.result]
-    if weight.batched or weight.rank != 2 or len(summed) != 1 or not partition.takes_whole_batch(x):
+    if weight.batched or weight.rank != 2 or len(summed) != 1 or not partition.is_weight_bound(x):
         return None
+    if x in loop_membership(topological_order([x])):
+        return None  # threads divide a loop's rows
     (letter,) = summed
     axis, other_axis = product.right.index(letter), product.left.index(letter)
     length = weight.shape[axis]
     # A weight too large for the caches has no home to stay in.
-    if (axis == 0) != owns_rows(*weight.shape) or 4 * row_size(weight) > 2 * partition.target.l2:
+    if length < 2 or (axis == 0) != owns_rows(*weight.shape) or 4 * row_size(weight) > 2 * partition.target.l2:
         return None
 
     def halves(operand: Tensor, axis: int) -> Tensor:

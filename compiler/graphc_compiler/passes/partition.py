@@ -45,7 +45,10 @@ class Partition:
         return self.chunks == 1
 
     def takes_whole_batch(self, product: Tensor) -> bool:
-        return self.single or _Product.of(product).is_weight_bound(self.capacity, self.smallest_whole)
+        return self.single or self.is_weight_bound(product)
+
+    def is_weight_bound(self, product: Tensor) -> bool:
+        return _Product.of(product).is_weight_bound(self.capacity, self.smallest_whole)
 
     def known_row_count(self, x: Tensor) -> Tensor | None:
         """A rule for `simplify`."""
