@@ -1,4 +1,4 @@
-"""Whatever it is fed, the reader gives a spec or a SpecError. FUZZ_EXAMPLES sets how many cases each test tries."""
+"""Whatever it is fed, the reader gives a spec or a SpecError. GRAPHC_FUZZ sets how many cases each test tries."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from graphc_compiler.spec.sections import DATA, SPEC, TRAIN
 from support.specs import outline, spec_of
 
 fuzz = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")),
+    max_examples=int(os.environ.get("GRAPHC_FUZZ", "100")),
     derandomize=True,
     deadline=None,
     database=None,

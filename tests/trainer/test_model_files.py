@@ -17,7 +17,7 @@ from graphc.state import read_model
 from graphc_runtime import model_file
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
 
-CASES = int(os.environ.get("GRAPHC_FUZZ_CASES", "300"))
+CASES = int(os.environ.get("GRAPHC_FUZZ", "300"))
 
 
 @pytest.fixture(scope="module")
