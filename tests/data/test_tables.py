@@ -1,5 +1,6 @@
 """What is learned from a table, and how it meets new data."""
 
+import gzip
 import json
 
 import numpy as np
@@ -288,6 +289,15 @@ def test_data_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
         file.truncate(3 * 10**9)
     with pytest.raises(GraphcError, match=r"the limit here is 2\.0 GB"):
         prepare({"target": "y"}, request(), x=tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(("pack", "message"), [(bytes, "^reading"), (gzip.compress, "^going on reading")])
+def test_a_small_file_that_swells_beyond_memory_is_refused_as_it_is_read(tmp_path, monkeypatch, pack, message):
+    monkeypatch.setattr("graphc_runtime.data.readers.delimited.BLOCK", 1000)
+    monkeypatch.setattr("graphc_runtime.machine.ALWAYS_FITS", 0)
+    monkeypatch.setattr("graphc_runtime.machine._memory_limits", lambda: [("a small one", 50_000, 0)])
+    with pytest.raises(GraphcError, match=message):
+        prepare({"target": "y"}, request(), x=written(tmp_path, pack(b"x,y\n" + b"0,1\n1,0\n" * 2500)))
 
 
 def test_escape_codes_do_not_reach_the_summary(tmp_path):

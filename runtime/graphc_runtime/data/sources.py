@@ -14,7 +14,7 @@ from graphc_runtime.data import datasets
 from graphc_runtime.data.memory import ensure_room
 from graphc_runtime.data.readers.arrays import read_array, read_npz
 from graphc_runtime.data.readers.delimited import read_delimited
-from graphc_runtime.data.readers.files import format_of, label
+from graphc_runtime.data.readers.files import estimated_lines, format_of, is_gzipped, label
 from graphc_runtime.data.readers.frames import is_frame, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Array
@@ -84,10 +84,20 @@ class Tables:
 
     def whole(self, options: ReadOptions) -> Table:
         if options not in self._read:
-            if isinstance(self.origin, Path):
-                ensure_room(2 * self.origin.stat().st_size, f"reading {label(self.origin)}")
-            self._read[options] = concatenate(list(self.blocks(options)))
+            blocks = self._fitting(self.origin, options) if isinstance(self.origin, Path) else self.blocks(options)
+            self._read[options] = concatenate(list(blocks))
         return self._read[options]
+
+    def _fitting(self, path: Path, options: ReadOptions) -> Iterator[Table]:
+        """The blocks, for as long as it seems that they will fit in memory along with the copy that joins them."""
+        what, held = f"reading {label(path)}", 0
+        ensure_room(2 * path.stat().st_size, what)
+        for number, block in enumerate(self.blocks(options)):
+            held += block.nbytes
+            ensure_room(held, f"going on {what}")
+            if number == 1 and len(block) and format_of(path) == "text" and not is_gzipped(path):
+                ensure_room(2 * estimated_lines(path) * block.nbytes // len(block), what)
+            yield block
 
 
 Source: TypeAlias = Bundle | Tables

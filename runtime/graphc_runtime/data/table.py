@@ -83,6 +83,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def nbytes(self) -> int:
+        """Of its arrays, which leaves out the text of distinct cells."""
+        return self.lines.nbytes + sum((each.codes if isinstance(each, Text) else each).nbytes for each in self.columns)
+
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._positions
 

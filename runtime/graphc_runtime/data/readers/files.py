@@ -23,6 +23,13 @@ def is_gzipped(path: Path) -> bool:
         return file.read(2) == b"\x1f\x8b"
 
 
+def estimated_lines(path: Path) -> int:
+    """Of an uncompressed text file, judging by its start."""
+    with path.open("rb") as file:
+        start = file.read(2**20)
+    return start.count(b"\n") * path.stat().st_size // max(len(start), 1)
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[BufferedReader]:
     """A file's bytes, decompressed. A failure to read them is a GraphcError."""
