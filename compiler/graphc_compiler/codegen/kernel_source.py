@@ -57,42 +57,43 @@ class KernelSource:
                 if nest.packing and nest.packing[0] == position:
                     self._write(nest.packing[1], [outer for outer in nest.outer[:position] if outer.vector])
             tile = [loop for loop in (*nest.outer, *inherited) if _is_tiled(loop)]
-            copy = [self._names[loop.axis] for loop in tile]
             inner, outer = nest.parts
-            totals = {n: f"acc{n}" for n in inner if nest.body[n].reduces}
-            totals = {n: "acc" if len(totals) == 1 else name for n, name in totals.items()}
-            for number, name in totals.items():
+            reductions = [number for number in inner if nest.body[number].reduces]
+            sums = {number: "acc" if len(reductions) == 1 else f"acc{number}" for number in reductions}
+            for number, name in sums.items():
                 self._line(f"{name} = {nest.body[number].op.title()}()")
             if nest.prefetches:
-                with self._indented():
-                    self._unroll(tile)
-                    for load in (nest.body[number] for number in nest.prefetches):
-                        self._line(f"{self._pointer(load)}.prefetch({self._index(load.at)})")
+                self._prefetch(nest, tile)
             if inner:
-                with self._indented():
-                    for loop in nest.inner:
-                        self._open(f"for {self._variable(loop)} in {self._range(loop, exact=True)}:")
-                    # The shorter side goes innermost: its loads stay in registers while the other side's stream past.
-                    self._unroll([*filter(_is_tiled, nest.inner), *sorted(tile, key=lambda loop: -loop.copies)])
-                    lanes = [
-                        f"lanes=({name}_tile, {name})" for name in (self._names[k.axis] for k in nest.inner if k.vector)
-                    ]
-                    self._statements(
-                        nest.body,
-                        inner,
-                        {},
-                        {n: f"{name}.add({', '.join(['{}', *copy, *lanes])})" for n, name in totals.items()},
-                    )
+                self._inner_loops(nest, tile, sums)
             if outer:
+                copy = ", ".join(self._names[loop.axis] for loop in tile)
                 self._unroll(sorted(tile, key=lambda loop: loop.vector))
-                self._statements(
-                    nest.body, outer, {n: f"{name}.result({', '.join(copy)})" for n, name in totals.items()}, {}
-                )
+                self._statements(nest.body, outer, {n: f"{name}.result({copy})" for n, name in sums.items()}, {})
+
+    def _prefetch(self, nest: Nest, tile: list[Loop]) -> None:
+        with self._indented():
+            self._unroll(tile)
+            for load in (nest.body[number] for number in nest.prefetches):
+                self._line(f"{self._pointer(load)}.prefetch({self._index(load.at)})")
+
+    def _inner_loops(self, nest: Nest, tile: list[Loop], sums: dict[int, str]) -> None:
+        lanes = [f"lanes=({self._variable(loop)}, {self._names[loop.axis]})" for loop in nest.inner if loop.vector]
+        arguments = ", ".join(["{}", *(self._names[loop.axis] for loop in tile), *lanes])
+        with self._indented():
+            for loop in nest.inner:
+                self._open(f"for {self._variable(loop)} in {self._range(loop, exact=True)}:")
+            # The shorter side goes innermost: its loads stay in registers while the other side's stream past.
+            self._unroll([*filter(_is_tiled, nest.inner), *sorted(tile, key=lambda loop: -loop.copies)])
+            self._statements(nest.body, nest.parts[0], {}, {n: f"{name}.add({arguments})" for n, name in sums.items()})
 
     def _statements(
         self, body: Sequence[Instruction], numbers: list[int], given: dict[int, str], sums: dict[int, str]
     ) -> None:
-        """Values that are used once are written where they are used. Stores come last, after every load."""
+        """Values that are used once are written where they are used. Stores come last, after every load.
+
+        `given` has the text of values that are known already, and `sums` a template for adding to each reduction.
+        """
         uses = Counter(arg for number in numbers for arg in body[number].args)
         texts: dict[int, str] = {}
         effects: list[str] = []

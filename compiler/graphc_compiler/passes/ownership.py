@@ -12,7 +12,7 @@ from graphc_compiler.ir.layout import slice_axis
 from graphc_compiler.ir.loops import loop_membership
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor, topological_order
-from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Item, Kernel, all_kernels, dependencies
+from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Item, Kernel, all_kernels, dependencies
 from graphc_compiler.passes.partition import Partition, row_size
 
 HALVES = "_"
@@ -54,48 +54,49 @@ def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
 
 def follow_owners(items: list[Item]) -> list[Item]:
     """Data that only whole-batch kernels read is gathered by its features, each part by the thread that reads it."""
-    earlier = dependencies(items)
-    readers: dict[Item, list[Item]] = {item: [] for item in items}
-    for item in items:
-        for other in earlier[item]:
-            readers[other].append(item)
-    before_any_sum: set[Item] = set()
-    for item in items:
-        if isinstance(item, Kernel) and not item.summed and before_any_sum.issuperset(earlier[item]):
-            before_any_sum.add(item)
-    whole: set[Item] = {item for item in items if isinstance(item, Kernel) and item.whole}
-    for item in reversed(items):
-        if item in before_any_sum and readers[item] and whole.issuperset(readers[item]):
-            whole.add(item)
-    halved = {
-        load.buffer
-        for kernel in all_kernels(items)
-        for load in kernel.body
-        if load.buffer and any(axis.halves and 2 * stride == load.buffer.size for axis, stride in load.at.terms)
-    }
-    halved = {buffer for item in whole for buffer in item.writes if buffer.batched and buffer in halved}
+    whole = _whole_with_their_sources(items)
+    in_halves = {access.buffer for kernel in all_kernels(items) for access in kernel.body if _is_by_halves(access)}
+    halved = {buffer for item in whole for buffer in item.writes if buffer.batched and buffer in in_halves}
     return [
         _in_halves(replace(item, whole=True), halved) if item in whole and isinstance(item, Kernel) else item
         for item in items
     ]
 
 
-def _in_halves(kernel: Kernel, halved: set[Buffer]) -> Kernel:
-    """Splits the loop, if there is one, that runs along the whole of a buffer that a product reads in halves."""
-    for access in kernel.body:
-        for axis, stride in access.at.terms if access.buffer and access.buffer in halved else ():
-            if access.buffer and stride == 1 and axis.extent == access.buffer.size and axis in kernel.axes:
-                half, within = Axis(2, halves=True), Axis(axis.extent // 2)
-                axes = (half, *(within if other is axis else other for other in kernel.axes))
-                at = Affine.combine([(Affine.of(half), within.extent), (Affine.of(within), 1)])
-                return replace(kernel, axes=axes).substitute({axis: at})
-    return kernel
-
-
 def is_written_in_halves(buffer: Buffer, users: list[Kernel]) -> bool:
     stores = (store for kernel in users for store in kernel.body if store.writes and store.buffer is buffer)
-    return (
-        not buffer.transposed
-        and all(any(axis.halves and 2 * stride == buffer.size for axis, stride in store.at.terms) for store in stores)
-        and buffer.space == "scratch"
-    )
+    return buffer.space == "scratch" and not buffer.transposed and all(map(_is_by_halves, stores))
+
+
+def _is_by_halves(access: Instruction) -> bool:
+    size = access.buffer.size if access.buffer else 0
+    return any(axis.halves and 2 * stride == size for axis, stride in access.at.terms)
+
+
+def _whole_with_their_sources(items: list[Item]) -> set[Item]:
+    """The whole-batch kernels, and the copies and conversions of data that nothing else reads."""
+    earlier = dependencies(items)
+    readers: dict[Item, list[Item]] = {item: [] for item in items}
+    before_any_sum: set[Item] = set()
+    for item in items:
+        for other in earlier[item]:
+            readers[other].append(item)
+        if isinstance(item, Kernel) and not item.summed and before_any_sum.issuperset(earlier[item]):
+            before_any_sum.add(item)
+    whole: set[Item] = {item for item in items if isinstance(item, Kernel) and item.whole}
+    for item in reversed(items):
+        if item in before_any_sum and readers[item] and whole.issuperset(readers[item]):
+            whole.add(item)
+    return whole
+
+
+def _in_halves(kernel: Kernel, halved: set[Buffer]) -> Kernel:
+    """Splits the loop, if there is one, that runs along the whole of a buffer that a product reads in halves."""
+    rows = [(access.at, access.buffer.size) for access in kernel.body if access.buffer and access.buffer in halved]
+    along = next((axis for axis in kernel.axes if (Affine.of(axis), axis.extent) in rows), None)
+    if along is None:
+        return kernel
+    half, within = Axis(2, halves=True), Axis(along.extent // 2)
+    at = Affine.combine([(Affine.of(half), within.extent), (Affine.of(within), 1)])
+    axes = (half, *(within if axis is along else axis for axis in kernel.axes))
+    return replace(kernel, axes=axes).substitute({along: at})

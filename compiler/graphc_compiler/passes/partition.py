@@ -93,47 +93,62 @@ def row_size(x: Tensor) -> int:
 
 def candidates(function: Function, capacity: int | None, target: Target) -> list[Partition]:
     """The partitions worth trying: the natural one, and one whose chunk fills a vector if that does not."""
-    tensors = function.tensors()
-    loops = loop_membership(tensors)
-    products = {x: _Product.of(x) for x in tensors if isinstance(x.op, Contract) and any(i.batched for i in x.inputs)}
-
-    def cycles(x: Tensor) -> float:
-        work = operation_cost(x.op.name) * row_size(x) if isinstance(x.op, Elementwise) else 0
-        work = products[x].multiplies if x in products else work
-        return work * (loops[x].length if x in loops else 1) / (2 * target.lanes)
-
-    step_cycles = sum(cycles(x) * ((capacity or 2**20) if x.batched or x in products else 1) for x in tensors)
-    parallel = step_cycles >= 2 * CYCLES_PER_THREAD
-    row_bytes = sum(4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked))
-    row_cycles = sum(cycles(x) for x in tensors if x.batched or x in products)
-    # Taking the whole batch ends a run of chunked kernels. With heavy rows, streaming a weight for each costs less.
-    smallest_whole = max(target.l1 / 4, 0.02 * row_cycles * target.lanes)
-    chunked = {
-        x: p
-        for x, p in products.items()
-        if p.weights and (x in loops or not p.is_weight_bound(capacity, smallest_whole))
-    }
-    wanted = max((p.rows_wanted(target) for x, p in chunked.items() if cycles(x) > 0.03 * row_cycles), default=1)
-    longest = min(max(target.l2 // 4 // max(row_bytes, 1), wanted), LONGEST_CHUNK)
-
-    # Each slot costs one more pass over the partial gradients, which should stay a small part of the step.
-    partial_cycles = 4 * sum(product.weights for product in chunked.values() if product.over_rows) / target.lanes
-    partial_cycles *= 4 if partial_cycles * target.lanes > target.l2 else 1  # beyond the cache
-    whole_cycles = sum(cycles(x) for x, p in products.items() if p.weights and x not in chunked) * (capacity or 0)
-    affordable = (step_cycles - whole_cycles) / max(50 * partial_cycles, 8 * CYCLES_PER_THREAD)
-    slots = min(2 ** int(math.log2(max(affordable, 2))), MOST_SLOTS) if parallel else 1
-
-    def partition(longest: int) -> Partition:
-        rows = capacity or MOST_SLOTS * longest
-        count = _round_up(-(-rows // longest), min(slots, max(2, rows // wanted)) if rows >= 2 * target.lanes else 1)
-        chunk = -(-rows // count)
-        chunk = _round_up(chunk, target.lanes) if chunk > target.lanes // 2 else chunk
-        return Partition(target, capacity, chunk, min(slots, -(-rows // chunk)), parallel, smallest_whole)
-
-    natural = partition(longest)
+    work = _Work(function, capacity, target)
+    natural = work.partition(min(max(target.l2 // 4 // max(work.row_bytes, 1), work.rows_wanted), LONGEST_CHUNK))
     fills_vector = natural.chunk >= target.lanes or (capacity or target.lanes) < target.lanes
-    is_too_large = target.lanes * row_bytes > 2 * target.l2
-    return [natural] if fills_vector or is_too_large else [natural, partition(target.lanes)]
+    is_too_large = target.lanes * work.row_bytes > 2 * target.l2
+    return [natural] if fills_vector or is_too_large else [natural, work.partition(target.lanes)]
+
+
+class _Work:
+    """A rough measure of a step, from its tensors alone."""
+
+    def __init__(self, function: Function, capacity: int | None, target: Target) -> None:
+        self.capacity, self.target = capacity, target
+        tensors = function.tensors()
+        self.loops = loop_membership(tensors)
+        contractions = (x for x in tensors if isinstance(x.op, Contract))
+        self.products = {x: _Product.of(x) for x in contractions if any(operand.batched for operand in x.inputs)}
+        self.row_cycles = sum(self.cycles(x) for x in tensors if x.batched or x in self.products)
+        self.step_cycles = sum(map(self.cycles, tensors)) + self.row_cycles * ((capacity or 2**20) - 1)
+        self.row_bytes = sum(
+            4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked)
+        )
+        # Taking the whole batch ends a run of chunked kernels. With heavy rows, streaming a weight for each costs less.
+        self.smallest_whole = max(target.l1 / 4, 0.02 * self.row_cycles * target.lanes)
+        weighted = {x: product for x, product in self.products.items() if product.weights}
+        self.whole = [
+            x for x, p in weighted.items() if x not in self.loops and p.is_weight_bound(capacity, self.smallest_whole)
+        ]
+        self.chunked = {x: product for x, product in weighted.items() if x not in self.whole}
+        heavy = (product for x, product in self.chunked.items() if self.cycles(x) > 0.03 * self.row_cycles)
+        self.rows_wanted = max((product.rows_wanted(target) for product in heavy), default=1)
+
+    def cycles(self, x: Tensor) -> float:
+        """For each row, if it has rows."""
+        operations = operation_cost(x.op.name) * row_size(x) if isinstance(x.op, Elementwise) else 0
+        operations = self.products[x].multiplies if x in self.products else operations
+        return operations * (self.loops[x].length if x in self.loops else 1) / (2 * self.target.lanes)
+
+    def slots(self) -> int:
+        """Each costs one more pass over the partial gradients, which should stay a small part of the step."""
+        partial_bytes = sum(4 * product.weights for product in self.chunked.values() if product.over_rows)
+        each = partial_bytes / self.target.lanes * (4 if partial_bytes > self.target.l2 else 1)
+        chunked_cycles = self.step_cycles - sum(map(self.cycles, self.whole)) * (self.capacity or 0)
+        affordable = chunked_cycles / max(50 * each, 8 * CYCLES_PER_THREAD)
+        return min(int(2 ** int(math.log2(max(affordable, 2)))), MOST_SLOTS)
+
+    def partition(self, longest: int) -> Partition:
+        """Equal chunks of at most about `longest` rows, in a number that the slots can share evenly."""
+        lanes, parallel = self.target.lanes, self.step_cycles >= 2 * CYCLES_PER_THREAD
+        rows, slots = self.capacity or MOST_SLOTS * longest, self.slots() if parallel else 1
+        # With few rows, threads do better to divide each kernel. A loop, though, can be divided only by rows.
+        shares = min(slots, max(2, rows // self.rows_wanted)) if rows >= 2 * lanes or self.loops else 1
+        chunk = -(-rows // _round_up(-(-rows // longest), shares))
+        chunk = _round_up(chunk, lanes) if chunk > lanes // 2 else chunk
+        return Partition(
+            self.target, self.capacity, chunk, min(slots, -(-rows // chunk)), parallel, self.smallest_whole
+        )
 
 
 def _round_up(count: int, multiple: int) -> int:
