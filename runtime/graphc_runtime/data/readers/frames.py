@@ -48,7 +48,7 @@ def read_column(name: str, cells: Any, options: ReadOptions) -> Column:
         case "polars":
             if cells.dtype.is_numeric() and not verbatim:
                 return np.asarray(cells.cast(float).to_numpy())
-            if not (cells.dtype.is_nested() or cells.dtype.is_object()):
+            if not (cells.dtype.is_nested() or str(cells.dtype) == "Object"):
                 return Text.of(["" if cell is None else str(cell) for cell in cells.to_list()])
     array = np.asarray(cells, None if isinstance(cells, np.ndarray) else object)
     if array.ndim != 1:
