@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphc.terminal import printable_lines, say
+from graphc.terminal import printable, printable_lines, say
 
 if TYPE_CHECKING:
     import rich.progress
+
+_FEWEST_COLUMNS_FOR_BAR = 72
+_COLUMNS_BESIDE_CURVE = 21
+"""For the word `loss`, its value and the percentage."""
 
 
 class Curve(NamedTuple):
@@ -48,7 +53,6 @@ class Screen:
 
 class Terminal(Screen):
     is_live = True
-    _COLUMNS_FOR_TEXT = 32
 
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
@@ -56,7 +60,11 @@ class Terminal(Screen):
 
     @property
     def points(self) -> int:
-        return max(2, min(32, (_terminal_columns() - self._COLUMNS_FOR_TEXT) * 2 // 3))
+        return max(2, min(32, _terminal_columns() - _COLUMNS_BESIDE_CURVE))
+
+    def say(self, line: str) -> None:
+        """Breaks it between words, where the terminal would cut a number in two."""
+        say(textwrap.fill(printable(line), _terminal_columns(), subsequent_indent="  ", break_on_hyphens=False))
 
     def draw(self, done: float, curve: Curve | None) -> None:
         self._bar = self._bar or _started_bar()
@@ -120,11 +128,11 @@ def _terminal_columns() -> int:
 def _started_bar() -> rich.progress.Progress:
     from rich import console, progress
 
+    share = progress.TaskProgressColumn()
+    is_wide = _terminal_columns() >= _FEWEST_COLUMNS_FOR_BAR
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
+        *((progress.BarColumn(), share, progress.TimeRemainingColumn()) if is_wide else (share,)),
         console=console.Console(stderr=True, soft_wrap=True),
         auto_refresh=False,
         transient=True,

@@ -49,9 +49,8 @@ def test_a_terminal_shows_a_falling_curve_as_it_trains_and_afterwards():
 def test_a_narrow_terminal_without_colour():
     shown = on_a_terminal(40, NO_COLOR="1")
     assert not re.search(r"\x1b\[[\d;]*3\d[\d;]*m", shown)
-    drawn = [line for line in CONTROL.sub("", shown).splitlines() if "█" in line]
-    assert drawn
-    assert max(map(width, drawn)) <= 40
+    assert re.search(r"loss [▁-█]{19} [\d.]+ +\d+%", CONTROL.sub("", shown))
+    assert max(map(width, CONTROL.sub("", shown).splitlines())) <= 40
 
 
 def test_a_terminal_without_unicode():
