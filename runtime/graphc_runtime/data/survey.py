@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def is_numeric(table: Table, name: str) -> bool:
     column = table[name]
     if not isinstance(column, Text):
         return True
-    if len(column.values) > _PROBE and sum(map(looks_numeric, column.values[:_PROBE])) < _PROBE / 10:
+    found = islice(filter(looks_numeric, column.values[:_PROBE]), _PROBE // 10)
+    if len(column.values) > _PROBE and len(list(found)) < _PROBE // 10:
         return False
     parsed = table.parsed(name)
     others, numbers = column.codes[np.isinf(parsed)], column.codes[np.isfinite(parsed)]
