@@ -25,7 +25,9 @@ def with_sklearn():
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    network = MLPRegressor((width, width), alpha=0, batch_size=batch_size, max_iter=epochs, n_iter_no_change=epochs)
+    network = MLPRegressor(
+        hidden_layer_sizes=(width, width), alpha=0, batch_size=batch_size, max_iter=epochs, n_iter_no_change=epochs
+    )
     regressor = TransformedTargetRegressor(network, transformer=StandardScaler())
     search = GridSearchCV(
         make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), regressor),

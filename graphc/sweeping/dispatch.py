@@ -15,7 +15,7 @@ from graphc.sweeping.trial import Outcome, attempt
 from graphc.terminal import say
 from graphc.workers import Workers
 
-SECONDS_PER_LINE = 2.0
+SECONDS_PER_LINE = 5.0
 
 
 class Dispatcher:

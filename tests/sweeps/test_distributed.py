@@ -24,10 +24,13 @@ from support.sweeps import wait_for
 MPIEXEC = [Path(sys.executable).with_name("mpiexec"), "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
 LOCAL = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo", "UCX_TLS": "self,sm"}
 # Each rank leaves its process id behind, for a test that ends it.
-RANK = (
-    "import os, pathlib, graphc.commands as commands;"
-    "pathlib.Path('rank' + os.environ['PMI_RANK']).write_text(str(os.getpid())); commands.main()"
-)
+RANK = """
+import os, pathlib, graphc.commands
+pathlib.Path("rank" + os.environ["PMI_RANK"]).write_text(str(os.getpid()))
+if os.environ["PMI_RANK"] == "1":
+    {fault}
+graphc.commands.main()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +45,15 @@ def project(nodes=CLASSIFIER, rows=100, data=(), **sections):
     return write_spec(Path(), nodes, data={"train": {"x": "x.npy", "target": "y.npy"}, **dict(data)}, **sections)
 
 
-def launch(spec, *options):
-    command = [*MPIEXEC, "-n", "2", sys.executable, "-c", RANK, "train", spec, "--distributed", "--json", *options]
+def launch(spec, *options, fault="pass"):
+    script = RANK.format(fault=fault)
+    command = [*MPIEXEC, "-n", "2", sys.executable, "-c", script, "train", spec, "--distributed", "--json", *options]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, env=os.environ | LOCAL, text=True, **pipes)
 
 
-def together(spec, *options):
-    process = launch(spec, *options)
+def together(spec, *options, **keys):
+    process = launch(spec, *options, **keys)
     stdout, stderr = process.communicate(timeout=600)
     return process.returncode, stdout, stderr
 
@@ -122,6 +126,20 @@ def test_a_rank_that_dies_ends_the_job_and_resume_goes_on():
 def test_a_failure_is_reported_once(override, message):
     status, _, stderr = together(project(train={"batch_size": 33}), "--set", override)
     assert (status, stderr.count(message), "Traceback" in stderr) == (1, 1, False), stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("os.chdir('..')", "on rank 1:"),
+        ("import sys; sys.argv += ['--set', 'train.seed=1']", "rank 1 has another spec or other data"),
+        ("import graphc.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
+    ],
+)
+def test_a_fault_of_one_rank_leaves_none_waiting(fault, message):
+    status, _, stderr = together(project(train={"batch_size": 33}), fault=fault)
+    assert (status != 0, message in stderr) == (True, True), stderr
+    assert not Path("net.safetensors").exists()
 
 
 @pytest.mark.parametrize("seed", range(30))
