@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graphc.terminal import printable
-from graphc.visual.screens import Curve, current_screen
 from graphc_runtime.batches import Result
 from graphc_runtime.training.loop import Handler, Run, Scores
+
+if TYPE_CHECKING:
+    from graphc.visual.screens import Curve
 
 SECONDS_BEFORE_BAR = 0.5
 """A shorter run is over before a bar could help, and is spared importing rich."""
@@ -31,6 +34,8 @@ def format_scores(scores: Scores) -> str:
 
 class Progress(Handler):
     def __init__(self, preamble: Sequence[str]) -> None:
+        from graphc.visual.screens import current_screen
+
         self.preamble, self.screen = preamble, current_screen()
         self.losses: list[float] = []
         self.steps: list[float] = []
@@ -91,4 +96,4 @@ class Progress(Handler):
             return None
         _, values = self._resampled(np.log(self.losses) if min(self.losses) > 0 else self.losses, self.screen.points)
         low, high = min(values), max(values)
-        return Curve([(value - low) / (high - low or 1) for value in values], self.losses[-1])
+        return [(value - low) / (high - low or 1) for value in values], self.losses[-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import textwrap
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphc.terminal import printable, printable_lines, say
 
@@ -16,11 +16,8 @@ _FEWEST_COLUMNS_FOR_BAR = 72
 _COLUMNS_BESIDE_CURVE = 21
 """For the word `loss`, its value and the percentage."""
 
-
-class Curve(NamedTuple):
-    heights: list[float]
-    """From 0 to 1, and as many as the screen has `points`."""
-    loss: float
+Curve: TypeAlias = tuple[list[float], float]
+"""Heights from 0 to 1, as many as the screen has `points`, and the latest loss."""
 
 
 def current_screen() -> Screen:
@@ -83,8 +80,8 @@ class Terminal(Screen):
     def _sparkline(self, curve: Curve | None) -> str:
         if not curve:
             return ""
-        top = len(self._levels) - 1
-        return f"loss {''.join(self._levels[round(height * top)] for height in curve.heights)} {curve.loss:.4g}"
+        (heights, loss), top = curve, len(self._levels) - 1
+        return f"loss {''.join(self._levels[round(height * top)] for height in heights)} {loss:.4g}"
 
 
 class Notebook(Screen):
@@ -99,8 +96,9 @@ class Notebook(Screen):
     def draw(self, done: float, curve: Curve | None) -> None:
         from IPython.display import display
 
-        points = " ".join(f"{2 * i},{46 - 44 * y:.1f}" for i, y in enumerate(curve.heights if curve else ()))
-        caption = f"{done:.0%}" + (f", loss {curve.loss:.4g}" if curve else "")
+        heights, loss = curve or ([], None)
+        points = " ".join(f"{2 * i},{46 - 44 * y:.1f}" for i, y in enumerate(heights))
+        caption = f"{done:.0%}" + (f", loss {loss:.4g}" if curve else "")
         html = (
             '<div style="display:flex;flex-wrap:wrap;gap:1em;align-items:center">'
             f'<progress value="{done:.3f}"></progress><svg width="{2 * self.points}" height="48">'
