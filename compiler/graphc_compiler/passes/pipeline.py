@@ -16,7 +16,7 @@ from graphc_compiler.passes.nests import Nest, build_nests, describe
 from graphc_compiler.passes.ownership import follow_owners, split_owned_sum
 from graphc_compiler.passes.partition import Partition, candidates
 from graphc_compiler.passes.schedule import Stage, Task, schedule
-from graphc_compiler.passes.simplify import simplify
+from graphc_compiler.passes.simplify import Rule, simplify
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.passes.verify import verify
 from graphc_compiler.target import Target
@@ -57,7 +57,9 @@ def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | Non
 
 def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> Plan:
     target = partition.target
-    rules = [partition.known_row_count, *[partial(split_owned_sum, partition=partition)] * bool(function.updates)]
+    rules: list[Rule] = [partition.known_row_count]
+    if function.updates:  # weights that are only read can be in every core's cache at once
+        rules.append(partial(split_owned_sum, partition=partition))
     function = simplify(function, *rules)
     items = follow_owners(fuse(lower(function, feeds, partition)))
     runs = {
