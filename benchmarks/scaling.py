@@ -6,7 +6,7 @@ iris            100 models beside one `graphc train`
 housing         10 rates by 5 folds beside GridSearchCV over MLPRegressor, and JAX with vmap
 workers         that sweep on one worker and on two
 ranks           LeNet on MNIST, in one thread and on two ranks of one thread each
-communication   one Allreduce between two ranks, by the number of parameters
+communication   what a step costs beyond its arithmetic, and one Allreduce between two ranks
 
 It needs the `bench` extra, an MPI library, California housing in $GRAPHC_DATA, and an otherwise idle machine.
 """
@@ -106,6 +106,9 @@ def ranks(bench: Bench) -> Timings:
 
 
 def communication(bench: Bench) -> Timings:
+    command, steps = ("train", ROOT / "specs" / "iris.yaml", "--set", "train.epochs=400"), 400 * 500
+    one_rank, alone = bench.graphc(*command, "--distributed")[0], bench.graphc(*command)[0]
+    yield "a rank's own overhead in a step", (one_rank - alone) / steps, ""
     _, output = bench.time(*_two_ranks(), SCRIPTS / "allreduce.py", *PARAMETERS)
     for count, microseconds in zip(PARAMETERS, map(float, output.split()), strict=True):
         yield f"{count:,} parameters", microseconds / 1e6, f"{4e-3 * count / microseconds:.2f} GB/s"
