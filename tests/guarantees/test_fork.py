@@ -5,7 +5,8 @@ import pytest
 from support import jobs
 
 FORK_WHEN_BUSY = """
-import signal, threading, time
+import contextlib, faulthandler, signal, threading, time
+from llvmlite.binding import ffi
 import graphc as gc
 from graphc_compiler import spec
 from graphc_compiler.codegen import machine
@@ -16,8 +17,9 @@ busy, x = threading.Event(), np.ones((3, 2), "f")
 def slowly(function):
     def slow(*arguments, **keywords):
         if not busy.is_set():
-            busy.set()
-            time.sleep(0.5)
+            with {holding}:
+                busy.set()
+                time.sleep(0.5)
         return function(*arguments, **keywords)
     return slow
 
@@ -31,15 +33,23 @@ thread.start()
 assert busy.wait(120)
 for _ in range(5):
     if (child := os.fork()) == 0:
-        signal.alarm(120)
+        faulthandler.register(signal.SIGALRM, sys.stdout, chain=True)
+        signal.alarm(60)
         model = line(seed=1)
         os._exit(not np.allclose(model.predict(x), x @ model.params["dense_0"]["kernel"]))
-    print(os.waitpid(child, 0)[1], end=" ")
+    print(os.waitpid(child, 0)[1], end=" ", flush=True)
 done = True
 """
 
 
-@pytest.mark.parametrize("function", ["machine.optimize", "spec.Network.initial_weights"])
-def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function):
+@pytest.mark.parametrize(
+    ("function", "holding"),
+    [
+        ("machine.optimize", "contextlib.nullcontext()"),
+        ("spec.Network.initial_weights", "contextlib.nullcontext()"),
+        ("spec.Network.initial_weights", "ffi.lib._lock"),
+    ],
+)
+def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function, holding):
     cache = {"GRAPHC_CACHE": tmp_path} if function == "machine.optimize" else {}
-    assert jobs.finish(jobs.start(FORK_WHEN_BUSY.format(function=function), **cache)) == "0 0 0 0 0"
+    assert jobs.finish(jobs.start(FORK_WHEN_BUSY.format(function=function, holding=holding), **cache)) == "0 0 0 0 0"
