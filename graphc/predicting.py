@@ -90,13 +90,14 @@ class _Answer:
 
 def _answer(packed: bytes, source: Path, contents: bytes | None, output: Path | None) -> _Answer:
     """On a worker. One that cannot see the caller's files is given the `contents`, and has no `output` to write."""
-    predictor, text = _unpacked(packed), io.StringIO(newline="")
+    text = io.StringIO(newline="")
     with tempfile.TemporaryDirectory() as folder, _catching, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GraphcWarning)
         copy = source if contents is None else Path(folder, source.name)
         if contents is not None:
             copy.write_bytes(contents)
         try:
+            predictor = _unpacked(packed)
             rows = predictor.save(copy, output) if output else predictor.write(copy, text)
         except GraphcError as error:
             raise GraphcError(str(error).replace(str(copy), str(source))) from None

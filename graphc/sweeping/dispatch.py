@@ -14,6 +14,7 @@ from graphc.sweeping.planning import Job
 from graphc.sweeping.trial import Outcome, attempt
 from graphc.terminal import say
 from graphc.workers import Workers
+from graphc_runtime.errors import GraphcError
 
 SECONDS_PER_LINE = 5.0
 
@@ -76,4 +77,4 @@ class Dispatcher:
 def _describe(error: BaseException) -> str:
     if isinstance(error, BrokenExecutor):
         return "the process that trained it died; it may have run out of memory"
-    return f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, GraphcError) else f"{type(error).__name__}: {error}"

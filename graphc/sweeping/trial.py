@@ -14,6 +14,7 @@ from graphc.settings import Settings
 from graphc.state import State, store_of
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
+from graphc_runtime.training.divergence import Diverged
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import Scores
 
@@ -87,7 +88,9 @@ def attempt(trial: Trial, material: Material | None = None) -> Outcome | None:
         training = bench.training(trial, material)
         history = training.train(progress=False)
         scores = training.score(dataset.fold or dataset.validation or dataset.train)
-    except GraphcError as error:
+    except Diverged as error:
         return Outcome(seconds=time.perf_counter() - started, error=str(error))
+    except GraphcError as error:  # such as a plugin that this worker lacks: only the message needs to travel
+        raise GraphcError(str(error)) from None
     model = None if dataset.fold else (store_of(training.run.learner.weights), history)
     return Outcome(scores, history.epochs, time.perf_counter() - started, model=model)

@@ -35,6 +35,7 @@ def test_a_classifier_averages_probabilities(tmp_path):
     mean = each.mean(0)
     for _ in range(2):
         np.testing.assert_allclose(model.predict(X), mean, atol=1e-6)
+    np.testing.assert_allclose(model.predict_probabilities(X), mean, atol=1e-6)
     np.testing.assert_allclose(model.spread(X), each.std(0, ddof=1), atol=1e-6)
     np.testing.assert_array_equal(model.predict_labels(X), mean.argmax(1))
     expected = {"loss": -np.log(mean[range(len(Y)), Y]).mean(), "accuracy": (mean.argmax(1) == Y).mean()}
