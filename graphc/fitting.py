@@ -21,6 +21,7 @@ from graphc.progress import Progress
 from graphc.settings import Settings
 from graphc.state import State, store_of
 from graphc.transfer import Donor
+from graphc_compiler.layers.definition import spell
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Objective
 from graphc_compiler.training.schedules import Decay, ReduceOnPlateau
@@ -219,7 +220,8 @@ class Training:
     def _identity(self) -> dict[str, str]:
         """A fingerprint of each thing that decides the run's course, under the name that a user knows it by."""
         spec = self.state.spec
-        nodes = [repr((name, n.layer, n.inputs, n.owner, n.frozen)) for name, n in spec.network.nodes.items()]
+        # Only the options that were given count, so that a later release can add one and still resume this run.
+        nodes = [repr((name, spell(n.layer), n.inputs, n.owner, n.frozen)) for name, n in spec.network.nodes.items()]
         parts: dict[str, Any] = {"nodes": nodes, "outputs": spec.network.outputs}
         parts |= {f"data.{key}": part for key, part in spec.data.items()}
         parts |= {f"train.{key}": part for key, part in self.settings.section.items()}
