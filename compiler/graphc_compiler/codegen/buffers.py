@@ -73,11 +73,12 @@ class Pointer:
                     self._store(index + start, shuffle(value, value, range(start, start + width)))
 
     def prefetch(self, at: Index | int) -> None:
-        index = Index() + at
+        index, lanes = Index() + at, current.get().target.lanes
         if index.by_lane or (index.lane_stride == 1 and index.offset * self.itemsize % ALIGNMENT):
             return  # each lane's row is a stream already, or a neighbour in the tile fetches this line
-        address = self._address(index)
-        current.get().intrinsic("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        for offset in range(0, lanes if index.lane_stride == 1 else 1, ALIGNMENT // self.itemsize):
+            address = self._address(index + offset)
+            current.get().intrinsic("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     def _key(self, index: Index) -> tuple[object, ...]:
         return self, self._version, index.terms, index.offset, index.lane_stride, self._lanes_in(index)

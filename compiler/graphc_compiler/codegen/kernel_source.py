@@ -32,7 +32,7 @@ class KernelSource:
         self.lines: list[str] = []
         self.counts: dict[str, str] = {}
         self.buffers: dict[Buffer, str] = {}
-        self._depth = 1
+        self._depth, self._ways = 1, nest.ways
         self._names: dict[Axis, str] = {}
         self._temporaries = count()
         outer, inner = iter("ijmnpqabcd"), iter("klguvhefyz")
@@ -191,7 +191,8 @@ class KernelSource:
             start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
             return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"
         if _is_tiled(loop):
-            return f"{'vectors' if loop.vector else 'tiles'}({extent}, {loop.copies}{options})"
+            kind, size = ("vectors", loop.copies // self._ways) if loop.vector else ("tiles", loop.copies)
+            return f"{kind}({extent}, {size}{options})"
         return f"loop({extent}{options})"
 
     def _unroll(self, loops: list[Loop]) -> None:

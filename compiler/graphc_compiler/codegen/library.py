@@ -19,6 +19,8 @@ from graphc_compiler.codegen.values import I64, Emitter, Value, current
 from graphc_compiler.target import Target
 from graphc_runtime.program import Binary
 
+_LONGEST_INLINED = 100
+
 
 class Library:
     """One LLVM module. `prefix` keeps its symbols apart from those of others that Numba is shown."""
@@ -50,7 +52,6 @@ class Library:
         parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
         function = ir.Function(self._module, ir.FunctionType(I64, parameters), self._prefix + definition.__name__)
         function.attributes.add("nounwind")
-        function.attributes.add("noinline")
         variables, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(variables).branch(start)
         emitter = Emitter(ir.IRBuilder(start), replace(self.target, lanes=ways * self.target.lanes))
@@ -59,6 +60,8 @@ class Library:
             result = definition(*map(_argument, kinds, function.args))
         finally:
             current.reset(token)
+        if sum(len(block.instructions) for block in function.blocks) > _LONGEST_INLINED:
+            function.attributes.add("noinline")
         emitter.builder.ret(I64(0) if result is None else result.llvm)
         return function
 

@@ -124,8 +124,8 @@ def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer]) -> Kern
         tuple(dict.fromkeys(producer.origins + consumer.origins)),
         producer.whole or consumer.whole,
     )
-    if ROWS in merged.summed and merged.axes and any(b.space == "data" and b.size > 16 for b in merged.reads):
-        return None  # wide rows of data are read along their length, never down their columns
+    if ROWS in merged.summed and merged.axes and any(b.space == "data" and b.size > 1 for b in merged.reads):
+        return None  # rows of data are read along their length, never down their columns
     if not body or (merged.summed and (not _is_one_pass(merged) or _has_heavy_epilogue(merged))):
         return None
     return merged

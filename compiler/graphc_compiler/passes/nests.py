@@ -13,10 +13,10 @@ from graphc_compiler.passes.tiling import INDIRECT, TRANSPOSE, Access, Problem, 
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
 
-_WORTH_SHARING = 1500
+_WORTH_SHARING = 600
 """Cycles. A shorter kernel runs on one thread."""
 _MOST_UNROLLED = 48
-_LONG_CHAIN = 28
+_LONG_CHAIN = 15
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,8 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     """The loops of an arranged kernel that runs `runs` times a step, after any copy that is made once for them all."""
     problem, numbers = describe(kernel, runs, parallel, target)
     tiling, cycles = best_tiling(problem, target)
-    axes, copies = (*kernel.axes, *kernel.summed), dict(tiling.copies)
+    axes, (copies, ways) = (*kernel.axes, *kernel.summed), _interleaved(problem, tiling, target)
     skipping = None if tiling.skipping is None else kernel.body[numbers[tiling.skipping]]
-    ways = _interleaving(problem, tiling, target)
-    copies = {} if ways > 1 else copies
     outer_order, leading = _outer_order(problem, tiling, target)
     outer = [Loop(axes[n], copies.get(n, 1), n == tiling.lane) for n in outer_order]
     inner = [
@@ -139,21 +137,31 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     )
     if tiling.packed is None:
         return None, nest
-    ahead = problem.accesses[tiling.packed].fixed and runs > 1
+    ahead = problem.accesses[tiling.packed].fixed and runs > 2
     return _pack(nest, numbers[tiling.packed], leading, ahead, parallel, target)
 
 
-def _interleaving(problem: Problem, tiling: Tiling, target: Target) -> int:
-    """A long chain of operations fills the processor's queues with waiting work, unless other chains run beside it."""
-    lane = tiling.lane
-    if problem.summed or lane is None or problem.outer_operations < _LONG_CHAIN:
-        return 1
-    if any(access.strides[lane] not in (0, 1) for access in problem.accesses):
-        return 1
-    extent = problem.extents[lane]
-    return next(
-        ways for ways in (4, 2, 1) if ways == 1 or -extent % (ways * target.lanes) < max(extent / 8, target.lanes)
-    )
+def _interleaved(problem: Problem, tiling: Tiling, target: Target) -> tuple[dict[int, int], int]:
+    """The tile, and how many of its vectors go through each operation together.
+
+    A long chain of operations fills the processor's queues with waiting work, unless other chains run beside it.
+    """
+    lane, copies = tiling.lane, dict(tiling.copies)
+    if (
+        lane is None
+        or lane >= problem.parallel
+        or max(problem.inner_operations, problem.outer_operations) < _LONG_CHAIN
+    ):
+        return copies, 1
+    if tiling.skipping is not None or any(access.strides[lane] not in (0, 1) for access in problem.accesses):
+        return copies, 1
+    for ways in (4, 2):
+        if -problem.extents[lane] % (ways * target.lanes) < max(problem.extents[lane] / 8, target.lanes):
+            if not problem.is_product:
+                return {lane: ways}, ways
+            if copies.get(lane, 1) % ways == 0:
+                return copies, ways
+    return copies, 1
 
 
 def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:

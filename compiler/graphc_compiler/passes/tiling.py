@@ -153,7 +153,7 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         side_by_side = {axis: min(TRANSPOSE, units[axis]) for axis in problem.summed if packed.strides[axis] == 1}
         each = _access_cycles(packed, lane, side_by_side, target) / math.prod(side_by_side.values()) + 1
         vectors = math.prod(n for n, stride in zip(units, packed.strides, strict=True) if stride)
-        cycles += (20 + vectors * each) / (problem.runs if packed.fixed else 1)
+        cycles += (20 + vectors * each) / (problem.runs if packed.fixed and problem.runs > 2 else 1)
         accesses[tiling.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
     operands = [accesses[number] for number in problem.operands]
     slowdown = max((_striding_penalty(problem, access, lane, target) for access in operands), default=1)
