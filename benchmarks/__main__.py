@@ -34,7 +34,7 @@ def parse() -> argparse.Namespace:
     add("--contenders", nargs="+", default=[], choices=CONTENDERS, help="the others keep their stored figures")
     add("--tasks", nargs="+", default=[], choices=steps.UNITS)
     add("--rounds", type=int, default=1, metavar="N", help="keep the best of this many")
-    add("--sample", type=float, default=0.1, metavar="SECONDS", help="the length of one timing")
+    add("--sample", type=float, default=0.04, metavar="SECONDS", help="the length of one timing")
     add("--seed", type=int, default=0, help="draws the networks of `random`")
     add("--results", type=Path, default=Path(__file__).with_name("results.json"), metavar="FILE")
     instead = parser.add_mutually_exclusive_group().add_argument

@@ -18,7 +18,7 @@ from benchmarks.plan import Plan, chosen
 from benchmarks.results import Row
 
 UNITS = {"train": "µs/step", "predict_one": "µs/call", "predict_all": "µs/row"}
-_TRAINERS = ("graphc", "jax-scan", "jax-scan/1", "jax", "jax/1", "torch", "torch/1", "torch-planar")
+_TRAINERS = ("graphc", "jax-scan", "jax-scan/1", "jax", "torch", "torch/1", "torch-planar")
 _PREDICTORS = ("graphc", "onnxruntime", "onnxruntime/1", "jax", "jax/1", "torch", "keras", "sklearn")
 LINEUPS: dict[str, Mapping[Task, Sequence[str]]] = {
     "random": {"train": _TRAINERS},

@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from benchmarks.contenders import jax_layers
-from benchmarks.job import Job, Node, Runner, evaluate
+from benchmarks.job import Job, Node, Runner, Unsupported, evaluate
 
 LOSSES: dict[str, Callable[[Array, Array], Array]] = {
     "mean_squared_error": optax.squared_error,
@@ -68,6 +68,8 @@ def _optimizer(job: Job) -> optax.GradientTransformation:
 
 
 def prepare(job: Job, scan: bool = False) -> Runner:
+    if scan and any(node.kind.startswith("conv") for node in job.nodes):
+        raise Unsupported  # XLA runs a convolution inside a loop many times more slowly
     optimizer, shuffler = _optimizer(job), np.random.default_rng(0)
     drops = [node.name for node in job.nodes if node.kind.endswith("dropout")]
 

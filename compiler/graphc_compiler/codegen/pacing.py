@@ -33,8 +33,8 @@ def record(frame: Frame, cycles: Value) -> Value:
             pace[at.COSTS + alone],
             pace[at.COSTS + 1 - alone],
         )
-        # Neither a cold start nor one interruption should condemn a way, so its cost starts low and rises by steps.
-        cost = where(known > 0, minimum(seen, known + (known >> 2)), seen >> 2)
+        # The very first trial is cold, and any may be interrupted, so a cost starts low and rises only by steps.
+        cost = where(known > 0, minimum(seen, known + (known >> 2)), where(alone > 0, seen, seen >> 1))
         pace[at.COSTS + alone], pace[at.COSTS + 1 - alone] = cost, other - (other >> 8)
         pace[at.ALONE] = where(other < cost, 1 - alone, alone)
         pace[at.ELAPSED] = pace[at.WORK] = 0

@@ -61,20 +61,25 @@ class Sample:
 
     @cached_property
     def variance(self) -> Array:
-        """Of each target value. No weight affects it, so it is found once, in float64, and costs the steps nothing."""
+        """Of each target value. No weight affects it, so it is found once, and costs the steps nothing."""
         target, rows = self.pair.target, self._rows
-        count = len(next(iter(self._data.values())) if rows is None else rows)
+        count, width = len(next(iter(self._data.values())) if rows is None else rows), math.prod(target.shape[1:])
         names = Function({"target": target}).inputs("data")
-        chunk = max(1, 2**16 // math.prod(target.shape[1:]))
-        origin, sums = None, np.zeros((2, math.prod(target.shape[1:])))
+        # NumPy is quick only along long rows, so several narrow ones stand side by side.
+        abreast = -(-256 // width)
+        chunk = abreast * max(1, 2**16 // (abreast * width))
+        origin, sums = None, np.zeros((2, abreast * width))
         for start in range(0, count, chunk):
             part = slice(start, start + chunk) if rows is None else rows[start : start + chunk]
             batch = {name: self._data[name][part] for name in names}
-            values = interpret([target], {"data": batch})[target].reshape(-1, sums.shape[1]).T
-            origin = values[:, :1] if origin is None else origin  # so that a large mean cannot cancel the spread
-            values = np.subtract(values, origin, order="C")
-            sums += values.sum(1), (values * values).sum(1)
-        mean, square = sums / count
+            values = interpret([target], {"data": batch}, np.float32)[target].reshape(-1, width)
+            if origin is None:  # a typical value, so that a large mean cannot cancel the spread
+                origin = np.sort(values[:9], axis=0)[len(values[:9]) // 2]
+            if spare := -len(values) % abreast:
+                values = np.concatenate([values, np.tile(origin, (spare, 1))])
+            deviations = values.reshape(-1, abreast * width) - np.tile(origin, abreast)
+            sums += deviations.sum(0), np.einsum("ij,ij->j", deviations, deviations)
+        mean, square = sums.reshape(2, abreast, width).sum(1) / count
         return np.reshape(square - mean * mean, target.shape[1:])
 
 
