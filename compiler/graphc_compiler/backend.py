@@ -61,9 +61,10 @@ class Request:
 
     @cached_property
     def plan(self) -> Plan:
-        from graphc_compiler.passes.pipeline import make_plan
+        with _compiling():
+            from graphc_compiler.passes.pipeline import make_plan
 
-        return make_plan(self.function, self.feeds, self.capacity, self.target)
+            return make_plan(self.function, self.feeds, self.capacity, self.target)
 
     @cached_property
     def source(self) -> ModuleSource:

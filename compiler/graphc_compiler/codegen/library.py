@@ -46,6 +46,13 @@ class Library:
         self.symbols.append(function.name)
         return Function(self, function)
 
+    def plain_routine(self, definition: Callable[..., Value | None]) -> Function:
+        """One whose calls take so long that optimising the code between them would only slow compiling down."""
+        routine = self.routine(definition)
+        for attribute in ("noinline", "optnone"):
+            self._module.globals[self.symbols[-1]].attributes.add(attribute)
+        return routine
+
     def _define(self, definition: Callable[..., Value | None], ways: int = 1) -> ir.Function:
         """Runs the definition on symbolic arguments, of the types that it is annotated with."""
         kinds = [parameter.annotation for parameter in inspect.signature(definition, eval_str=True).parameters.values()]

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import groupby
+from statistics import fmean
 
 from graphc_compiler.codegen.kernel_source import KernelSource
 from graphc_compiler.passes.kernels import Buffer, Repeat, all_kernels
@@ -30,6 +31,8 @@ library = Library(target_named("{target.name}"), prefix=__name__ + ".")
 kernel, routine = library.kernel, library.routine
 '''
 _FIELD = re.compile(r"frame\.(?!port)(\w+)")
+_LONG_CALL = 500
+"""Cycles."""
 _BETWEEN_KERNELS, _WAITING = range(2)
 
 
@@ -50,7 +53,7 @@ class ModuleSource:
             step += self._chunked(*stages) if chunked else self._unchunked(stages)
         definitions = [
             *(text.replace("NAME", name) for text, name in self._kernels.items()),
-            *(f"@routine\ndef {name}(frame: Frame):\n{text}\n" for text, name in self._routines.items()),
+            *(text.replace("NAME", name, 1) for text, name in self._routines.items()),
             *self._functions,
             _function("step", step),
         ]
@@ -93,15 +96,17 @@ class ModuleSource:
             runs[-1][1].append(task)
         lines = []
         for waits, run in runs:
-            call = self._routine("node", _with_fields_named([line for task in run for line in self._task(task)]))
+            is_slow = fmean(nest.cycles for nest in all_kernels(run)) > _LONG_CALL
+            body = _with_fields_named([line for task in run for line in self._task(task)])
+            call = self._routine("node", body, "@library.plain_routine" if is_slow else "@routine")
             lines += [
                 *([self._barrier()] if waits else []),
                 f"{call}  # {_nodes(all_kernels(run))}".removesuffix("  # "),
             ]
         return lines
 
-    def _routine(self, stem: str, lines: list[str]) -> str:
-        text = "\n".join(_indent(lines))
+    def _routine(self, stem: str, lines: list[str], decorator: str = "@routine") -> str:
+        text = "\n".join([decorator, "def NAME(frame: Frame):", *_indent(lines), ""])
         if text not in self._routines:
             self._routines[text] = self._fresh_name(stem)
         return f"{self._routines[text]}(frame)"

@@ -169,14 +169,11 @@ def _join(
     producer: Kernel, consumer: Kernel, stores: dict[Buffer, Instruction], renaming: dict[Axis, Affine]
 ) -> list[Instruction] | None:
     """Both bodies as one. None if either would see a value at another point of the loops than its own."""
-    body, numbers = Body(), list[int]()
-    for instruction in producer.body:
-        body.add(instruction)
+    body, numbers = Body(producer.body), list[int]()
     written = set(producer.writes)
     for original in consumer.body:
-        instruction = original._replace(
-            args=tuple(numbers[arg] for arg in original.args), at=original.at.substitute(renaming)
-        )
+        at = original.at.substitute(renaming) if original.at.terms else original.at
+        instruction = original._replace(args=tuple([numbers[arg] for arg in original.args]), at=at)
         buffer = instruction.buffer
         if instruction.op == "load" and buffer in written:
             if buffer not in stores or instruction.args or stores[buffer].at != instruction.at:

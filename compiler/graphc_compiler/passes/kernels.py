@@ -29,8 +29,7 @@ SLOTS = Axis(0)
 """The partial results of a reduction over rows."""
 
 
-@dataclass(frozen=True)
-class Affine:
+class Affine(NamedTuple):
     """A sum of multiples of axes, and a constant."""
 
     terms: frozenset[tuple[Axis, int]] = frozenset()
@@ -124,9 +123,9 @@ class Instruction(NamedTuple):
 class Body:
     """Instructions in order. Asking twice for the same value gives the same number."""
 
-    def __init__(self) -> None:
-        self.instructions: list[Instruction] = []
-        self._numbers: dict[Instruction, int] = {}
+    def __init__(self, instructions: Iterable[Instruction] = ()) -> None:
+        self.instructions = list(instructions)
+        self._numbers = {instruction: number for number, instruction in enumerate(self.instructions)}
 
     def add(self, instruction: Instruction) -> int:
         if instruction.writes or instruction not in self._numbers:

@@ -60,7 +60,8 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
     rules: list[Rule] = [partition.known_row_count]
     if function.updates:  # weights that are only read can be in every core's cache at once
         rules.append(partial(split_owned_sum, partition=partition))
-    function = simplify(function, *rules)
+    if any(rule(x) is not None for x in function.tensors() for rule in rules):
+        function = simplify(function, *rules)
     items = follow_owners(fuse(lower(function, feeds, partition)))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
