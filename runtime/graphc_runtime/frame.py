@@ -29,5 +29,5 @@ STATE, LOCK, NUMBER, ARRIVALS = 0, 1, 2, 16
 IDLE, CALLED, ASLEEP = range(3)
 
 # What a workspace has learned of whether threads pay. There are two COSTS: on all threads, and ALONE.
-ALONE, LAST_SEEN, ELAPSED, WORK, COSTS = range(5)
+ALONE, SETTLED, LAST_SEEN, ELAPSED, WORK, COSTS = range(6)
 PACE_WORDS = COSTS + 2

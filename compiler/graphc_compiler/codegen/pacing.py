@@ -28,14 +28,17 @@ def record(frame: Frame, cycles: Value) -> Value:
     pace[at.ELAPSED] += maximum(now - pace[at.LAST_SEEN], 0)  # the clock can be set back
     pace[at.LAST_SEEN], pace[at.WORK] = now, pace[at.WORK] + cycles
     with when(pace[at.ELAPSED] > _TRIAL):
-        seen, known, other = (
-            (pace[at.ELAPSED] << 32) // pace[at.WORK],
-            pace[at.COSTS + alone],
-            pace[at.COSTS + 1 - alone],
-        )
-        # The very first trial is cold, and any may be interrupted, so a cost starts low and rises only by steps.
-        cost = where(known > 0, minimum(seen, known + (known >> 2)), where(alone > 0, seen, seen >> 1))
-        pace[at.COSTS + alone], pace[at.COSTS + 1 - alone] = cost, other - (other >> 8)
-        pace[at.ALONE] = where(other < cost, 1 - alone, alone)
-        pace[at.ELAPSED] = pace[at.WORK] = 0
+        # The workers' first trial does not count: they wake, perhaps on the caller's core, with cold caches.
+        with when((alone > 0) | (pace[at.SETTLED] > 0)):
+            _judge(pace, alone)
+        pace[at.SETTLED], pace[at.ELAPSED], pace[at.WORK] = 1 - (alone | pace[at.ALONE]), 0, 0
     return ~equal(pace[at.ALONE], alone)
+
+
+def _judge(pace: Array, alone: Value) -> None:
+    own, other = at.COSTS + alone, at.COSTS + 1 - alone
+    seen, known = (pace[at.ELAPSED] << 32) // pace[at.WORK], pace[own]
+    # Any trial may be interrupted, so a cost rises only by steps.
+    pace[own] = where(known > 0, minimum(seen, known + (known >> 2)), seen - (seen >> 2) * (1 - alone))
+    pace[at.ALONE] = where(pace[other] < pace[own], 1 - alone, alone)
+    pace[other] -= pace[other] >> 8
