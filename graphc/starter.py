@@ -41,7 +41,7 @@ class Recipe:
     @staticmethod
     def for_rows(rows: int) -> Recipe:
         if rows < 3_000:
-            return Recipe(128, 0.3, 0.003, 32, 100, 0.1 if rows < 200 else 0.05)
+            return Recipe(128, 0.3, 0.003, 32, 100 if rows < 500 else 50, 0.1 if rows < 200 else 0.05)
         if rows < 200_000:
             return Recipe(64, 0, 0.01, 128, 40, 0.05)
         return Recipe(64, 0, 0.005, 512, 10, 0.01)
