@@ -17,7 +17,7 @@ from graphc_compiler.ir.tensor import BATCH, Tensor
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
-from graphc_runtime.program import CYCLES_PER_THREAD
+from graphc_runtime.program import CYCLES_PER_THREAD, align
 
 LONGEST_CHUNK = 256
 _FEW_ROWS = 512
@@ -144,12 +144,8 @@ class _Work:
         rows, slots = self.capacity or MOST_SLOTS * longest, self.slots() if parallel else 1
         # With few rows, threads do better to divide each kernel. A loop, though, can be divided only by rows.
         shares = min(slots, max(2, rows // self.rows_wanted)) if rows >= 2 * lanes or self.loops else 1
-        chunk = -(-rows // _round_up(-(-rows // longest), shares))
-        chunk = _round_up(chunk, lanes) if chunk > lanes // 2 else chunk
+        chunk = -(-rows // align(-(-rows // longest), shares))
+        chunk = align(chunk, lanes) if chunk > lanes // 2 else chunk
         return Partition(
             self.target, self.capacity, chunk, min(slots, -(-rows // chunk)), parallel, self.smallest_whole
         )
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
