@@ -65,3 +65,12 @@ def test_profile_accounts_for_the_whole_step(spec):
     assert flops == pytest.approx(64 * (4 * 784 * 128 + 6 * 128 * 10), rel=0.02)
     assert any("first" in kernel["nodes"] for kernel in report["kernels"])
     assert "% of peak" in graphc("profile", spec, "--seconds", "0.05").stdout
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_a_product_keeps_its_accumulators_in_registers(spec, target):
+    assembly = graphc("compile", spec, "--emit", "asm", "--target", target).stdout
+    loops = [body for _, body in re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE)]
+    products = [body for body in loops if body.count("vfmadd") > max(7, 0.4 * body.count("\n"))]
+    assert len(products) >= 2
+    assert not [body for body in products if re.search(r"mm\d+, -?\d*\(%rsp\)", body)]

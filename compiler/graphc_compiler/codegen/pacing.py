@@ -11,7 +11,7 @@ from graphc_compiler.codegen.system import Array, Frame, microseconds
 from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
 from graphc_runtime import frame as at
 
-_TRIAL = 4000
+_TRIAL = 2000
 """Microseconds."""
 
 
@@ -41,4 +41,4 @@ def _judge(pace: Array, alone: Value) -> None:
     # Any trial may be interrupted, so a cost rises only by steps.
     pace[own] = where(known > 0, minimum(seen, known + (known >> 2)), seen - (seen >> 2) * (1 - alone))
     pace[at.ALONE] = where(pace[other] < pace[own], 1 - alone, alone)
-    pace[other] -= pace[other] >> 8
+    pace[other] -= pace[other] >> 7

@@ -159,9 +159,16 @@ def _interleaved(problem: Problem, tiling: Tiling, target: Target) -> tuple[dict
         if -problem.extents[lane] % (ways * target.lanes) < max(problem.extents[lane] / 8, target.lanes):
             if not problem.is_product:
                 return {lane: ways}, ways
-            if copies.get(lane, 1) % ways == 0:
+            if copies.get(lane, 1) % ways == 0 and _registers(copies, lane, ways) <= target.registers:
                 return copies, ways
     return copies, 1
+
+
+def _registers(copies: dict[int, int], lane: int, ways: int) -> int:
+    """The accumulators, the shorter side's operands and one of the longer side's. One too many halves the speed."""
+    vectors = copies[lane]
+    values = math.prod(copies.values()) // vectors
+    return vectors * values + (values + ways if vectors > values else vectors + 1)
 
 
 def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
