@@ -48,7 +48,7 @@ def default_metrics(task: Task) -> tuple[Metric, ...]:
 
 def average(values: Array) -> float:
     """Several times as quick as `mean` on a few values, which counts when an epoch takes microseconds."""
-    return float(values.sum()) / values.size
+    return float(sum(values.ravel().tolist()) if values.size <= 64 else values.sum()) / values.size
 
 
 class Sample:
@@ -58,6 +58,7 @@ class Sample:
         self.pair, self._data, self._rows = pair, data, rows
         self.unit = np.abs(pair.head.scale, dtype=np.float64)
         """What an error of 1 is in the target's own units."""
+        self.squared_unit = self.unit * self.unit
 
     @cached_property
     def variance(self) -> Array:
@@ -67,20 +68,24 @@ class Sample:
         names = Function({"target": target}).inputs("data")
         # NumPy is quick only along long rows, so several narrow ones stand side by side.
         abreast = -(-256 // width)
-        chunk = abreast * max(1, 2**16 // (abreast * width))
+        chunk = abreast * max(1, 2**17 // (abreast * width))
         origin, sums = None, np.zeros((2, abreast * width))
         for start in range(0, count, chunk):
             part = slice(start, start + chunk) if rows is None else rows[start : start + chunk]
             batch = {name: self._data[name][part] for name in names}
             values = interpret([target], {"data": batch}, np.float32)[target].reshape(-1, width)
             if origin is None:  # a typical value, so that a large mean cannot cancel the spread
-                origin = np.sort(values[:9], axis=0)[len(values[:9]) // 2]
+                origin = np.tile(np.sort(values[:9], axis=0)[len(values[:9]) // 2], (abreast, 1))
             if spare := -len(values) % abreast:
-                values = np.concatenate([values, np.tile(origin, (spare, 1))])
-            deviations = values.reshape(-1, abreast * width) - np.tile(origin, abreast)
+                values = np.concatenate([values, origin[:spare]])
+            deviations = values.reshape(-1, abreast * width) - origin.ravel()
             sums += deviations.sum(0), np.einsum("ij,ij->j", deviations, deviations)
         mean, square = sums.reshape(2, abreast, width).sum(1) / count
         return np.reshape(square - mean * mean, target.shape[1:])
+
+    @cached_property
+    def varies(self) -> bool:
+        return bool((self.variance > 0).all())
 
 
 class _Error(Metric):
@@ -107,7 +112,7 @@ class MeanSquaredError(_Error):
         return [pair.squared_error]
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return average(measured[0] * (sample.unit * sample.unit))
+        return average(measured[0] * sample.squared_unit)
 
 
 @metric("rmse")
@@ -126,6 +131,8 @@ class RSquared(MeanSquaredError):
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
         (squares,), variance = measured, sample.variance
+        if sample.varies:
+            return 1 - average(squares / variance)
         # A constant column is explained wholly or not at all.
         return 1 - average(np.divide(squares, variance, out=np.sign(squares), where=variance > 0))
 

@@ -205,18 +205,17 @@ class Objective:
         samples = {pair: Sample(pair, data, rows) for pair in self._pairs}
 
         def score(run: Run) -> dict[str, float]:
-            def read(values: Tensor, keeps_rows: bool = False) -> Array:
-                return run.outputs[self._kept[values]] if keeps_rows else run.totals[self._summed[values]] / run.rows
-
-            scores = {"loss": 0.0}
+            rows, scores = float(run.rows), {"loss": 0.0}
+            means = {values: run.totals[name] / rows for values, name in self._summed.items()}
             for term in self._terms:
-                weight = 1.0 if term.count is None else average(read(term.count))
-                loss = average(read(term.values)) / weight if weight else 0.0
+                weight = 1.0 if term.count is None else average(means[term.count])
+                loss = average(means[term.values]) / weight if weight else 0.0
                 scores["loss"] += term.head.weight * loss
                 if len(self._terms) > 1:
                     scores[self._name(term.head, "loss")] = loss
             for name, (pair, metric, measured) in self._measures.items():
-                scores[name] = metric.finish(samples[pair], [read(x, metric.keeps_rows) for x in measured])
+                values = [run.outputs[self._kept[x]] if metric.keeps_rows else means[x] for x in measured]
+                scores[name] = metric.finish(samples[pair], values)
             return scores
 
         return score
