@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREY = "#3b6fd4", "#e07b28", "#8a94a3"
 _PANELS_PER_ROW = 3
+_WITHIN_PANEL = 0.25, 0.25, 0.7, 0.65
+"""The left, bottom, width and height of a chart's axes, as shares of its room."""
 _MOST_MARKERS = 30
 _LOG_SCALE_FROM = 100
 """A loss that falls by this factor would look like an L on a linear scale."""
@@ -39,11 +41,19 @@ class _ShownOnce(Figure):
         return {}
 
 
-def new_figure(across: float, down: float) -> Figure:
+def new_figure(across: float, down: float, layout: str | None = None) -> Figure:
     """One that `pyplot.show()` knows of."""
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(across, down), layout="constrained", FigureClass=_ShownOnce)
+    return pyplot.figure(figsize=(across, down), layout=layout, FigureClass=_ShownOnce)
+
+
+def panel(figure: Figure, number: int = 0, rows: int = 1, columns: int = 1) -> Axes:
+    """Axes with fixed margins, since fitting them to the labels takes as long as drawing."""
+    row, column = divmod(number, columns)
+    left, bottom, across, down = _WITHIN_PANEL
+    corner = (column + left) / columns, (rows - 1 - row + bottom) / rows
+    return figure.add_axes((*corner, across / columns, down / rows))
 
 
 def curve_names(history: History) -> list[str]:
@@ -62,14 +72,14 @@ def curves(history: History, names: Sequence[str]) -> Figure:
     names = names or curve_names(history)
     rows, columns = math.ceil(len(names) / _PANELS_PER_ROW), min(len(names), _PANELS_PER_ROW)
     figure = new_figure(4.2 * columns, 3 * rows)
-    for number, name in enumerate(names, 1):
-        axes = figure.add_subplot(rows, columns, number)
+    for number, name in enumerate(names):
+        axes = panel(figure, number, rows, columns)
         axes.set_title(printable(name), parse_math=False)
-        draw_curve(axes, history, name)
+        draw_curve(axes, history, name, legend=number == 0)
     return figure
 
 
-def draw_curve(axes: Axes, history: History, name: str) -> None:
+def draw_curve(axes: Axes, history: History, name: str, *, legend: bool = True) -> None:
     epochs, marker = np.arange(1, history.epochs + 1), "." if history.epochs <= _MOST_MARKERS else ""
     shown = {"validation" if name not in curve_names(history) else "training": history[name]}
     if f"val_{name}" in history:
@@ -81,7 +91,10 @@ def draw_curve(axes: Axes, history: History, name: str) -> None:
     if name.endswith("loss") and _spans_decades(np.concatenate(list(shown.values()))):
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, columnspacing=1, handlelength=1)
+    if legend:
+        axes.legend(
+            frameon=False, loc="upper center", bbox_to_anchor=(0.38, -0.2), ncols=3, columnspacing=1, handlelength=1
+        )
     _finish(axes, "epoch", "")
 
 
@@ -105,7 +118,7 @@ def draw_residual_counts(axes: Axes, actual: Array, predicted: Array) -> None:
 
 def contours(surface: Surface, axes: Axes | None = None) -> Figure:
     """Each path runs from a ring to a dot."""
-    axes = axes or new_figure(6, 4.5).add_subplot()
+    axes = axes or new_figure(6, 4.5, "constrained").add_subplot()
     losses = np.ma.masked_invalid(surface.losses)
     logarithmic = _spans_decades(losses.compressed())
     low, high = losses.min(), losses.max()
@@ -135,6 +148,9 @@ def _scatter(axes: Axes, x: Array, y: Array) -> None:
 
 def _finish(axes: Axes, across: str, up: str) -> None:
     axes.set(xlabel=across, ylabel=up, axisbelow=True)
-    axes.locator_params("x", nbins=5)
+    axes.locator_params("x", nbins=4)
+    if axes.get_yscale() == "linear":
+        axes.locator_params("y", nbins=6)
+        axes.ticklabel_format(axis="y", scilimits=(-3, 6))  # so that the labels fit the margin
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color=GREY, alpha=0.2)

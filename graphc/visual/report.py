@@ -156,8 +156,8 @@ def _regression_charts(state: State, split: Split) -> Iterator[dict[str, Any]]:
 
 def _chart(draw: Callable[..., None], *values: object) -> str:
     """As the address of an image. Captions are left to the page, whose fonts can show any name."""
-    figure, file = Figure((3.8, 2.9), layout="constrained"), io.BytesIO()
-    draw(figure.add_subplot(), *values)
+    figure, file = Figure((3.8, 2.9)), io.BytesIO()
+    draw(plots.panel(figure), *values)
     figure.savefig(file, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return _embedded(file.getvalue(), "image/svg+xml")
 
