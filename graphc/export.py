@@ -22,9 +22,11 @@ from graphc_runtime.errors import GraphcError
 with needs_extra("onnx", "exporting to ONNX"):
     import onnx
 
-    from graphc_compiler.onnx import apply_layer, operator, to_onnx
+    from graphc_compiler.onnx import IR_VERSION, apply_layer, operator, to_onnx
 
 _NEGLIGIBLE = 1e-6
+_SIGNATURE = onnx.ModelProto(ir_version=IR_VERSION, producer_name="graphc").SerializeToString()
+"""How every export starts."""
 
 
 def serialize(state: State) -> bytes:
@@ -51,9 +53,14 @@ def serialize(state: State) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def write(path: Path, contents: bytes) -> None:
-    if path.is_file() and path.stat().st_size and (path.suffix.lower() != ".onnx" or model_file.is_model_file(path)):
-        raise GraphcError(f"{path} exists and is not an ONNX file; choose another name")
+def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:
+    """It replaces only an ONNX file and, unless the user has `chosen` the path, only one that graphc wrote."""
+    if path.is_file() and path.stat().st_size:
+        if path.suffix.lower() != ".onnx" or model_file.is_model_file(path):
+            raise GraphcError(f"{path} exists and is not an ONNX file; choose another name")
+        with path.open("rb") as old:
+            if not chosen and old.read(len(_SIGNATURE)) != _SIGNATURE:
+                raise GraphcError(f"{path} exists and was not made by graphc; to replace it, name it with -o")
     with files.replacing(path) as file:
         file.write(contents)
 

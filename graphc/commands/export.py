@@ -21,6 +21,6 @@ def export(
     from graphc.state import read_model
 
     contents = serialize(read_model(model))
-    output = output or model.with_suffix(".onnx")
-    write(output, contents)
-    say(f"wrote {output}")
+    path = output or model.with_suffix(".onnx")
+    write(path, contents, chosen=bool(output))
+    say(f"wrote {path}")

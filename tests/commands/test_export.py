@@ -32,6 +32,14 @@ def test_no_other_kind_of_file_is_replaced(model, tmp_path):
         assert "is not an ONNX file" in outcome.stderr
 
 
+def test_another_programs_file_is_replaced_only_by_name(model, tmp_path):
+    path, theirs = tmp_path / "line.onnx", onnx.ModelProto(ir_version=9, producer_name="pytorch").SerializeToString()
+    path.write_bytes(theirs)
+    assert (graphc("export", model).status, path.read_bytes()) == (1, theirs)
+    assert graphc("export", model, "-o", path).status == 0
+    assert graphc("export", model).status == 0
+
+
 def test_a_spec_must_be_trained_first(tmp_path):
     assert "graphc train" in graphc("export", write_spec(tmp_path, LINE)).stderr
 

@@ -161,3 +161,10 @@ def test_random_predictions_are_refused(own_layer, tmp_path):
     with pytest.raises(gc.GraphcError, match="`own_0` draws random numbers"):
         own_layer(lambda scope, x: x + scope.uniform(x.shape)).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("index", [-1, 5])
+def test_an_index_out_of_range_is_refused(index, tmp_path):
+    exported = Exported(gc.Model(gc.Input("x", shape=[1]) >> gc.Embedding(2, vocab_size=5)), tmp_path)
+    with pytest.raises(Exception, match="out of data bounds"):
+        exported({"x": np.int32([[index]])})

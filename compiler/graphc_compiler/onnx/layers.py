@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from graphc_compiler.ir import BATCH, Origin, Shape, Tensor, constant, permute, table, tracing
+from graphc_compiler.ir import BATCH, Origin, Shape, Tensor, constant, permute, table, tracing, where
 from graphc_compiler.ir.layout import View, view
 from graphc_compiler.layers import catalog as layers
 from graphc_compiler.layers.scope import Layer, Trace, Weight
@@ -113,8 +113,9 @@ def _dense(layer: layers.Dense, call: Call) -> Tensor | None:
 
 @_rule(layers.Embedding)
 def _embedding(layer: layers.Embedding, call: Call) -> Tensor:
-    """Unclamped, so that an index past the vocabulary is an error, as it is in `predict`."""
-    return operator("Gather", call.shape, call.weights["kernel"], call.x)
+    """An index out of range is an error, as it is in `predict`. Gather alone counts negative ones from the end."""
+    kernel = call.weights["kernel"]
+    return operator("Gather", call.shape, kernel, where(call.x < 0, kernel.shape[0], call.x))
 
 
 @_rule(layers.Conv, layers.ConvTranspose)
