@@ -1,29 +1,13 @@
 """Optimizers and schedules as objects, as in `fit(optimizer=graphc.SGD(0.01), schedule=graphc.CosineDecay())`."""
 
-from graphc_compiler.training.optimizers import LAMB, SGD, AdaBelief, Adagrad, Adam, AdamW, RAdam, RMSprop, Yogi
-from graphc_compiler.training.schedules import (
-    ConstantRate,
-    CosineDecay,
-    ExponentialDecay,
-    LinearDecay,
-    PolynomialDecay,
-    ReduceOnPlateau,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "LAMB",
-    "SGD",
-    "AdaBelief",
-    "Adagrad",
-    "Adam",
-    "AdamW",
-    "ConstantRate",
-    "CosineDecay",
-    "ExponentialDecay",
-    "LinearDecay",
-    "PolynomialDecay",
-    "RAdam",
-    "RMSprop",
-    "ReduceOnPlateau",
-    "Yogi",
-]
+from graphc_compiler.training.optimizers import optimizer
+from graphc_compiler.training.schedules import schedule
+
+if TYPE_CHECKING:
+    from graphc_compiler.training.optimizers import *  # noqa: F403
+    from graphc_compiler.training.schedules import *  # noqa: F403
+else:
+    globals().update(optimizer.built_in | schedule.built_in)
+    __all__ = [*optimizer.built_in, *schedule.built_in]

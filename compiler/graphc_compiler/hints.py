@@ -10,7 +10,7 @@ from typing import Any
 
 from graphc_compiler.text import listing, quote
 
-_MOST_LISTED = 14
+_MOST_LISTED = 40
 _MOST_COMPARED = 500
 
 _KNOWN_ELSEWHERE_AS = {
@@ -29,6 +29,9 @@ _KNOWN_ELSEWHERE_AS = {
     "reshape": "view unflatten",
     "transpose": "permute",
     "input": "inputlayer",
+    "resize": "upsample upsampling1d upsampling2d upsampling3d interpolate",
+    "pad": "zeropadding1d zeropadding2d zeropad2d",
+    "spatial_dropout": "dropout1d dropout2d",
     "silu": "swish",
     "hard_silu": "hardswish",
     "linear": "none identity",
@@ -53,7 +56,7 @@ _KNOWN_ELSEWHERE_AS = {
     "epsilon": "eps",
     "eps": "epsilon",
     "from": "input inputs",
-    "frozen": "trainable requiresgrad freeze",
+    "frozen": "freeze",
     "std": "stddev scale sigma",
     "low": "minval min a",
     "high": "maxval max b",
@@ -69,7 +72,13 @@ _KNOWN_ELSEWHERE_AS = {
     "train": "training fit path file",
     "target": "label labels y",
     "validation": "validationsplit validationdata val valid",
+    "test": "testsize testsplit",
     "learning_rate": "lr",
+    "steps": "tmax decaysteps totalsteps",
+    "factor": "gamma decayrate",
+    "every": "stepsize decaysteps",
+    "exponential": "steplr exponentiallr",
+    "cosine": "cosineannealinglr cosinedecay",
     "epochs": "numepochs maxepochs",
     "clip_norm": "clipnorm gradientclipval maxgradnorm",
     "mean_squared_error": "mse mseloss",
@@ -78,37 +87,118 @@ _KNOWN_ELSEWHERE_AS = {
     "binary_cross_entropy": "bce bceloss bcewithlogitsloss",
     "accuracy": "acc",
     "auc": "rocauc",
+    "mse": "meansquarederror",
+    "rmse": "rootmeansquarederror",
+    "mae": "meanabsoluteerror",
 }
 
-_INFERRED = "infeatures inchannels inputsize inputdim inputshape numfeatures normalizedshape embeddim"
+_DONE_OTHERWISE = {
+    # Layers and their options
+    "infeatures inchannels inputsize numfeatures normalizedshape embeddim": (
+        "leave it out: the size of a layer's input is inferred"
+    ),
+    "inputshape inputdim": "leave it out: the shape belongs to an `input`, which is the first node",
+    "trainable requiresgrad": "write `frozen: true` to stop training it",
+    "dropout": "dropout is a node of its own, as in `dropout: 0.2`",
+    "bidirectional": "it is an option, as in `lstm: {units: 32, bidirectional: true}`",
+    "numlayers": "write a node for each layer, with `return_sequences: true` on all but the last",
+    "batchfirst": "leave it out: the batch axis is always first",
+    "timedistributed": "write the layer alone: `dense` acts on the last axis, and so on each step",
+    "maskzero paddingidx": "set `padded: true` on the input",
+    "output": "the last node is the output, as in `dense: 10`; list several under `outputs:`",
+    "sequential residual": "define a group of nodes under `blocks:`",
+    "transformer transformerencoder transformerencoderlayer": (
+        "define it under `blocks:`, from `attention`, `layer_norm`, `dense` and `add`"
+    ),
+    "repeat": "only a block repeats: define one under `blocks:`",
+    # Sections and training
+    "learningrate lr momentum weightdecay": (
+        "that is an option of the optimizer, as in `optimizer: {sgd: {learning_rate: 0.01, momentum: 0.9}}`"
+    ),
+    "epochs batchsize loss optimizer metrics": "it belongs under `train:`",
+    "dataset target validation": "it belongs under `data:`",
+    "validationsplit validationdata": "set `validation`: under `data:` in a spec, or as an argument of `fit`",
+    "shuffle": "`train.shuffle` orders the batches, and `data.split` chooses the rows to hold out",
+    "betas": "give `beta_1` and `beta_2` apart",
+    "fromlogits": "leave it out: the loss sees exactly one softmax or sigmoid, whether or not the network ends in one",
+    "restorebestweights": "leave it out: the best weights are always kept",
+    "callbacks": "`early_stopping` and `schedule` are keys of their own, and checkpoints need none",
+    "device cuda gpu gpus": "leave it out: graphc runs on the CPU",
+}
+"""Advice, by the names that call for it."""
+
+_LONE_VALUES = {
+    "input": "a lone value is its name; for a shape, write `input: {shape: [784]}`",
+    "embedding": "a lone value is its `size`; for both sizes, write `embedding: {size: 64, vocab_size: 1000}`",
+    "concatenate": "name its inputs with `concatenate: {from: [a, b]}`",
+    **{kind: f"name its inputs with `{kind}: {{from: [a, b]}}`" for kind in ("add", "subtract", "multiply")},
+    **dict.fromkeys(("batch_norm", "layer_norm"), "leave it out: the size of a layer's input is inferred"),
+    "linear": "`linear` is the activation that changes nothing; did you mean `dense`?",
+}
 
 
 def _squash(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
+def _known_as(name: str, known: Collection[str]) -> str | None:
+    """The known name that is `name` spelled another way, or as another library has it."""
+    squashed = _squash(name[:100])
+    same = (own for own in known if _squash(own) == squashed and name != "Linear")  # PyTorch's is `dense`
+    foreign = (own for own, others in _KNOWN_ELSEWHERE_AS.items() if own in known and squashed in others.split())
+    return next(same, None) or next(foreign, None)
+
+
 def nearest(name: str, known: Collection[str]) -> str | None:
     if len(known) > _MOST_COMPARED:
         return None
-    squashed, by_squashed = _squash(name[:100]), {_squash(candidate): candidate for candidate in known}
-    foreign = (own for own, others in _KNOWN_ELSEWHERE_AS.items() if own in known and squashed in others.split())
-    if found := next(foreign, None) if squashed not in by_squashed or name == "Linear" else None:
-        return found
-    return next((by_squashed[match] for match in difflib.get_close_matches(squashed, by_squashed, 1, 0.7)), None)
+    by_squashed = {_squash(candidate): candidate for candidate in known}
+    close = difflib.get_close_matches(_squash(name[:100]), by_squashed, 1, 0.7)
+    return _known_as(name, known) or next((by_squashed[match] for match in close), None)
+
+
+def _choices(known: Collection[str], plural: str) -> str | None:
+    if not 0 < len(known) <= _MOST_LISTED:
+        return None
+    return f"the {plural} are {listing(map(quote, known))}" if len(known) > 1 else f"there is only {quote(*known)}"
 
 
 def name_hint(name: str, known: Collection[str], plural: str) -> str | None:
     """Help for `name`, which is not among the `known`."""
     if (match := re.fullmatch(r"(\w+) *[:= ] *(\S.*)", name[:200])) and match[1] in known:
         return f"write {quote(f'{match[1]}: {match[2]}')}, with a colon and a space"
-    if (found := nearest(name, known)) == "frozen" and _squash(name) in ("trainable", "requiresgrad"):
-        return "write `frozen: true` to stop training it"
-    if found:
-        return f"did you mean {quote(found)}?"
-    if _squash(name) in _INFERRED.split():
-        return "leave it out: the size of a layer's input is inferred"
-    if known and len(known) <= _MOST_LISTED:
-        return f"the {plural} are {listing(map(quote, known))}" if len(known) > 1 else f"there is only {quote(*known)}"
+    if "," in name and name.partition(",")[0] in known:
+        return f"write a list: {quote(f'[{name}]')}"
+    found = nearest(name, known)
+    return f"did you mean {quote(found)}?" if found else _choices(known, plural)
+
+
+def _advice(name: str, known: Collection[str]) -> str | None:
+    squashed = _squash(name[:100])
+    advice = next((advice for names, advice in _DONE_OTHERWISE.items() if squashed in names.split()), None)
+    return None if _known_as(name, known) else advice
+
+
+def key_hint(key: str, known: Collection[str]) -> str:
+    """Help for an option, or a key of a section, that is not among the `known`."""
+    return _advice(key, known) or name_hint(key, known, "keys") or ("remove it" if known else "it has no options")
+
+
+def kind_hint(kind: str, known: Collection[str], listed: Collection[str]) -> str | None:
+    """Help for a kind of layer, loss and so on. If no `known` one is near, it names the `listed` ones."""
+    if (call := re.fullmatch(r"(?:\w+\.)*(\w+)\((.*)\)", kind[:200])) and (found := nearest(call[1], known)):
+        return f"a spec is not Python: write {quote(f'{found}: {{option: value}}' if call[2] else found)}"
+    return _advice(kind, known) or name_hint(kind, known, "choices") or _choices(sorted(listed), "choices")
+
+
+def lone_value_hint(kind: str, options: Sequence[str], value: Any) -> str | None:
+    """Help for `kind: value`, where the value does not suit the first of `options`, or there are none."""
+    if kind in _LONE_VALUES:
+        return _LONE_VALUES[kind]
+    if not options:
+        return f"write just {quote(kind)}"
+    if len(options) > 1 and (isinstance(value, list) or "," in str(value)):
+        return f"to give several options, name them, as in {quote(f'{kind}: {{{options[0]}: ..., {options[1]}: ...}}')}"
     return None
 
 
@@ -120,6 +210,8 @@ def value_hint(name: str, value: Any, schema: dict[str, Any]) -> str | None:
         return None
     if "boolean" in schema.get("type", ()) and value.lower() in ("yes", "on", "y", "no", "off", "n"):
         return f"write `{'true' if value.lower() in ('yes', 'on', 'y') else 'false'}`"
+    if name == "data":
+        return f"write {quote(f'data: {{train: {value}, target: COLUMN}}')}"
     if "$" in value:
         return "a variable stands for a whole value, as in `$width`: there are no expressions"
     if re.fullmatch(r"\(?\d+( *[,x] *\d+)+\)?|\(\d+,?\)", value) and name in ("shape", "kernel_size", "strides"):
@@ -140,6 +232,10 @@ def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
             return "indent with spaces: YAML does not allow tabs"
         if re.search(r"(^ *|[:-])[\xa0\u2003\u3000]", line):
             return "use ordinary spaces: there is one of another kind here, such as a no-break space"
+        if match := re.search(r"[${]\{ *(\w+) *\}", line):
+            return f"write a variable as {quote(f'${match[1]}')}"
+        if (match := re.match(r" +(data|train|outputs): *$", line)) and "'-'" in problem:
+            return f"start {quote(match[1])} at the margin, as `nodes` does"
         if line.startswith("```"):
             return "remove the lines of backticks around the spec"
         if match := re.search(r": +([>|@%`*&!][^#]*?) *(#.*)?$", line):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def printable(text: str) -> str:
@@ -16,12 +15,25 @@ def width(text: str) -> int:
     text = printable(text)
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    from rich.cells import cell_len  # only here, since it would add to every command's start
+
+    return cell_len(text)
 
 
 def quote(text: object) -> str:
     text = str(text)
     return f"`{text if len(text) <= 80 else text[:77] + '...'}`"
+
+
+def one_line(value: object, most_items: int) -> str:
+    """Much as YAML would write it on one line, with long lists and maps cut short."""
+    if isinstance(value, Mapping):
+        brackets, items = "{}", [f"{key}: {one_line(item, most_items)}" for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        brackets, items = "[]", [one_line(item, most_items) for item in value]
+    else:
+        return str(value).lower() if isinstance(value, bool) else f"{value:.6g}" if type(value) is float else str(value)
+    return ", ".join(items[:most_items] + ["..."] * (len(items) > most_items)).join(brackets)
 
 
 def count(number: int, noun: str) -> str:

@@ -7,6 +7,7 @@ import typer
 
 from graphc.commands.options import AsJson, Overrides, print_json
 from graphc.terminal import complain, printable
+from graphc_runtime.errors import GraphcError
 
 
 def check(
@@ -18,26 +19,29 @@ def check(
     from graphc.commands.reading import read_spec
     from graphc.misfits import misfits
     from graphc_compiler.spec import SpecError
-    from graphc_compiler.spec.diagnostics import render
+    from graphc_compiler.spec.diagnostics import Source, Span, error, in_order, render
     from graphc_compiler.spec.lints import lint
     from graphc_compiler.text import count
 
-    everything, valid = [], True
+    everything = []
     for path in specs:
         try:
             spec = read_spec(path, overrides or ())
-            if found := misfits(spec):
-                raise SpecError(*found)
-            found = lint(spec)
-            verdict = f"ok, with {count(len(found), 'warning')}" if found else "ok"
+            found = in_order([*misfits(spec), *lint(spec)])
         except SpecError as failure:
-            found, valid = failure.diagnostics, False
-            verdict = count(len(found), "error")
+            found = failure.diagnostics
+        except GraphcError as failure:  # as of a damaged model file, which should not hide the files after it
+            found = [error("unreadable", str(failure), Span(Source(str(path))))]
         everything += found
         if not as_json:
             if found:
                 complain(found[0].severity, render(found) + "\n")
+            errors = sum(each.severity == "error" for each in found)
+            verdict = (
+                count(errors, "error") if errors else f"ok, with {count(len(found), 'warning')}" if found else "ok"
+            )
             print(f"{printable(str(path))}: {verdict}", flush=True)
+    valid = all(found.severity == "warning" for found in everything)
     if as_json:
         print_json({"valid": valid, "diagnostics": [found.to_json() for found in everything]})
     if not valid:

@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-from typing import Any
-
 from graphc.commands.options import AsJson, ModelPath, print_json
 from graphc.terminal import columns, printable
+from graphc_compiler.text import one_line
 
 MOST_TERMS_SHOWN = 200
 MOST_ITEMS_SHOWN = 40
@@ -34,13 +33,7 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
             print(f"--json has the other {len(terms) - MOST_TERMS_SHOWN:,} features")
 
 
-def _phrase(value: Any, nested: bool = False) -> str:
-    """As YAML would write it on one line, without the outermost brackets."""
-    if isinstance(value, dict):
-        brackets, items = "{}", [f"{key}: {_phrase(item, True)}" for key, item in value.items()]
-    elif isinstance(value, list):
-        brackets, items = "[]", [_phrase(item, True) for item in value]
-    else:
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
-    text = ", ".join(items[:MOST_ITEMS_SHOWN]) + (", ..." if len(items) > MOST_ITEMS_SHOWN else "")
-    return text.join(brackets) if nested else text
+def _phrase(value: object) -> str:
+    """Without the outermost brackets."""
+    text = one_line(value, MOST_ITEMS_SHOWN)
+    return text[1:-1] if isinstance(value, dict | list) else text

@@ -139,10 +139,9 @@ import contextlib, sys
 from graphc.commands import main
 from graphc_compiler.spec import load_spec
 load_spec({str(path)!r}).network.trace()
-assert "networkx" not in sys.modules
 for arguments in (["check", {str(path)!r}], ["display", {str(path)!r}], ["schema"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
-assert "networkx" in sys.modules and not {{"numba", "llvmlite", "duckdb"}} & set(sys.modules)
+assert not {{"networkx", "numba", "llvmlite", "duckdb"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

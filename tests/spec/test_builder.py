@@ -7,6 +7,8 @@ import pytest
 import graphc as gc
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import SpecError, build_spec, check_train
+from graphc_compiler.training import optimizer
+from graphc_compiler.training.schedules import schedule
 from support.specs import outline, spec_of
 
 
@@ -103,7 +105,11 @@ def test_errors_point_at_the_users_line_and_expression():
         (lambda x: x >> gc.Block("leaky", lambda y: gc.Add()(x, y)), "reads a node from outside"),
         (lambda x: x >> (inner := gc.Dense(4)) >> gc.Block("twin", inner), "both in a block and elsewhere"),
         (lambda x: x >> gc.Input(), "reads no other node"),
-        (lambda x: gc.Add()(), "needs a node"),
+        (lambda x: gc.Add()(), "was given none"),
+        (lambda x: x + 1, "is applied to nodes"),
+        (lambda x: gc.Embedding(1000, 64), "only `size` by position"),
+        (lambda x: gc.Conv(1, 32, 3), "only `filters` and `kernel_size` by position"),
+        (lambda x: gc.Adam(lr=0.1), "did you mean `learning_rate`"),
         (lambda x: x >> gc.Flatten, r"gc.Flatten\(\)"),
         (lambda x: dict.fromkeys("ab", x), "two names"),
     ],
@@ -113,8 +119,16 @@ def test_mistakes(mistake, words):
         build_spec(mistake(gc.Input(shape=[4])))
 
 
-def test_every_built_in_layer_has_a_public_class():
-    built_in = [cls for kind, cls in layer.kinds.items() if cls.__module__.startswith("graphc") and kind != "linear"]
+def test_operators_are_the_layers_of_those_names():
+    a, b = gc.Input("a", shape=[2]), gc.Input("b", shape=[2])
+    assert outline(build_spec((a - b) * a + b)) == outline(
+        build_spec(gc.Add()(gc.Multiply()(gc.Subtract()(a, b), a), b))
+    )
+
+
+def test_a_definition_is_all_that_a_public_class_needs():
+    built_in = [cls for family in (layer, optimizer, schedule) for cls in family.kinds.values()]
+    built_in = [cls for cls in built_in if cls.__module__.startswith("graphc")]
     assert [getattr(gc, cls.__name__) for cls in built_in] == built_in
 
 

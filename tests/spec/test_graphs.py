@@ -223,3 +223,15 @@ def test_one_written_node_cannot_take_two_sizes_from_the_data():
     assert spec.resolve({"x": InputFacts((4,))}, {"a": 2, "b": 2}).network.complete
     with pytest.raises(SpecError, match="not alike for each use"):
         spec.resolve({"x": InputFacts((4,))}, {"a": 2, "b": 3})
+
+
+def test_equal_layers_are_sketched_once_with_the_weights_of_a_whole_trace():
+    network = spec_of(
+        "nodes: [input: {shape: [4]}, dense: 4, batch_norm, dense: 4, batch_norm: {frozen: true}, batch_norm,"
+        " dense: {share: dense_0}, dense: {share: dense_0}, dense: 2, dense: 4]"
+    ).network
+    sketched, traced = (
+        [(key, weight.node, weight.tensor.shape, weight.trainable) for key, weight in trace.weights.items()]
+        for trace in (network.sketch, network.trace(training=True))
+    )
+    assert sketched == traced

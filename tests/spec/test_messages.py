@@ -1,5 +1,6 @@
 """What `graphc check` prints for each spec of messages.txt. Run with UPDATE_SNAPSHOTS=1 to write it there anew."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -25,3 +26,10 @@ def test_message(title, tmp_path, monkeypatch):
         SNAPSHOTS.write_text("".join(f"=== {title}\n{case}" for title, case in CASES.items()))
     assert printed == expected
     assert outcome.status == ("error[" in printed)
+
+
+def test_a_damaged_model_does_not_hide_the_files_after_it(tmp_path):
+    (tmp_path / "bad.safetensors").write_text("garbage")
+    (tmp_path / "bad.yaml").write_text("nodes: [input, dens: 3]")
+    outcome = graphc("check", tmp_path / "bad.safetensors", tmp_path / "bad.yaml", "--json")
+    assert [found["code"] for found in json.loads(outcome.stdout)["diagnostics"]] == ["unreadable", "unknown-kind"]

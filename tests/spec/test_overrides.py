@@ -61,6 +61,9 @@ def test_an_override_equals_an_edit(assignment, old, new):
         ("nodes.dense_0.unit=3", 1, "did you mean `units`"),
         ("nodes.dense_0=3", 1, "name the option"),
         ("train.metrics=[auc", 15, "not valid YAML"),
+        ("epochs=3", 1, "set `train.epochs`"),
+        ("width=3", 1, "set `vars.width`"),
+        ("dense_0.units=3", 1, "set `nodes.dense_0.units`"),
         ("train.epochs", 1, "expected KEY=VALUE"),
     ],
 )

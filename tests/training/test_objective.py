@@ -3,12 +3,14 @@ import math
 import numpy as np
 import pytest
 
+import graphc as gc
 from graphc_compiler.ir import maximum
 from graphc_compiler.layers.definition import Family, option
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.training import Head, Loss, Objective, default_loss, optimizer
 from graphc_runtime.errors import GraphcError
 from support.objectives import data_like, head, of_inputs, run, scores, two_layers
+from support.specs import spec_of
 
 rng = np.random.default_rng(0)
 
@@ -184,3 +186,20 @@ def test_a_users_own_loss():
     trace = Trace(training=False, outputs={"out": data_like("x", data["x"])})
     objective = Objective(trace, [Head("out", data_like("y", data["y"]), "regression", Pinball(0.9))])
     assert scores(objective, data)["loss"] == pytest.approx((0.1 + 1.8) / 2)
+
+
+@pytest.mark.parametrize(
+    "ending", ["", ", softmax", ", softmax, dropout", ", log_softmax, flatten", ", softmax, reshape: [1, 3]"]
+)
+def test_a_cross_entropy_sees_one_softmax_however_the_network_ends(ending):
+    model = gc.Model(
+        spec_of(f"nodes: [input: {{shape: [3]}}, dense: {{units: 3, kernel_initializer: identity}}{ending}]")
+    )
+    scores = model.evaluate(np.float32([[10, 0, 0]]), np.array([0]), loss="categorical_cross_entropy")
+    assert scores["loss"] == pytest.approx(9.08e-5, rel=0.01)
+
+
+def test_a_cross_entropy_refuses_probabilities_that_were_pooled():
+    model = gc.Model(spec_of("nodes: [input: {shape: [4, 2]}, dense: 1, sigmoid, global_max_pool]"))
+    with pytest.raises(GraphcError, match="would apply a sigmoid to the probabilities of `sigmoid_0`"):
+        model.fit(np.zeros((4, 4, 2)), np.arange(4) % 2, progress=False)

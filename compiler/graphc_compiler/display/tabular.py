@@ -9,11 +9,11 @@ from typing import Any
 
 from graphc_compiler.display.summary import shape_text, summarize
 from graphc_compiler.spec import Spec
-from graphc_compiler.text import printable, width
+from graphc_compiler.text import one_line, printable, width
 
 _HEADINGS = ("Layer", "Inputs", "Output shape", "Options", "Parameters", "FLOPs")
 _NUMBER_COLUMNS = 2
-_OPTIONS_WIDTH = 40
+_OPTIONS_WIDTH, _MOST_ITEMS = 40, 6
 
 
 def table(spec: Spec, batch: int | None = None) -> str:
@@ -46,7 +46,7 @@ def _cells(node: Mapping[str, Any], batch: int | None) -> tuple[list[str], ...]:
     """The lines under each heading."""
     name, kind = node["name"], node["op"]
     says_kind = name.rpartition("/")[2].rpartition("_")[0] == kind
-    options = [f"{key}: {_value(value)}" for key, value in node["options"].items()]
+    options = [f"{key}: {one_line(value, _MOST_ITEMS)}" for key, value in node["options"].items()]
     options += [f"share: {node['share']}"] * bool(node["share"]) + ["frozen"] * node["frozen"]
     return (
         [name if says_kind else f"{name} ({kind})"],
@@ -66,14 +66,6 @@ def _wrapped(options: list[str]) -> list[str]:
         else:
             lines.append(option)
     return lines
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {_value(child)}" for key, child in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join([*map(_value, value[:6]), *["..."] * (len(value) > 6)]) + "]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _number(number: int | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 from graphc_compiler import ir
 from graphc_compiler.ir import Tensor
@@ -23,13 +23,6 @@ def activation(kind: str) -> Callable[[C], C]:
     return lambda cls: layer(kind)(activations(kind)(cls))
 
 
-def Activation(function: str, **options: Any) -> Layer:
-    """The activation that a spec calls `function`."""
-    from graphc_compiler.spec.builder import check_spelling
-
-    return activations.build(check_spelling(activations, {function: options}))
-
-
 def _elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
     # Clamping keeps the branch that is not taken finite, and so its gradient of zero from becoming NaN.
     return ir.where(x > 0, x, alpha * ir.expm1(ir.where(x > 0, 0, x) * (1 / width)))
@@ -40,8 +33,10 @@ def _hard_sigmoid(x: Tensor) -> Tensor:
 
 
 @activation("linear")
-class Linear(Layer):
+class Identity(Layer):
     """`x`, unchanged."""
+
+    selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return x

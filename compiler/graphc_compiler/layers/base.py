@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from graphc_compiler.layers.definition import Definition, Family, option
+from graphc_compiler.text import listing
 from graphc_runtime.errors import GraphcError
 
 _OWN_PACKAGES = ("graphc", "graphc_compiler")
@@ -36,15 +37,12 @@ class Step:
     """Anything that can be applied to nodes, as `step(a, b)` or `a >> step`."""
 
     def __call__(self, *inputs: Symbol) -> Symbol:
-        if not inputs:
-            raise GraphcError("a layer needs a node to be applied to, as in `gc.Add()(a, b)`")
-        for source in inputs:
-            if not isinstance(source, Symbol):
-                raise GraphcError(
-                    f"a layer is applied to nodes, as in `gc.Add()(a, b)` or `gc.Input() >> gc.Dense(10)`, "
-                    f"but was given a value of type {type(source).__name__}"
-                )
-        return Symbol(self, tuple(inputs))
+        if not inputs or not all(isinstance(source, Symbol) for source in inputs):
+            given = listing(f"`{type(source).__name__}`" for source in inputs) if inputs else "none"
+            raise GraphcError(
+                f"a layer is applied to nodes, as in `gc.Add()(a, b)` or `a >> gc.Dense(10)`, but was given {given}"
+            )
+        return Symbol(self, inputs)
 
     def __rshift__(self, step: Step) -> Chain:
         return Chain((self, _checked(step)))
@@ -58,7 +56,7 @@ def _checked(step: Step) -> Step:
 
 
 class Symbol:
-    """A node of a network that is being built in Python."""
+    """A node of a network that is being built in Python. `a + b`, `a - b` and `a * b` are nodes too."""
 
     step: Step
     inputs: tuple[Symbol, ...]
@@ -70,6 +68,18 @@ class Symbol:
 
     def __rshift__(self, step: Step) -> Symbol:
         return _checked(step)(self)
+
+    def __add__(self, other: Symbol) -> Symbol:
+        return layer.build("add")(self, other)
+
+    def __sub__(self, other: Symbol) -> Symbol:
+        return layer.build("subtract")(self, other)
+
+    def __mul__(self, other: Symbol) -> Symbol:
+        return layer.build("multiply")(self, other)
+
+    def __repr__(self) -> str:
+        return f"<graphc node: {self.step!r}>"
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,8 @@ class Layer(Definition, Step):
 
     linear = False
     """Whether the result is an affine function of the input."""
+    selects = False
+    """Whether the result only moves, picks or averages the input's values, so that probabilities stay such."""
     centers = False
     """Whether it subtracts each channel's mean, which cancels a bias before it."""
 
@@ -104,11 +116,7 @@ class Layer(Definition, Step):
         def forward(self) -> Any: ...
 
     def __new__(cls, *values: Any, **options: Any) -> Self:
-        if not options.keys() <= cls.__dataclass_fields__.keys():
-            from graphc_compiler.spec.builder import unknown_options
-
-            raise unknown_options(cls, options)
-        instance = super().__new__(cls)
+        instance = super().__new__(cls, *values, **options)
         vars(instance)["site"] = CallSite.here()
         return instance
 

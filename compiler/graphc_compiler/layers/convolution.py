@@ -20,16 +20,18 @@ class Conv(Affine):
 
     filters: int = option("The number of output channels.", minimum=1)
     kernel_size: PerAxis = option("The window's size, for every spatial axis or for each.", default=3, minimum=1)
-    strides: PerAxis = option("How far the window moves at a time.", default=1, minimum=1)
+    strides: PerAxis = option("How far the window moves at a time.", default=1, kw_only=True, minimum=1)
     padding: Padding = option(
         "`same` gives `ceil(size / strides)` positions, `causal` pads only the past, and a number pads both sides.",
         default="valid",
+        kw_only=True,
         minimum=0,
     )
-    dilation: PerAxis = option("The distance between the values of a window.", default=1, minimum=1)
+    dilation: PerAxis = option("The distance between the values of a window.", default=1, kw_only=True, minimum=1)
     groups: int = option(
         "Splits channels and filters into groups that do not mix. One for each channel makes it depthwise.",
         default=1,
+        kw_only=True,
         minimum=1,
     )
 
@@ -61,11 +63,16 @@ class ConvTranspose(Affine):
 
     filters: int = option("The number of output channels.", minimum=1)
     kernel_size: PerAxis = option("The window's size, for every spatial axis or for each.", default=3, minimum=1)
-    strides: PerAxis = option("How far apart the windows of neighbouring inputs land.", default=1, minimum=1)
-    padding: Literal["valid", "same"] | PerAxis = option(
-        "`same` gives `size * strides` positions, and a number crops both sides.", default="valid", minimum=0
+    strides: PerAxis = option(
+        "How far apart the windows of neighbouring inputs land.", default=1, kw_only=True, minimum=1
     )
-    dilation: PerAxis = option("The distance between the values of a window.", default=1, minimum=1)
+    padding: Literal["valid", "same"] | PerAxis = option(
+        "`same` gives `size * strides` positions, and a number crops both sides.",
+        default="valid",
+        kw_only=True,
+        minimum=0,
+    )
+    dilation: PerAxis = option("The distance between the values of a window.", default=1, kw_only=True, minimum=1)
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         windows = Windows.over(x, self.kernel_size, self.strides, self.padding, self.dilation)

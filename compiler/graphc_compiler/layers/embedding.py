@@ -18,7 +18,11 @@ class Embedding(Layer):
 
     size: int = option("The width of each vector.", minimum=1)
     vocab_size: int | None = option(
-        "The number of indices. Left out, it comes from the data.", default=None, minimum=1, from_data="vocabulary"
+        "The number of indices. Left out, it comes from the data.",
+        default=None,
+        kw_only=True,
+        minimum=1,
+        from_data="vocabulary",
     )
     kernel_initializer: Initializer = option("How the vectors start.", default="uniform", kw_only=True)
 

@@ -53,6 +53,8 @@ class Concatenate(Layer):
 
     axis: int = option("The axis to join along. The batch is axis 0, and -1 is the last.", default=-1)
 
+    selects = True
+
     def forward(self, scope: Scope, a: Tensor, b: Tensor, *rest: Tensor) -> Tensor:
         parts, axis = (a, b, *rest), feature_axis(a, self.axis)
         if any(

@@ -16,6 +16,8 @@ class _Pool(Layer):
     strides: PerAxis | None = option("How far the window moves. Left out, by its own size.", default=None, minimum=1)
     padding: Padding = option("As for `conv`.", default="valid", minimum=0)
 
+    selects = True
+
     def reduce(self, x: Tensor, windows: Windows, axes: range, real: Tensor | None) -> Tensor:
         """Reduce the windows of `x` over `axes`, and keep them."""
         raise NotImplementedError
@@ -54,6 +56,8 @@ class AvgPool(_Pool):
 class GlobalAvgPool(Layer):
     """Each channel's mean: (batch, *space, channels) to (batch, channels). It ignores a sequence's padding."""
 
+    selects = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return masked_mean(x, range(1, 1 + len(space_of(x))), scope.mask).reshape((x.shape[0], x.shape[-1]))
 
@@ -61,6 +65,8 @@ class GlobalAvgPool(Layer):
 @layer("global_max_pool")
 class GlobalMaxPool(Layer):
     """Each channel's greatest value: (batch, *space, channels) to (batch, channels). It ignores padding."""
+
+    selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return masked_max(x, range(1, 1 + len(space_of(x))), scope.mask).reshape((x.shape[0], x.shape[-1]))

@@ -103,6 +103,8 @@ class Resize(Layer):
         "How to fill in, at any number of axes. `area` averages, which suits shrinking.", default="nearest"
     )
 
+    selects = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         patterns: dict[str, Pattern] = {"nearest": _nearest, "bilinear": _linear, "bicubic": _cubic, "area": _area}
         return _resample(masked(x, scope.mask), per_axis(x, "size", self.size), patterns[self.method], _weighted_sum)
@@ -113,6 +115,8 @@ class AdaptiveAvgPool(Layer):
     """The mean of each of a stated number of windows, which overlap where that number does not divide the input."""
 
     output_size: PerAxis = option("The number of windows, for every spatial axis or for each.", minimum=1)
+
+    selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return _resample(masked(x, scope.mask), per_axis(x, "output_size", self.output_size), _area, _weighted_sum)

@@ -44,6 +44,8 @@ class Trace:
     outputs: dict[str, Tensor] = field(default_factory=dict)
     logits: dict[str, tuple[str, Tensor]] = field(default_factory=dict)
     """For an output that ends in `softmax`, `log_softmax` or `sigmoid`: that function's name and its input."""
+    buried: dict[str, str] = field(default_factory=dict)
+    """For an output of probabilities whose logits are out of reach: the node that made them probabilities."""
     weights: dict[str, Weight] = field(default_factory=dict)
     """By `node.name`, which is also the name of the tensor's placeholder."""
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
@@ -82,11 +84,11 @@ class Scope:
 
     def param(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
         """A weight that the optimizer learns."""
-        return self._weight(name, shape, initializer, trainable=not self.frozen)
+        return self.weight(name, shape, initializer, trainable=not self.frozen)
 
     def state(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
         """A weight that the layer itself changes, through `update`. Nodes that share it change it in turn."""
-        return self._latest(self._weight(name, shape, initializer, trainable=False))
+        return self._latest(self.weight(name, shape, initializer, trainable=False))
 
     def update(self, state: Tensor, value: Tensor) -> None:
         if self.training and not self.frozen:
@@ -105,7 +107,8 @@ class Scope:
     def _latest(self, state: Tensor) -> Tensor:
         return self.trace.updates.get(state, state)
 
-    def _weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool) -> Tensor:
+    def weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool) -> Tensor:
+        """What `param` and `state` both make."""
         key = f"{self.owner}.{name}"
         fresh = Weight(self.owner, name, placeholder("weight", key, shape), initializers.build(initializer), trainable)
         weight = self.trace.weights.setdefault(key, fresh)

@@ -26,6 +26,8 @@ def feature_axis(x: Tensor, axis: int) -> int:
 class Flatten(Layer):
     """Joins every axis but the batch into one."""
 
+    selects = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return x.reshape((BATCH, math.prod(x.shape[1:])))
 
@@ -35,6 +37,8 @@ class Reshape(Layer):
     """Gives each example another shape, keeping the order of its values."""
 
     shape: Sequence[int] = option("The new shape, without the batch axis. One size may be -1: the rest.", minimum=-1)
+
+    selects = True
 
     def __post_init__(self) -> None:
         if isinstance(self.shape, Sequence) and (0 in self.shape or self.shape.count(-1) > 1):
@@ -61,6 +65,8 @@ class Transpose(Layer):
         default=None,
     )
 
+    selects = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         features = list(range(1, x.rank))
         order = features[::-1] if self.axes is None else list(self.axes)
@@ -81,6 +87,8 @@ class Split(Layer):
     pieces: int | Sequence[int] = option("The number of equal pieces, or the size of each.", minimum=1)
     index: int = option("Which piece this node gives, from 0.", minimum=0)
     axis: int = option("The axis to cut. The batch is axis 0, and -1 is the last.", default=-1)
+
+    selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         axis = feature_axis(x, self.axis)
@@ -105,6 +113,8 @@ class Pad(Layer):
         "A width for every side, or for each spatial axis a width or a pair, [before, after].", minimum=0
     )
     value: float = option("What the new positions hold.", default=0.0)
+
+    selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         rank = len(space_of(x))

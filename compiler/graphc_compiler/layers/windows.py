@@ -76,9 +76,12 @@ class Windows:
         rank = len(self.sizes)
         padded = pad(x, [(0, 0), *self.margins(x.shape[1 : 1 + rank]), *[(0, 0)] * (x.rank - 1 - rank)], fill)
         if any(length < span for length, span in zip(padded.shape[1:], self.spans, strict=False)):
+            help = "use a smaller `kernel_size`, `padding: same`, or less pooling before this layer"
+            if rank == 2 and x.shape[1] in (1, 3) and x.shape[1] < x.shape[2] == x.shape[-1]:
+                help = f"channels come last: an image has a shape such as {[*x.shape[2:4], x.shape[1]]}"
             raise LayerError(
                 f"a window of {_by(self.spans)} does not fit in an input of {_by(x.shape[1 : 1 + rank])}",
-                help="use a smaller `kernel_size`, `padding: same`, or less pooling before this layer",
+                help=help,
                 option="kernel_size",
             )
         return window(padded, self.sizes, self.strides, self.dilations)

@@ -13,7 +13,8 @@ from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.naming import activation_option, as_layer, name_nodes
 from graphc_compiler.spec.sections import BLOCK
 from graphc_compiler.spec.sharing import share_weights
-from graphc_compiler.spec.validation import Checker, Spelled
+from graphc_compiler.spec.spelling import Spelled
+from graphc_compiler.spec.validation import Checker
 from graphc_compiler.spec.variables import Substituter, Variables
 from graphc_compiler.text import quote
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.base import CallSite, Layer, Step, Symbol
-from graphc_compiler.layers.definition import Family, given_options, options_of
+from graphc_compiler.layers.definition import given_options
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import limits
@@ -19,7 +20,8 @@ from graphc_compiler.spec.naming import name_nodes
 from graphc_compiler.spec.parse import Spec, parse_spec
 from graphc_compiler.spec.schema import Schema
 from graphc_compiler.spec.sections import DATA, TRAIN
-from graphc_compiler.spec.validation import Checker, Spelled
+from graphc_compiler.spec.spelling import Spelled
+from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
 
 
@@ -185,12 +187,6 @@ def check_data(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return dict(_check(keywords, DATA, "data"))
 
 
-def check_spelling(family: Family[Any], spelling: Any) -> Any:
-    return _check(spelling, {"family": family}, family.noun)
-
-
-def unknown_options(definition: type[Layer], options: Mapping[str, Any]) -> SpecError:
-    checker = Checker([])
-    written = locate(dict.fromkeys(options), span_of(CallSite.here()))
-    checker.unknown_keys(written, list(options_of(definition)), definition.__name__)
-    return SpecError(*checker.problems)
+def Activation(function: str, **options: Any) -> Layer:
+    """The activation that a spec calls `function`."""
+    return activations.build(_check({function: options}, {"family": activations}, "activation"))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
+from graphc_compiler.hints import name_hint
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import Label, past_limit
 from graphc_compiler.spec.entries import BLOCK_INPUT, Entry
-from graphc_compiler.spec.hints import name_hint
 from graphc_compiler.spec.naming import given_name
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
@@ -47,8 +47,7 @@ def connect(entries: list[Entry], checker: Checker, *, in_block: bool) -> list[E
 
 def report_unknown_node(reference: Label, known: Collection[str], checker: Checker) -> None:
     span, name = reference
-    help = f"write a list: {quote(f'[{name}]')}" if "," in name else name_hint(name, known, "nodes")
-    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=help)
+    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=name_hint(name, known, "nodes"))
 
 
 def _report_cycle(reference: Label, source: Entry, reader: Entry, checker: Checker) -> None:

@@ -8,9 +8,9 @@ from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import Layer, layer
 from graphc_compiler.spec.entries import activation_schema, node_schema
+from graphc_compiler.spec.plugins import load_plugins
 from graphc_compiler.spec.schema import Schema, options_schema, record
 from graphc_compiler.spec.sections import BLOCK, SPEC
-from graphc_compiler.spec.validation import load_plugins
 
 _VARIABLE = {"$ref": "#/$defs/variable"}
 _NODES = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/node"}}

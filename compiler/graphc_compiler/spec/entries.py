@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeAlias
 
 from graphc_compiler.layers.activations import activations
@@ -12,7 +13,7 @@ from graphc_compiler.layers.scope import Layer
 from graphc_compiler.spec.diagnostics import Label
 from graphc_compiler.spec.schema import Schema, options_schema, record
 from graphc_compiler.spec.sections import FROM, REPEAT
-from graphc_compiler.spec.validation import Spelled
+from graphc_compiler.spec.spelling import Spelled
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -55,6 +56,7 @@ class Body:
     """The blocks within one another that it holds."""
 
 
+@cache
 def node_schema(definition: type) -> Schema:
     schema = options_schema(definition)
     return schema | {"properties": schema["properties"] | {"from": FROM}}

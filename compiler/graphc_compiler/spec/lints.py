@@ -1,4 +1,4 @@
-"""Warnings of what is valid in a spec but unlikely to be meant."""
+"""What `graphc check` finds in a spec that can be read: what is unlikely to be meant, or cannot be trained."""
 
 from __future__ import annotations
 
@@ -6,21 +6,24 @@ import operator
 from collections.abc import Iterator
 from functools import reduce
 
+from graphc_compiler.hints import name_hint
 from graphc_compiler.ir import gradients
-from graphc_compiler.layers.activations import Linear, LogSoftmax, Sigmoid, Softmax
+from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
 from graphc_compiler.layers.dense import Dense
-from graphc_compiler.layers.dropout import Dropout
-from graphc_compiler.layers.shaping import Flatten, Reshape
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, in_order, warning
-from graphc_compiler.spec.network import Network
+from graphc_compiler.layers.normalization import BatchNorm
+from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, in_order, warning
+from graphc_compiler.spec.network import HEADS, KEEP_ORDER, Network
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.spec.parse import Spec
+from graphc_compiler.spec.shapes import guessed_trace
 from graphc_compiler.text import listing, quote
+from graphc_compiler.training import default_metrics, loss, metric
 
 
 def lint(spec: Spec) -> list[Diagnostic]:
-    checks = (_unused_nodes, _needless_layers, _cancelled_biases, _unreached_parameters, _idle_options)
-    return in_order([*spec.unused, *(found for check in checks for found in check(spec.network))])
+    checks = (_unused_nodes, _needless_layers, _cancelled_biases, _unreached_parameters, _idle_options, _habits)
+    of_the_network = (found for check in checks for found in check(spec.network))
+    return in_order([*spec.unused, *of_the_network, *_unknown_scores(spec), *_unfit_logits(spec)])
 
 
 def _local(node: Node) -> str:
@@ -32,23 +35,24 @@ def _needed(network: Network) -> set[str]:
     needed = set(network.outputs.values())
     for name in reversed(network.nodes):
         if name in needed:
-            needed.update(network.graph.predecessors(name))
+            needed.update(network.nodes[name].inputs)
     return needed
 
 
 def _only_reader(network: Network, name: str) -> Node | None:
     """The one node that uses `name`'s values, passing over any that only move or drop them."""
-    while network.graph.out_degree(name) == 1 and name not in network.outputs.values():
-        (name,) = network.graph.successors(name)
-        if not isinstance(network.nodes[name].layer, Linear | Flatten | Reshape | Dropout):
-            return network.nodes[name]
+    while len(network.readers[name]) == 1 and name not in network.outputs.values():
+        (reader,) = network.readers[name]
+        if not isinstance(reader.layer, KEEP_ORDER):
+            return reader
+        name = reader.name
     return None
 
 
 def _unused_nodes(network: Network) -> Iterator[Diagnostic]:
     needed = _needed(network)
     for name, node in network.nodes.items():
-        if name not in needed and not network.graph.out_degree(name):
+        if name not in needed and not network.readers[name]:
             help = "read it with `from:`, list it under `outputs:`, or remove it"
             yield warning("unused", f"no output depends on {_local(node)}", node.span, help=help)
 
@@ -71,7 +75,7 @@ def _needless_layers(network: Network) -> Iterator[Diagnostic]:
         ):
             message = f"{_local(node)} and {_local(reader)} are linear with nothing between, so they act as one layer"
             yield warning("linear-pair", message, *places, help=f"give {_local(node)} an `activation`, such as `relu`")
-        if isinstance(first, Softmax | Sigmoid) and isinstance(second, Softmax | LogSoftmax | Sigmoid):
+        if isinstance(first, Softmax | Sigmoid) and isinstance(second, HEADS):
             message = f"`{second.kind}` is applied to values that `{first.kind}` has made probabilities already"
             yield warning("squashed-twice", message, *places, help="keep one of the two")
 
@@ -80,17 +84,19 @@ def _cancelled_biases(network: Network) -> Iterator[Diagnostic]:
     for name, node in network.nodes.items():
         if not (node.layer and node.layer.linear and getattr(node.layer, "use_bias", False)):
             continue
-        readers = [network.nodes[reader] for reader in network.graph.successors(name)]
+        readers = network.readers[name]
         if readers and all(one.layer and one.layer.centers for one in readers) and name not in network.outputs.values():
             message = f"the bias of {_local(node)} has no effect, since `{readers[0].kind}` subtracts the mean"
             yield warning("useless-bias", message, node.span, readers[0].span, help="set `use_bias: false`")
 
 
 def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
-    trace, needed = network.sketch, _needed(network)
+    if not (trace := guessed_trace(network.nodes, network.vocabularies)):
+        return
+    needed = _needed(network)
     weights = [weight for weight in trace.weights.values() if weight.trainable and weight.node in needed]
     totals = [value.sum() for name in network.outputs.values() if (value := trace.values[name]).dtype == "float32"]
-    if not totals or None in network.shapes.values():  # a node that could not be traced hides what lies before it
+    if not totals:
         return
     unreached: dict[str, list[str]] = {}
     for weight, gradient in zip(
@@ -110,3 +116,59 @@ def _idle_options(network: Network) -> Iterator[Diagnostic]:
             yield warning(
                 "unused", f"{_local(node)} has no weights to freeze", span, help="freeze the layers that have"
             )
+
+
+def _habits(network: Network) -> Iterator[Diagnostic]:
+    """What means something else in Keras or PyTorch."""
+    for name, node in network.nodes.items():
+        options = node.entry.spelled.options
+        if isinstance(node.layer, BatchNorm) and 0.5 < node.layer.momentum < 1:
+            message = f"the running statistics of {_local(node)} will follow little but the last batch"
+            help = (
+                f"it is the weight of each new batch, as in PyTorch; for Keras's, write {1 - node.layer.momentum:.3g}"
+            )
+            yield warning("momentum", message, options.at(["momentum"]).span, help=help)
+        if name in network.inputs and name.isdigit() and network.inputs[name].shape is None:
+            message, help = (
+                f"{quote(name)} is the name of this input",
+                f"for a shape, write `input: {{shape: [{name}]}}`",
+            )
+            yield warning("numeric-name", message, options.at(["name"]).span, help=help)
+        if isinstance(node.layer, ReLU) and (reader := _only_reader(network, name)) and isinstance(reader.layer, HEADS):
+            yield _clipped_logits(node, f"`{reader.kind}`")
+
+
+def _clipped_logits(relu: Node, reader: str) -> Diagnostic:
+    message = f"`relu` before {reader} cuts off every negative score, and its gradient"
+    return warning("clipped-logits", message, relu.span, help="give the last layer no `relu`")
+
+
+def _unfit_logits(spec: Spec) -> Iterator[Diagnostic]:
+    network = spec.network
+    for output, name in network.outputs.items():
+        spelling = spec.train.get("losses", {}).get(output, {}).get("loss") or spec.train.get("loss")
+        if not spelling or (chosen := loss.build(spelling)).expects not in ("softmax", "sigmoid"):
+            continue
+        if buried := network.buried.get(output):
+            yield error("misfit", str(chosen.misfit(output, None, None, buried)), network.nodes[buried].span)
+        if isinstance(network.nodes[name].layer, ReLU):
+            yield _clipped_logits(network.nodes[name], f"`{chosen.kind}`")
+
+
+def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
+    """A `monitor` that names no score, whatever the task turns out to be."""
+    train, outputs, scores = spec.train, spec.network.outputs, ["loss"]
+    for output in outputs:
+        stated = train.get("losses", {}).get(output, {}).get("metrics", train.get("metrics"))
+        metrics = default_metrics("classification") + default_metrics("regression") if stated is None else stated
+        labels = ["loss", *(metric.build(each).label for each in metrics)]
+        scores += [f"{output}_{label}" if len(outputs) > 1 else label for label in labels]
+    known = list(dict.fromkeys([*(f"val_{score}" for score in scores), *scores]))
+    plateau = train["schedule"].get("reduce_on_plateau") if isinstance(train.get("schedule"), dict) else None
+    watchers = {("early_stopping",): train.get("early_stopping"), ("schedule", "reduce_on_plateau"): plateau}
+    for path, options in watchers.items():
+        if isinstance(options, dict) and (monitor := options.get("monitor", "loss")) not in known:
+            is_metric = monitor.removeprefix("val_") in metric.kinds and len(outputs) == 1
+            help = "list it under `metrics`" if is_metric else name_hint(monitor, known, "scores")
+            span = spec.document.at(("train", *path, "monitor")).span
+            yield error("unknown-score", f"there is no score {quote(monitor)}", span, help=help)

@@ -21,6 +21,8 @@ from graphc_compiler.spec.diagnostics import Source, Span, SpecError, error, pas
 VARIABLE = re.compile(r"(\$+)[^\W\d][\w-]*")
 """With one dollar, a use of a variable. With more, text that has one fewer."""
 
+_COLLECTIONS = (list, dict)
+
 
 @dataclass(slots=True, eq=False)
 class Located:
@@ -35,10 +37,10 @@ class Located:
     read_as_text: bool = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.value, list | dict):
-            children = self.value if isinstance(self.value, list) else self.value.values()
-            self.size = 1 + sum(child.size for child in children)
-            self.depth = 1 + max((child.depth for child in children), default=0)
+        if isinstance(self.value, _COLLECTIONS):
+            self.depth = 1
+            for child in self.value if isinstance(self.value, list) else self.value.values():
+                self.size, self.depth = self.size + child.size, max(self.depth, child.depth + 1)
             if self.size > limits.VALUES:
                 raise past_limit("values, with aliases and variables written out", limits.VALUES, self.span)
             if self.depth > limits.DEPTH:
@@ -46,7 +48,7 @@ class Located:
 
     @property
     def is_scalar(self) -> bool:
-        return not isinstance(self.value, list | dict)
+        return not isinstance(self.value, _COLLECTIONS)
 
     @property
     def items(self) -> list[Located]:

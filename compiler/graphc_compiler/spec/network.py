@@ -11,9 +11,11 @@ import numpy as np
 
 from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.activations import Linear, LogSoftmax, Sigmoid, Softmax
+from graphc_compiler.layers.activations import Identity, LogSoftmax, Sigmoid, Softmax
+from graphc_compiler.layers.dropout import Dropout
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Trace
+from graphc_compiler.layers.shaping import Flatten, Reshape
 from graphc_compiler.spec import tracer
 from graphc_compiler.spec.diagnostics import Diagnostic, SpecError, error
 from graphc_compiler.spec.nodes import Node
@@ -22,6 +24,11 @@ from graphc_compiler.text import quote
 
 if TYPE_CHECKING:
     import networkx
+
+HEADS = (Softmax, LogSoftmax, Sigmoid)
+"""The layers that make probabilities. A cross-entropy is computed from the input of the one that an output ends in."""
+KEEP_ORDER = (Identity, Dropout, Flatten, Reshape)
+"""The layers that, in prediction, give their input's values in the same order."""
 
 
 class Network:
@@ -33,7 +40,7 @@ class Network:
         self.vocabularies = self._vocabularies()
         """The nodes whose values are indices, each with the nodes that look them up."""
         self.types, self.sketch = infer(nodes, self.vocabularies, problems)
-        """Each node's type, and a trace for training in which any size that waits for data is a guess."""
+        """Each node's type, and a trace of only shapes and weights, in which sizes that wait for data are guesses."""
 
     def _vocabularies(self) -> dict[str, list[Node]]:
         readers: dict[str, dict[str, Node]] = {}
@@ -76,13 +83,32 @@ class Network:
         """The `softmax`, `log_softmax` or `sigmoid` that each output ends in."""
         return {output: node.kind if (node := self._head(output)) else None for output in self.outputs}
 
+    @cached_property
+    def buried(self) -> dict[str, str]:
+        """For an output that has no head, any such node whose values it only moves, picks or averages."""
+        found = {output: self._origin(name, lambda layer: layer.selects) for output, name in self.outputs.items()}
+        return {out: node.name for out, node in found.items() if isinstance(node.layer, HEADS) and not self.heads[out]}
+
     def _head(self, output: str) -> Node | None:
-        node = self.nodes[self.outputs[output]]
-        while isinstance(node.layer, Linear):
-            node = self.nodes[node.inputs[0]]
+        node = self._origin(self.outputs[output], lambda layer: isinstance(layer, KEEP_ORDER))
         if isinstance(node.layer, Softmax | LogSoftmax):
-            return node if node.layer.axis in (-1, self.sketch.values[node.name].rank - 1) else None
+            own, final = (self.sketch.values[name].shape for name in (node.name, self.outputs[output]))
+            return node if node.layer.axis in (-1, len(own) - 1) and own[-1] == final[-1] else None
         return node if isinstance(node.layer, Sigmoid) else None
+
+    def _origin(self, name: str, passes: Callable[[Layer], bool]) -> Node:
+        node = self.nodes[name]
+        while node.layer and passes(node.layer):
+            node = self.nodes[node.inputs[0]]
+        return node
+
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        readers: dict[str, list[Node]] = {name: [] for name in self.nodes}
+        for node in self.nodes.values():
+            for source in dict.fromkeys(node.inputs):
+                readers[source].append(node)
+        return readers
 
     @cached_property
     def graph(self) -> networkx.DiGraph[str]:
@@ -136,7 +162,8 @@ class Network:
         for output, name in self.outputs.items():
             trace.outputs[output] = trace.values[name]
             if head := self._head(output):
-                trace.logits[output] = (head.kind, trace.values[head.inputs[0]])
+                trace.logits[output] = (head.kind, trace.values[head.inputs[0]].reshape(trace.values[name].shape))
+        trace.buried = self.buried
         return trace
 
     def initial_weights(self, seed: int) -> dict[str, Array]:

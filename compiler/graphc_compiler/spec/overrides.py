@@ -6,19 +6,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from graphc_compiler.hints import name_hint
 from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.bodies import declared_variables
 from graphc_compiler.spec.diagnostics import Diagnostic, Source, Span, SpecError, error
 from graphc_compiler.spec.entries import Path
-from graphc_compiler.spec.hints import name_hint
 from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.naming import as_layer, name_nodes
 from graphc_compiler.spec.reader import read_yaml, scalar
 from graphc_compiler.spec.schema import Schema, child_schema, options_schema
-from graphc_compiler.spec.sections import SPEC
-from graphc_compiler.spec.validation import Checker, Spelled, take_apart
+from graphc_compiler.spec.sections import DATA, SPEC, TRAIN
+from graphc_compiler.spec.spelling import Spelled, take_apart
+from graphc_compiler.spec.validation import Checker
 from graphc_compiler.spec.variables import Substituter
 from graphc_compiler.text import quote
 
@@ -77,10 +78,23 @@ class _Assignment:
 
     def into_map(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
         key = str(path[0])
+        if not trail and key not in schema["properties"] and (section := self.section_of(key)):
+            raise self.refuse(f"a spec has no {quote(key)}", f"set {quote('.'.join(map(str, (section, *path))))}")
         if trail == ("vars",) and key not in old.entries:
             raise self.refuse(f"there is no variable {quote(key)}", name_hint(key, old.entries, "variables"))
         child = self.into(old.get(key), path[1:], child_schema(schema, key), (*trail, key))
         return Located({**old.entries, key: child}, old.span, keys={key: self.span, **old.keys})
+
+    def section_of(self, key: str) -> str | None:
+        """Where a key that was given alone would be found."""
+        variables = self.document.get("vars")
+        keys = {
+            "vars": variables.entries if variables else (),
+            "train": TRAIN["properties"],
+            "data": DATA["properties"],
+        }
+        is_node = re.fullmatch(r"\w+_\d+", key)
+        return next((section for section, known in keys.items() if key in known), "nodes" if is_node else None)
 
     def into_spelling(self, old: Located, path: Path, family: Family[Any], trail: Path) -> Located:
         """Both `optimizer.adam.learning_rate` and `optimizer.learning_rate` reach the option."""

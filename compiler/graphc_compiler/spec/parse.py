@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphc_compiler.layers.merging import Concatenate
 from graphc_compiler.spec import entries
 from graphc_compiler.spec.bodies import BodyReader
+from graphc_compiler.spec.consistency import check_consistency
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
 from graphc_compiler.spec.edges import report_unknown_node
-from graphc_compiler.spec.hints import name_hint
+from graphc_compiler.spec.from_data import InputFacts, decide
 from graphc_compiler.spec.located import Located, locate
 from graphc_compiler.spec.network import Network
-from graphc_compiler.spec.nodes import Node, write_out
+from graphc_compiler.spec.nodes import write_out
 from graphc_compiler.spec.overrides import assign, override
 from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
 from graphc_compiler.spec.sections import SPEC, VERSION
-from graphc_compiler.spec.shapes import open_options
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
-
-
-@dataclass(frozen=True)
-class InputFacts:
-    """What the data says about one input."""
-
-    shape: tuple[int, ...]
-    dtype: str = "float32"
-    vocab_size: int | None = None
-    padded: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +70,7 @@ class Spec:
     def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
         """The spec with what it left open filled in. `widths` are what `units: auto` means for each output."""
         network, document = self.network, self.document
-        decided, nodes = _decide(network, inputs, widths), network.nodes.values()
+        decided, nodes = decide(network, inputs, widths), network.nodes.values()
         for (name, option), value in decided.items():
             node = network.nodes[name]
             copies = [one.name for one in nodes if (one.entry.path, one.kind) == (node.entry.path, node.kind)]
@@ -93,43 +82,6 @@ class Spec:
         resolved = self if document is self.document else _read(document, self.name, self.folder, [])
         resolved.network.require_complete()
         return resolved
-
-
-def _decide(
-    network: Network, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]
-) -> dict[tuple[str, str], Any]:
-    """A value for each option that was left to the data, by node and option."""
-    decided: dict[tuple[str, str], Any] = {}
-    vocabularies: dict[str, int] = {}
-    for name, source in network.inputs.items():
-        facts = inputs[name]
-        if source.shape is None:
-            decided[name, "shape"] = facts.shape or (1,)
-        if source.dtype is None and facts.dtype != network.types[name].dtype:
-            decided[name, "dtype"] = facts.dtype
-        if facts.padded and not source.padded:
-            decided[name, "padded"] = True
-        for reader in network.vocabularies.get(name, []):
-            vocabularies[reader.owner] = max(facts.vocab_size or 0, vocabularies.get(reader.owner, 0))
-    for node in network.waiting:
-        if vocabularies.get(node.owner) and (option := open_options(node.layer).get("vocabulary")):
-            decided[node.name, option] = vocabularies[node.owner]
-    for output in filter(widths.__contains__, network.outputs):
-        for node in _sized_by_target(network, output):
-            decided[node.name, open_options(node.layer)["width"]] = widths[output]
-    return decided
-
-
-def _sized_by_target(network: Network, output: str) -> Iterator[Node]:
-    """The nodes with `units: auto` whose width an output has."""
-    reached = {network.outputs[output]}
-    for name, node in reversed(network.nodes.items()):
-        if name not in reached or (network.shapes[name] or [None])[-1]:
-            continue
-        if "width" in open_options(node.layer):
-            yield node
-        elif not isinstance(node.layer, Concatenate):
-            reached.update(node.inputs)
 
 
 def load_spec(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Spec:
@@ -176,57 +128,16 @@ def _read(
     body = reader.body(nodes, ("nodes",), reader.variables)
     flat, meanings = write_out(body, checker)
     outputs = {}
-    for span, output in _names(settings.get("outputs"), checker) or [Label(body.last.spelled.span, body.last.name)]:
+    for span, output in checker.names(settings.get("outputs")) or [Label(body.last.spelled.span, body.last.name)]:
         if output in meanings:
             outputs[output] = meanings[output]
         else:
             report_unknown_node(Label(span, output), meanings, checker)
     network = Network(flat, outputs, problems)
-    _check_across_sections(settings, network, checker)
+    check_consistency(settings, network, checker)
     checker.finish()
     data, train, search = (checked.get(section, {}) for section in ("data", "train", "search"))
     return Spec(checked.get("name", name), network, data, train, search, folder, document, _unused(document, reader))
-
-
-def _names(names: Located | None, checker: Checker) -> list[Label]:
-    items = names.items if names else []
-    return [Label(item.span, item.as_text()) for item in items if item.is_scalar and item not in checker.excused]
-
-
-def _check_across_sections(settings: Located, network: Network, checker: Checker) -> None:
-    data, train = settings.get("data"), settings.get("train")
-    if data and data.get("train") and data.get("dataset"):
-        places = data.key_span("dataset"), data.key_span("train")
-        checker.report("invalid-value", "`dataset` and `train` both say where the data is", *places, help="keep one")
-    for by_output in filter(None, (data and data.get("target"), train and train.get("losses"))):
-        for output in [name for name in by_output.entries if name not in network.outputs]:
-            help = (
-                "list it under `outputs:`" if output in network.nodes else name_hint(output, network.outputs, "outputs")
-            )
-            checker.report("unknown-node", f"there is no output {quote(output)}", by_output.key_span(output), help=help)
-    if not checker.problems and all(network.shapes.values()):
-        for span, key in _names(train and train.get("record"), checker):
-            if key not in network.sketch.weights:
-                help = name_hint(key, network.sketch.weights, "parameters")
-                checker.report("unknown-node", f"there is no parameter {quote(key)}", span, help=help)
-    for limits in search.entries.values() if not checker.problems and (search := settings.get("search")) else ():
-        if limits.entries and (fault := _range_fault(**limits.plain())):
-            checker.report("invalid-value", fault, limits.span)
-    if network.waiting and network.outputs and all(node.layer for node in network.nodes.values()):
-        sized = {node.owner for output in network.outputs for node in _sized_by_target(network, output)}
-        for node in network.waiting:
-            if (option := open_options(node.layer).get("width")) and node.owner not in sized:
-                span = node.entry.spelled.options.at([option]).span
-                help = "`auto` is the size of the target; give a hidden layer a number"
-                checker.report("invalid-value", f"only an output can have `{option}: auto`", span, help=help)
-
-
-def _range_fault(low: float, high: float, log: bool = False, step: float | None = None) -> str | None:
-    if low > high:
-        return "`low` is above `high`"
-    if log and (low <= 0 or step):
-        return "a range with `log` needs a `low` above 0, and can have no `step`"
-    return None
 
 
 def _unused(document: Located, reader: BodyReader) -> list[Diagnostic]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
+from graphc_compiler.hints import syntax_hint
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, past_limit
-from graphc_compiler.spec.hints import syntax_hint
 from graphc_compiler.spec.located import Located
 from graphc_compiler.text import quote
 
@@ -28,6 +28,7 @@ _CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
 _SCALAR = re.compile("|".join(f"({pattern})" for pattern in _CORE_SCHEMA))
 _CONVERSIONS = list(_CORE_SCHEMA.values())
 _STANDARD_TAG = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|seq|map)")
+_TUPLE = re.compile(r"\((None|-?\d+),[-\d, ]*\)")
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
@@ -123,8 +124,18 @@ class _Composer:
         if event.style in (">", "|") and not event.value.strip():  # `>5` is the heading of an empty block of text
             help = f"put text that starts with `{event.style}` in quotes"
             self.problems.append(error("syntax", "YAML reads this as empty text", span, help=help))
+        if event.value.startswith("(") and not event.style and event.value.count("(") > event.value.count(")"):
+            self.refuse_tuple(span)
         is_text = event.tag.endswith(("!", ":str")) if event.tag else bool(event.style)
         return Located(event.value, span) if is_text else scalar(event.value, span)
+
+    def refuse_tuple(self, span: Span) -> None:
+        """Within brackets, YAML cuts `(28, 28)` at the comma, and each piece would be a mistake of its own."""
+        if match := _TUPLE.match(self.source.line(span.line or 0), span.start):
+            help = f"write a list, as in `[{', '.join(re.findall('[-0-9]+', match[0]))}]`"
+            raise SpecError(
+                *self.problems, error("syntax", "YAML has no tuples", span._replace(stop=match.end()), help=help)
+            )
 
     def collection(self, opening: Any, span: Span, depth: int) -> Located:
         children: list[Located] = []

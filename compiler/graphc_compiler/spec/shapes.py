@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from graphc_compiler.ir import BATCH, DType, Shape, Tensor, format_shape, placeholder
+from graphc_compiler.layers.definition import options_of
 from graphc_compiler.layers.inputs import Input
-from graphc_compiler.layers.scope import Layer, Trace, Weight
+from graphc_compiler.layers.scope import Layer, Scope, Trace, Weight
 from graphc_compiler.spec import limits, tracer
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, past_limit
 from graphc_compiler.spec.nodes import Node
@@ -25,22 +26,22 @@ PartialShape: TypeAlias = tuple[int | None, ...]
 
 _GUESSES = (48, 96)
 _RANKS = (1, 2, 3)
-_MANY_NODES = 2000
 
 
 def option_from_data(layer: Layer | None, source: str) -> str | None:
     """The option that the data can set from `source`: the target's "width", or the input's "vocabulary"."""
-    return _data_options(layer).get(source)
+    return _data_options(type(layer)).get(source) if layer else None
 
 
 def open_options(layer: Layer | None) -> dict[str, str]:
     """The options that wait for data, by what they take from it."""
-    return {source: name for source, name in _data_options(layer).items() if getattr(layer, name) in (None, "auto")}
+    options = _data_options(type(layer)) if layer else {}
+    return {source: name for source, name in options.items() if getattr(layer, name) in (None, "auto")}
 
 
-def _data_options(layer: Layer | None) -> dict[str, str]:
-    fields = layer.__dataclass_fields__.values() if layer else ()
-    return {source: option.name for option in fields if (source := option.metadata.get("from_data"))}
+def _data_options(definition: type) -> dict[str, str]:
+    options = options_of(definition).items()
+    return {source: name for name, option in options if (source := option.metadata.get("from_data"))}
 
 
 @dataclass(frozen=True)
@@ -64,28 +65,31 @@ class Attempt:
         return [self.trace.values[source].shape for source in node.inputs]
 
 
+Apply: TypeAlias = Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]]
+
+
 class _Skimmer:
-    """Traces each written node once for each set of input shapes. Its trace is right in shapes and nothing else."""
+    """Traces equal layers once for each type of input. Its trace is right in shapes and weights, and nothing else."""
 
     def __init__(self) -> None:
-        self.seen: dict[tuple[object, ...], tuple[str, list[Weight]]] = {}
+        self.seen: dict[object, tuple[str, list[Weight]]] = {}
 
     def __call__(self, trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Weight]:
-        key = id(node.entry), *((x.shape, x.dtype) for x in inputs)
+        options = [getattr(layer, option) for option in options_of(type(layer)) if option != "name"]
+        masks = [trace.masks.get(source) is None for source in node.inputs]
+        key = type(layer), repr(options), node.frozen, *masks, *((x.shape, x.dtype) for x in inputs)
         if key not in self.seen:
             self.seen[key] = node.name, tracer.apply(trace, node, layer, inputs)
+            return self.seen[key][1]
         first, weights = self.seen[key]
-        trace.values[node.name] = trace.values[first]
-        return weights
+        scope = Scope(trace, node.name, node.owner)
+        for weight in weights:
+            scope.weight(weight.name, weight.tensor.shape, weight.initializer, trainable=weight.trainable)
+        trace.values[node.name], trace.masks[node.name] = trace.values[first], trace.masks.get(first)
+        return scope.used
 
 
-def _attempt(
-    nodes: Mapping[str, Node],
-    indices: Collection[str],
-    size: int,
-    rank: int,
-    apply: Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]] = tracer.apply,
-) -> Attempt:
+def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int, apply: Apply) -> Attempt:
     attempt = Attempt()
     values, parameters = attempt.trace.values, 0
 
@@ -123,19 +127,21 @@ def _agreed(first: Shape, second: Shape) -> PartialShape | None:
 def infer(
     nodes: Mapping[str, Node], indices: Collection[str], problems: list[Diagnostic]
 ) -> tuple[dict[str, NodeType], Trace]:
-    """Each node's type, and a trace for training whose unknown sizes are guesses. `indices` feed embeddings."""
-    if len(nodes) > _MANY_NODES and any(node.groups for node in nodes.values()):
-        _attempt(nodes, indices, _GUESSES[0], 1, _Skimmer())  # to meet the limit on parameters soon, if at all
-    attempts = {1: _attempt(nodes, indices, _GUESSES[0], 1)}
+    """Each node's type, and a trace of shapes and weights, with unknown sizes guessed. `indices` feed embeddings."""
+
+    def attempt(size: int, rank: int) -> Attempt:
+        return _attempt(nodes, indices, size, rank, _Skimmer())
+
+    attempts = {1: attempt(_GUESSES[0], 1)}
     if attempts[1].failures:
-        attempts |= {rank: _attempt(nodes, indices, _GUESSES[0], rank) for rank in _RANKS[1:]}
+        attempts |= {rank: attempt(_GUESSES[0], rank) for rank in _RANKS[1:]}
     rank = min(attempts, key=lambda rank: len(attempts[rank].failures))
     first = attempts[rank]
-    second = _attempt(nodes, indices, _GUESSES[1], rank) if first.guessed else first
+    second = attempt(_GUESSES[1], rank) if first.guessed else first
 
     types = {}
     for name, node in nodes.items():
-        failures = [attempt.failures.get(name) for attempt in (first, second, *attempts.values())]
+        failures = [each.failures.get(name) for each in (first, second, *attempts.values())]
         if all(failures) and (failure := first.failures[name]):
             same_shapes = first.input_shapes(node) == second.input_shapes(node)
             if same_shapes or isinstance(failure, tracer.InputCountError):
@@ -150,6 +156,12 @@ def infer(
             shape, value.dtype, weights, {w.name for w in first.weights.get(name, []) if w.trainable}
         )
     return types, first.trace
+
+
+def guessed_trace(nodes: Mapping[str, Node], indices: Collection[str]) -> Trace | None:
+    """A whole trace for training, if there is a guess at what is not known that every node accepts."""
+    attempts = (_attempt(nodes, indices, _GUESSES[0], rank, tracer.apply) for rank in _RANKS)
+    return next((attempt.trace for attempt in attempts if not attempt.failures), None)
 
 
 def _diagnose(node: Node, failure: GraphcError, shapes: list[Shape]) -> Diagnostic:

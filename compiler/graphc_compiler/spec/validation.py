@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterator
-from functools import cache
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
+from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
+from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, SpecError, error
-from graphc_compiler.spec.hints import name_hint, nearest, value_hint
 from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.plugins import load_plugins
 from graphc_compiler.spec.schema import Schema, child_schema, describe, options_schema
+from graphc_compiler.spec.spelling import Spelled, take_apart
 from graphc_compiler.text import count, listing, quote
 from graphc_runtime.errors import GraphcError
-
-PLUGINS = "graphc.plugins"
-"""The entry point group of modules that define layers, losses and so on."""
 
 _MOST_GATHERED = 100
 _LARGEST_FLOAT32 = 3.4028234e38
@@ -42,52 +39,12 @@ _Validator = validators.extend(  # type: ignore[no-untyped-call]
 )
 
 
-def load_plugins() -> None:
-    _load_plugins_on(tuple(sys.path))
-
-
-@cache
-def _load_plugins_on(path: tuple[str, ...]) -> None:
-    from importlib.metadata import entry_points  # slow, so only a kind that is not built in gets here
-
-    for entry in entry_points(group=PLUGINS):
-        try:
-            import_module(entry.module)
-        except Exception as failure:
-            raise GraphcError(f"the plugin {quote(entry.value)} failed to load: {failure!r}") from failure
-
-
-class Spelled(NamedTuple):
-    """`kind`, `kind: first_option` or `kind: {option: value}`, taken apart."""
-
-    kind: str
-    span: Span
-    options: Located
-
-    def in_full(self, first: str | None) -> Located | None:
-        """The options as a map, given the one that a lone value sets. None if there is a value and no such option."""
-        if isinstance(self.options.value, dict):
-            return self.options
-        if self.options.value is None:
-            return Located({}, self.span)
-        return Located({first: self.options}, self.options.span) if first else None
-
-
-def take_apart(value: Located) -> Spelled | None:
-    if isinstance(value.value, str):
-        return Spelled(value.value, value.span, Located(None, value.span))
-    if isinstance(value.value, dict) and len(value.value) == 1:
-        ((kind, options),) = value.value.items()
-        return Spelled(kind, value.key_span(kind), options)
-    return None
-
-
-def show(value: Located) -> str:
+def _show(value: Located) -> str:
     """A value as a message names it."""
     if not value.is_scalar:
         noun = "list" if isinstance(value.value, list) else "map"
         return f"a {noun}" if value.value else f"an empty {noun}"
-    if value.value is None and not value.text:
+    if value.text == "":
         return "empty"
     return quote(value.text or json.dumps(value.value, ensure_ascii=False))
 
@@ -100,6 +57,8 @@ class Checker:
         self.excused: set[Located] = set()
         """Values whose mistake has been reported already."""
         self.failures = 0
+        self.valid: dict[tuple[int, str], tuple[Schema, Any]] = {}
+        """What has passed, since networks repeat their layers. Holding the schema keeps its id from being reused."""
 
     def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
         self.problems.append(error(code, message, *places, help=help))
@@ -111,6 +70,8 @@ class Checker:
         """`name` is what messages call the value, and `span` where they point if it lacks a key."""
         before, value = self.failures, _as_meant(value, schema)
         holder = {name: value.plain()}
+        if known := self.valid.get(question := (id(schema), repr(holder[name]))):
+            return known[1]
         wrong: set[tuple[str | int, ...]] = set()
         for found in _Validator(schema).iter_errors(holder[name]):
             path = tuple(found.absolute_path)
@@ -128,41 +89,33 @@ class Checker:
                 self.missing_keys(place, own, subject, place.span if path or not span else span)
             elif path not in wrong:
                 wrong.add(path)
-                self.invalid(place, own, subject, found, is_item=isinstance(key, int))
-        return holder[name] if self.failures == before else None
+                help = value_hint(subject, place.value, own)
+                if not help and place.span == value.span and len(path) == 1 and "properties" in schema:
+                    help = lone_value_hint(name, list(schema["properties"]), place.value)
+                message = _requirement(place, own, found)
+                subject = f"each item of {quote(subject)}" if isinstance(key, int) else _subject(subject)
+                self.report("invalid-value", f"{subject} {message}", place.span, help=help)
+        if self.failures > before:
+            return None
+        self.valid[question] = schema, holder[name]
+        return holder[name]
 
     def unknown_keys(self, value: Located, known: list[str], owner: str) -> None:
         for key in [key for key in value.value if key not in known]:
-            help = name_hint(key, known, "keys") or (None if known else "it has no options")
-            if key in _BELONGS and nearest(key, known) in (None, "train", "rate"):
-                help = _BELONGS[key]
+            help = key_hint(key, known)
+            if _is_bare_number(key) and known:
+                help = f"name it, as in {quote(f'{known[0]}: {key}')}"
             self.report("unknown-key", f"{_subject(owner)} has no {quote(key)}", value.key_span(key), help=help)
 
     def missing_keys(self, value: Located, schema: Schema, owner: str, span: Span) -> None:
         known = schema["properties"]
         meant = {nearest(key.partition(":")[0], known) for key in value.value if key not in known}
+        meant.update(schema["required"][: any(map(_is_bare_number, value.value))])
         self.failures += 1
         for key in schema["required"]:
             if key not in value.value and key not in meant:
                 help = f"{quote(key)} is {describe(known[key])}"
                 self.report("missing-key", f"{_subject(owner)} needs {quote(key)}", span, help=help)
-
-    def invalid(self, value: Located, schema: Schema, name: str, found: ValidationError, *, is_item: bool) -> None:
-        subject = f"each item of {quote(name)}" if is_item else _subject(name)
-        bound: Any = found.validator_value
-        if found.validator in ("minItems", "maxItems"):
-            message = (
-                f"{subject} needs at {'least' if found.validator == 'minItems' else 'most'} {count(bound, 'item')}"
-            )
-        elif found.validator == "uniqueItems":
-            message = f"{subject} lists something twice"
-        elif found.validator == "minLength":
-            message = f"{subject} cannot be empty"
-        elif bound in (limits.SIZE, -limits.SIZE):
-            message = f"{subject} is past the limit of {bound:,}"
-        else:
-            message = f"{subject} must be {describe(schema)}, but is {show(value)}"
-        self.report("invalid-value", message, value.span, help=value_hint(name, value.value, schema))
 
     def spelled(self, value: Located, noun: str, kinds: list[str]) -> Spelled | None:
         """`value` taken apart, whether or not its kind exists."""
@@ -170,22 +123,12 @@ class Checker:
             self.failures += 1
         elif found := take_apart(value):
             return found
-        elif isinstance(value.value, dict) and value.value:
-            kind = next((key for key in value.value if key in kinds), None)
-            others = [key for key in value.value if key != kind]
-            if kind is None:
-                message, help = f"this {noun} does not start with its kind", "write it as `KIND: {option: value}`"
-            else:
-                message = f"{listing(map(quote, others[:5]))} must be inside {quote(kind)}, not beside it"
-                help = (
-                    f"indent the options further than {quote(kind)}, or write {quote(f'{kind}: {{{others[0]}: ...}}')}"
-                )
-                if all(key in kinds and key != "activation" for key in others) and noun == "node":
-                    message, help = f"this item holds {len(value.value)} nodes", "start each with a `-` of its own"
-            self.report("misplaced-option", message, value.key_span(others[0]), help=help)
+        elif value.entries:
+            message, key, help = _misplaced(value, noun, kinds)
+            self.report("misplaced-option", message, value.key_span(key), help=help)
         else:
             help = f"write its name, as in {quote(kinds[0])}, or `NAME: {{option: value}}`"
-            self.report("invalid-value", f"the {noun} cannot be {show(value)}", value.span, help=help)
+            self.report("invalid-value", f"the {noun} cannot be {_show(value)}", value.span, help=help)
         return None
 
     def definition(self, spelled: Spelled, family: Family[Any], also: tuple[str, ...] = ()) -> type | None:
@@ -194,18 +137,15 @@ class Checker:
             load_plugins()
         if spelled.kind not in family.kinds:
             known = [*family.kinds, *also]
-            help = name_hint(spelled.kind, known, "choices") or "`graphc schema` lists the choices"
+            listed = [kind for kind in known if family is activations or kind not in activations.kinds]
+            help = kind_hint(spelled.kind, known, listed)
             self.report("unknown-kind", f"there is no {family.noun} {quote(spelled.kind)}", spelled.span, help=help)
         return family.kinds.get(spelled.kind)
 
     def options(self, spelled: Spelled, first: str | None) -> Located | None:
         options = spelled.in_full(first)
         if options is None:
-            help = f"write just {quote(spelled.kind)}"
-            if spelled.kind in ("add", "subtract", "multiply"):
-                help = f"name its inputs with `{spelled.kind}: {{from: [a, b]}}`"
-            elif spelled.kind == "linear":
-                help = "`linear` is the activation that changes nothing; did you mean `dense`?"
+            help = lone_value_hint(spelled.kind, [], spelled.options.value)
             self.report("invalid-value", f"{quote(spelled.kind)} takes no value", spelled.options.span, help=help)
         return options
 
@@ -230,20 +170,48 @@ class Checker:
         _, options = self.instance(family, spelled._replace(options=written), options_schema(definition))
         return {spelled.kind: options} if options else spelled.kind
 
+    def names(self, value: Located | None) -> list[Label]:
+        """The items of a list of names, less those that are mistakes."""
+        items = value.items if value else []
+        return [Label(item.span, item.as_text()) for item in items if item.is_scalar and item not in self.excused]
+
     def finish(self) -> None:
-        if any(found.severity == "error" for found in self.problems):
+        if self.problems:
             raise SpecError(*self.problems)
 
 
-_BELONGS = {
-    **dict.fromkeys(
-        ("learning_rate", "lr", "momentum", "weight_decay"),
-        "that is an option of the optimizer, as in `optimizer: {sgd: {learning_rate: 0.01, momentum: 0.9}}`",
-    ),
-    **dict.fromkeys(("epochs", "batch_size", "loss", "optimizer", "metrics"), "it belongs under `train:`"),
-    **dict.fromkeys(("dataset", "target", "validation", "validation_split"), "the data's keys belong under `data:`"),
-    "repeat": "only a block repeats: define one under `blocks:`",
-}
+def _is_bare_number(key: str) -> bool:
+    """As in `{128, activation: relu}`, which YAML reads as a key with no value."""
+    return key.replace(".", "", 1).isdigit()
+
+
+def _requirement(value: Located, schema: Schema, found: ValidationError) -> str:
+    bound: Any = found.validator_value
+    if found.validator in ("minItems", "maxItems"):
+        return f"needs at {'least' if found.validator == 'minItems' else 'most'} {count(bound, 'item')}"
+    if found.validator == "uniqueItems":
+        return "lists something twice"
+    if found.validator == "minLength":
+        return "cannot be empty"
+    if bound in (limits.SIZE, -limits.SIZE):
+        return f"is past the limit of {bound:,}"
+    return f"must be {describe(schema)}, but is {_show(value)}"
+
+
+def _misplaced(value: Located, noun: str, kinds: list[str]) -> tuple[str, str, str]:
+    """For a map of several keys in place of a spelling: the message, the key to point at, and help."""
+    kind = next((key for key in value.entries if key in kinds), None)
+    others = [key for key in value.entries if key != kind]
+    if kind is None or ("type" in others and kind == "activation"):
+        # As in `{type: dense, units: 3}` or `{name: adam, lr: 0.1}`.
+        first, second = list(value.entries)[:2]
+        kind = nearest(str(value.entries[first].value), kinds) if value.entries[first].is_scalar else None
+        help = f"write it as {quote(f'{kind}: {{{second}: ...}}' if kind else 'KIND: {option: value}')}"
+        return f"this {noun} does not start with its kind", first, help
+    if noun == "node" and all(key in kinds and key != "activation" for key in others):
+        return f"this item holds {len(value.entries)} nodes", others[0], "start each with a `-` of its own"
+    help = f"indent the options further than {quote(kind)}, or write {quote(f'{kind}: {{{others[0]}: ...}}')}"
+    return f"{listing(map(quote, others[:5]))} must be inside {quote(kind)}, not beside it", others[0], help
 
 
 def _subject(name: str) -> str:

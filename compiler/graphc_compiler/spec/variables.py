@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from graphc_compiler.hints import nearest
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import past_limit
-from graphc_compiler.spec.hints import nearest
 from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
@@ -39,7 +39,8 @@ class Substituter:
     def _substitute(self, value: Located, variables: Variables) -> Located:
         content = value.value
         if isinstance(content, dict):
-            return value.with_entries({key: self._substitute(child, variables) for key, child in content.items()})
+            entries = {key: self._substitute(child, variables) for key, child in content.items()}
+            return value if entries == content else value.with_entries(entries)
         if isinstance(content, list):
             return Located([self._substitute(child, variables) for child in content], value.span)
         if not isinstance(content, str) or not (match := VARIABLE.fullmatch(content)):

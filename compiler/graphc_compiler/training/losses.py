@@ -23,8 +23,14 @@ class Loss(Definition):
     def forward(self, pair: Pair) -> Tensor:
         raise NotImplementedError
 
-    def misfit(self, output: str, ending: str | None, width: int | None) -> str | None:
-        """Why it cannot judge an output that has this last activation and this many units, where those are known."""
+    def misfit(self, output: str, ending: str | None, width: int | None, buried: str | None = None) -> str | None:
+        """Why it cannot judge an output that has this last activation and this many units, where those are known.
+
+        `buried` is a softmax or sigmoid that the output's values have had, though it does not end in it.
+        """
+        if self.expects in ("softmax", "sigmoid") and buried:
+            repair = "make it the last node, over the last axis, or remove it"
+            return f"`{self.kind}` would apply a {self.expects} to the probabilities of `{buried}`; {repair}"
         link = "softmax" if ending == "log_softmax" else ending
         other = "binary_cross_entropy" if self.expects == "softmax" else "categorical_cross_entropy"
         if self.expects == "softmax" and width == 1:

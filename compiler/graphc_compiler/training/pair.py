@@ -37,7 +37,7 @@ class Pair:
         self.link = "softmax" if ending == "log_softmax" else ending
         """The function that takes the logits to probabilities, if the network or the loss names one."""
         self.output, self.logits = (x if x.rank > 1 else expand_dims(x, -1) for x in (output, logits))
-        if misfit := head.loss.misfit(head.output, ending, self.width):
+        if misfit := head.loss.misfit(head.output, ending, self.width, trace.buried.get(head.output)):
             raise GraphcError(misfit)
         if head.loss.expects in ("softmax", "sigmoid"):
             self.link = head.loss.expects
@@ -183,9 +183,10 @@ class Pair:
         given, wanted = ([size for size in sizes if size not in (1, BATCH)] for sizes in (target.shape, shape))
         flattened = min(len(given), len(wanted)) == 1 and math.prod(given) == math.prod(wanted)
         if given != wanted and not flattened:
+            help = "\nhelp: `flatten` or pool before the last layer" if len(wanted) > len(given) else ""
             raise ShapeError(
                 f"output `{self.head.output}` has shape {format_shape(self.output.shape)}, "
-                f"which does not fit a target of shape {format_shape(target.shape)}"
+                f"which does not fit a target of shape {format_shape(target.shape)}{help}"
             )
         return target.reshape(shape)
 

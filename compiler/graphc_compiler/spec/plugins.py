@@ -1,0 +1,26 @@
+"""Finds the layers, losses and so on that other installed packages define."""
+
+import sys
+from functools import cache
+from importlib import import_module
+
+from graphc_compiler.text import quote
+from graphc_runtime.errors import GraphcError
+
+PLUGINS = "graphc.plugins"
+"""The entry point group of modules that define layers, losses and so on."""
+
+
+def load_plugins() -> None:
+    _load_plugins_on(tuple(sys.path))
+
+
+@cache
+def _load_plugins_on(path: tuple[str, ...]) -> None:
+    from importlib.metadata import entry_points  # slow, so only a kind that is not built in gets here
+
+    for entry in entry_points(group=PLUGINS):
+        try:
+            import_module(entry.module)
+        except Exception as failure:
+            raise GraphcError(f"the plugin {quote(entry.value)} failed to load: {failure!r}") from failure
