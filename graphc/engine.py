@@ -160,8 +160,10 @@ class Engine:
 
 
 def _is_sparse(array: NDArray[Any]) -> bool:
-    if len(array) < _SAMPLED_ROWS or array.size < 64 * len(array):
+    if array.size < 64 * len(array):
         return False
+    if len(array) < _SAMPLED_ROWS:
+        return len(array) == 1  # one row only waits for the weights, so looking for its zeros costs nothing
     sample = array[:: -(-len(array) // _SAMPLED_ROWS)]
     return bool(np.count_nonzero(sample != 0) < _SPARSE_BELOW * sample.size)
 

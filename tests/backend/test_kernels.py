@@ -1,6 +1,7 @@
 """Machine code against the interpreter, one primitive or pattern at a time."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from graphc_compiler import ir
 from graphc_compiler.ir import BATCH, Function
 from graphc_runtime.program import Feed
 from support.compiled import check, descent
-from support.networks import attention, chain, conv_net, data, dense, recurrent, weight
+from support.networks import attention, chain, conv, conv_net, data, dense, recurrent, weight
 
 
 @pytest.fixture(params=["avx2", "avx512", "neon"])
@@ -43,9 +44,25 @@ def test_zeros_are_skipped(batch, dtype):
     assert "nonzeros(" in request.source.text
 
 
+@pytest.mark.parametrize(("vectors", "batch"), [("avx2", 70), ("avx2", 700), ("neon", None)], indirect=["vectors"])
+@pytest.mark.usefixtures("vectors")
+def test_the_zeros_after_relu_are_skipped_block_by_block(batch):
+    hidden = ir.maximum(dense(ir.maximum(dense(data(9), 301, "first"), 0), 263, "second"), 0)
+    engine = check(descent(dense(hidden, 3, "head")), batch, rows=[batch or 600, 66, 1])
+    assert "sums[" in engine.request({"x": Feed("float32")}, batch).source.text
+
+
 @pytest.mark.parametrize(("channels", "batch"), [(3, 40), (19, 5), (19, 200)])
 def test_convolution_with_batch_norm(channels, batch):
     check(descent(conv_net(channels)), batch)
+
+
+@pytest.mark.parametrize(("height", "width", "padding", "products"), [(8, 6, 1, 4), (10, 10, 0, 4), (3, 34, 1, 6)])
+def test_wide_convolutions_take_fewer_multiplications(height, width, padding, products):
+    x = conv(dense(data(height, width, 2), 25, "first"), 27, "second", padding=padding)
+    request = check(descent(x), 9).request({"x": Feed("float32")}, 9)
+    flops = [probe.flops for probe in replace(request, profiled=True).source.probes]
+    assert flops.count(2 * 25 * 27 * x.shape[1] * x.shape[2] * products) == 2 + padding
 
 
 @pytest.mark.parametrize(

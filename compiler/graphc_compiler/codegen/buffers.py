@@ -189,28 +189,30 @@ class Bool(Pointer):
         super().__setitem__(at, lift(number).convert("sext", I32))
 
 
-def nonzeros(values: Pointer, start: Index | int, extent: int, until: Count | None = None) -> Iterator[Index]:
-    """Each k below `extent`, in order, at which `values[start + k]` is not zero."""
+def nonzeros(
+    values: Pointer, start: Index | int, extent: int, until: Count | None = None, passed: Index | int = 0
+) -> Iterator[Index]:
+    """Each k below `extent`, in order, at which `values[start + k]` is not zero and `passed + k` is below `until`."""
     emitter = current.get()
     builder, lanes = emitter.builder, emitter.target.lanes
     words = -(-extent // _WORD)
     masks = emitter.variable(I64, words)
 
     def mask_at(word: Index) -> ir.Value:
-        return builder.gep(masks, [(word.base() + word.offset).llvm])
+        return builder.gep(masks, [word.value().llvm])
 
     # All the masks come first, so that the branches below never wait for a load of the values.
     for tile in vectors(extent, _WORD // lanes):
-        first, mask = tile.start.base() + tile.start.offset, count(0)
+        mask = count(0)
         for copy, k in enumerate(tile):
             bits = builder.bitcast(compare("!=", values[k + start], 0).llvm, ir.IntType(lanes))
             mask |= (
                 Value(builder.zext(bits, I64)) & (2 ** (k.active if isinstance(k.active, int) else lanes) - 1)
             ) << copy * lanes
         if until is not None:
-            left = until - first
+            left = until - (tile.start + passed).value()
             mask &= where(left >= _WORD, count(-1), where(left > 0, (1 << (left & 63)) - 1, 0))
-        builder.store(mask.llvm, mask_at(lookup(first >> 6)))
+        builder.store(mask.llvm, mask_at(lookup(tile.start.value() >> 6)))
 
     for word in loop(words):
         mask = Value(builder.load(mask_at(word)))

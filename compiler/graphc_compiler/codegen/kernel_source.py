@@ -35,9 +35,10 @@ class KernelSource:
         self._depth, self._ways = 1, nest.ways
         self._names: dict[Axis, str] = {}
         self._temporaries = count()
-        outer, inner = iter("ijmnpqabcd"), iter("klguvhefyz")
-        for loops, letters in ((nest.outer, outer), (nest.inner, inner)):
-            for loop in loops:
+        outer, inner = iter("ijmnpqabcd"), iter("klgwvhefyz")
+        for loop in (*nest.outer, *nest.inner, *(loop for _, loops in nest.family() for loop in loops)):
+            if loop.axis not in self._names:
+                letters = outer if loop in nest.outer else inner
                 name = loop.axis.limit[0][0] if loop.axis.limit else next(letters, f"i{len(self._names)}")
                 self._names |= {loop.axis: name, loop.start: f"{name}_tile.start"}
         self._shared = [loop for loop in nest.outer if loop.shared]
@@ -54,8 +55,8 @@ class KernelSource:
         with self._indented():
             for position, loop in enumerate(nest.outer, start=1):
                 self._open(f"for {self._variable(loop)} in {self._range(loop, exact=False)}:")
-                if nest.packing and nest.packing[0] == position:
-                    self._write(nest.packing[1], [outer for outer in nest.outer[:position] if outer.vector])
+                for prelude in nest.preludes * (position == nest.depth):
+                    self._write(prelude, [*inherited, *(outer for outer in nest.outer[:position] if outer.vector)])
             tile = [loop for loop in (*nest.outer, *inherited) if _is_tiled(loop)]
             inner, outer = nest.parts
             reductions = [number for number in inner if nest.body[number].reduces]
@@ -179,12 +180,13 @@ class KernelSource:
 
     def _range(self, loop: Loop, *, exact: bool) -> str:
         extent, options = loop.axis.extent, ""
-        if loop.axis.limit:
-            name, factor = loop.axis.limit
+        whole, first = loop.block_of or (loop.axis, Affine())
+        if whole.limit:
+            name, factor = whole.limit
             limit = f"{factor} * {self._count(name)}".removeprefix("1 * ")
             if exact and loop.vector:
                 return f"exact_vectors({limit}, {loop.copies})"
-            options += f", until={limit}"
+            options += f", until={limit}" + f", passed={self._index(first)}" * (first != Affine())
         if loop.shared:
             options += f", share=team.{'apart' if loop is self._shared[-1] else 'in_groups'}"
         if loop.skipping:

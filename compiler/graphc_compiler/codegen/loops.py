@@ -100,6 +100,10 @@ class Index:
         total: Value = known[terms]
         return total
 
+    def value(self) -> Value:
+        """That of its first lane."""
+        return self.base() + self.offset
+
 
 class Tile(tuple[Index, ...]):
     """The indices that one turn of a loop handles."""

@@ -74,7 +74,7 @@ class ModuleSource:
         split = 0 if self._turned else next((n for n, (task, _) in enumerate(tasks) if _is_backward(task)), len(tasks))
         self._turned |= split < len(tasks)
         has_rows = any(buffer.batched for task, _ in tasks for buffer in task.writes + task.reads)
-        phases = ("forward", "backward") if has_rows else ("update" if self._functions else "prepare",) * 2
+        phases = ("forward", "backward") if has_rows else ("update" if self._turned else "prepare",) * 2
         calls = []
         for phase, part in zip(phases, (tasks[:split], tasks[split:]), strict=True):
             if part:
@@ -197,14 +197,13 @@ def _has_product(task: Task) -> bool:
 
 def _is_backward(task: Task) -> bool:
     """Whether it sums gradients of the batch. Lighter work is fused or hoisted to either side of that point."""
-    return _has_product(task) and any(
-        nest.flops and nest.origins[0].phase == "backward" for nest in all_kernels([task])
-    )
+    products = (nest for nest in all_kernels([task]) if "multiply" in nest.reduced)
+    return _has_product(task) and any(nest.origins[0].phase == "backward" for nest in products)
 
 
 def _kind(nest: Nest) -> str:
-    if reduced := [nest.body[instruction.args[0]].op for instruction in nest.body if instruction.reduces]:
-        return "contract" if "multiply" in reduced else "reduce"
+    if nest.reduced:
+        return "contract" if "multiply" in nest.reduced else "reduce"
     lookups = [instruction for instruction in nest.body if instruction.lookup is not None]
     return ("scatter" if lookups[-1].writes else "gather") if lookups else "copy" if len(nest.body) == 2 else "apply"
 

@@ -229,7 +229,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return Place(_replace(first.shape, axis, total), maps)(*parts) if len(parts) > 1 else first
 
 
-def _window_map(base: Shape, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> IndexMap:
+def window_map(base: Shape, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> IndexMap:
     spatial = range(1, 1 + len(sizes))
     spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations, strict=True)]
     if len(base) <= len(sizes) or any(base[axis] < span for axis, span in zip(spatial, spans, strict=True)):
@@ -242,14 +242,14 @@ def _window_map(base: Shape, sizes: Sequence[int], strides: Sequence[int], dilat
 
 def window(x: Tensor, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Tensor:
     """(batch, *space, *channels) to (batch, *positions, *sizes, *channels), without copying."""
-    return view(x, _window_map(x.shape, sizes, strides, dilations))
+    return view(x, window_map(x.shape, sizes, strides, dilations))
 
 
 def unwindow(x: Tensor, space: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Tensor:
     """The transpose of `window`: adds every window back into (batch, *space, *channels)."""
     rank = len(space)
     shape = (x.shape[0], *space, *x.shape[1 + 2 * rank :])
-    index_map = _window_map(shape, x.shape[1 + rank : 1 + 2 * rank], strides, dilations)
+    index_map = window_map(shape, x.shape[1 + rank : 1 + 2 * rank], strides, dilations)
     if index_map.shape != x.shape:
         raise ShapeError(f"{format_shape(x.shape)} is not the windows of {format_shape(shape)}")
     return Place(shape, (index_map,))(x)

@@ -26,7 +26,7 @@ from graphc_compiler.passes.kernels import (
     Repeat,
     all_kernels,
     dependencies,
-    needed,
+    pruned,
 )
 
 _LONGEST_BODY = 160
@@ -222,7 +222,4 @@ def _prune(kernel: Kernel, read: set[Buffer]) -> Kernel:
         for n, i in enumerate(kernel.body)
         if i.has_effect and i.buffer and (i.buffer in read or i.buffer.space != "scratch")
     ]
-    kept = {old: new for new, old in enumerate(needed(kernel.body, stores))}
-    return replace(
-        kernel, body=tuple(kernel.body[n]._replace(args=tuple(kept[arg] for arg in kernel.body[n].args)) for n in kept)
-    )
+    return replace(kernel, body=pruned(kernel.body, stores))

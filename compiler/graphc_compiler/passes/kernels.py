@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from graphc_compiler.ir.tensor import BATCH, Origin
 
@@ -78,8 +78,8 @@ class Buffer:
     width: int = 1
     """The length of its last axis."""
     partial: bool = False
-    sparse: bool = False
-    """Whether most of its values are expected to be zero."""
+    density: float = 1
+    """The share of its values that are expected not to be zero."""
     transposed: bool = False
     """Whether each value's rows must lie side by side, over the whole batch."""
     contents: bytes = b""
@@ -153,6 +153,12 @@ def needed(body: Iterable[Instruction], roots: Iterable[int], *, through_reducti
     return sorted(live)
 
 
+def pruned(body: Sequence[Instruction], roots: Iterable[int]) -> tuple[Instruction, ...]:
+    """Only `roots` and what they use."""
+    kept = {old: new for new, old in enumerate(needed(body, roots))}
+    return tuple(body[number]._replace(args=tuple(kept[arg] for arg in body[number].args)) for number in kept)
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """Runs its body at every point of `axes`. What varies along the `summed` axes runs in an inner loop."""
@@ -182,7 +188,7 @@ class Kernel:
         """Outputs belong to the caller, so they have no spare rows to round a tile up into."""
         return any(buffer.space == "output" for buffer in self.writes)
 
-    def substitute(self, values: Mapping[Axis, Affine]) -> Kernel:
+    def substitute(self, values: Mapping[Axis, Affine]) -> Self:
         return replace(self, body=tuple(i._replace(at=i.at.substitute(values)) if i.at.terms else i for i in self.body))
 
     @cached_property

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import ScatterAdd
-from graphc_compiler.ir.layout import Place, Reshape, View
+from graphc_compiler.ir.layout import Place, View
 from graphc_compiler.ir.leaves import Input, Table
 from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
@@ -31,10 +32,13 @@ from graphc_compiler.passes.kernels import (
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.ownership import HALVES
 from graphc_compiler.passes.partition import Partition, row_size
+from graphc_compiler.passes.sparsity import densities
 from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
 from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Feed, align
 
 _START = Affine()
+_WORTH_SKIPPING = 64
+"""The multiplications that a value must be expected to save, to pay for its transposition."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 
 
@@ -84,6 +88,7 @@ class _Lowering:
         tensors = function.tensors()
         self.loops = loop_membership(tensors)
         self._undefined = choose_stored(function, self.loops)
+        self._densities = densities(tensors, feeds)
         self.items: list[Item] = []
         self.buffers: dict[Tensor, Buffer] = {}
         self.to_clear: dict[Tensor, Buffer] = {}
@@ -101,7 +106,7 @@ class _Lowering:
 
     def _define(self, x: Tensor) -> None:
         """Give `x` a buffer, and write the kernels that fill it."""
-        buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, width=_width(x), sparse=self._is_sparse(x))
+        buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, width=_width(x), density=self._densities.get(x, 1))
         match x.op:
             case Input(role="data", name=name):
                 self._gather_rows(x, name, buffer)
@@ -168,14 +173,6 @@ class _Lowering:
             into = self._repeats[self.loops[x]].items if x in self.loops else self.items
         into.append(statement.finish(axes, summed, x.origin, whole or self.partition.single))
 
-    def _is_sparse(self, x: Tensor) -> bool:
-        match x.op:
-            case Input(role="data", name=name):
-                return self.feeds[name].sparse
-            case Elementwise(name="multiply") | Reshape() | View() if x.batched:
-                return self._is_sparse(x.inputs[0])
-        return False
-
     def _gather_rows(self, x: Tensor, name: str, buffer: Buffer) -> None:
         source = Buffer("source", self.feeds[name].dtype, buffer.size, False, "data", name)
         axes, statement = axes_of(x.shape), Statement(self.buffers)
@@ -213,22 +210,23 @@ class _Lowering:
             for letters, operand in ((product.left, left), (product.right, right)):
                 factor = statement.value(operand, index_of(named[letter] for letter in letters))
                 if ROWS in summed and product.result[-1:] not in letters:
-                    factor = self._along_rows(statement, factor, x.origin, whole)
+                    factor = self._along_rows(statement, factor, x, whole)
                 factors.append(factor)
             return statement.apply("multiply", *factors)
 
         self._reduce(x, buffer, "sum", [named[letter] for letter in product.result], summed, multiply, whole)
 
-    def _along_rows(self, statement: Statement, factor: int, origin: Origin, whole: bool) -> int:
+    def _along_rows(self, statement: Statement, factor: int, gradient: Tensor, whole: bool) -> int:
         """Read a weight gradient's input from a transposed copy, where striding down its rows would be slow."""
         load, partition = statement.body.instructions[factor], self.partition
         rows = partition.chunk * (partition.chunks if whole else 1)
         if load.buffer is None or len(load.at.terms) != 1 or partition.chunk % partition.target.lanes:
             return factor
-        if not (load.buffer.sparse and rows >= 32) and 4 * rows * load.buffer.size <= partition.target.l2 // 2:
+        skips_zeros = rows >= 32 and (1 - load.buffer.density) * gradient.shape[-1] >= _WORTH_SKIPPING
+        if not skips_zeros and 4 * rows * load.buffer.size <= partition.target.l2 // 2:
             return factor
         copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)
-        self.items.append(self._duplicate(load.buffer, copy, origin))
+        self.items.append(self._duplicate(load.buffer, copy, gradient.origin))
         return statement.access("load", copy, load.at)
 
     def _reduce(
@@ -270,10 +268,13 @@ class _Lowering:
         overlaps = writes.max() > 1
         if overlaps or not writes.all():
             self._fill(x, buffer, place.fill)
-        for index_map, source in zip(place.maps, x.inputs, strict=True):
-            axes, statement = axes_of(source.shape), Statement(self.buffers)
-            at = flat(x.shape, through(index_map, index_of(axes)))
-            statement.access("accumulate" if overlaps else "store", buffer, at, statement.value(source, index_of(axes)))
+        # Parts of one shape are written by one kernel, so that they can share what they load and compute.
+        parts = zip(place.maps, x.inputs, strict=True)
+        for _, (first, *others) in groupby(parts, lambda part: object() if overlaps else part[1].shape):
+            axes, statement = axes_of(first[1].shape), Statement(self.buffers)
+            for index_map, source in (first, *others):
+                at, value = flat(x.shape, through(index_map, index_of(axes))), statement.value(source, index_of(axes))
+                statement.access("accumulate" if overlaps else "store", buffer, at, value)
             self._emit(x, statement, axes)
 
     def _define_scatter(self, x: Tensor, buffer: Buffer) -> Buffer:

@@ -12,13 +12,16 @@ from graphc_compiler.passes.kernels import Buffer, Kernel, Repeat, all_kernels
 from graphc_compiler.passes.layout import Layout, arrange, choose_layouts
 from graphc_compiler.passes.lower import lower
 from graphc_compiler.passes.memory import Memory, plan_memory
-from graphc_compiler.passes.nests import Nest, build_nests, describe
+from graphc_compiler.passes.nesting import build_nests, describe
+from graphc_compiler.passes.nests import Nest
 from graphc_compiler.passes.ownership import follow_owners, split_owned_sum
 from graphc_compiler.passes.partition import Partition, candidates
 from graphc_compiler.passes.schedule import Stage, Task, schedule
 from graphc_compiler.passes.simplify import Rule, simplify
+from graphc_compiler.passes.sinking import into_loop
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.passes.verify import verify
+from graphc_compiler.passes.winograd import in_fewer_products
 from graphc_compiler.target import Target
 from graphc_runtime.program import Feed
 
@@ -51,8 +54,14 @@ class Plan:
 
 def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> Plan:
     function = simplify(function)
+    function = _rewritten(function, *(partial(rule, capacity=capacity) for rule in (in_fewer_products, into_loop)))
     plans = (_plan(function, feeds, partition) for partition in candidates(function, capacity, target))
     return min(plans, key=Plan.cycles_per_row)
+
+
+def _rewritten(function: Function, *rules: Rule) -> Function:
+    applies = any(rule(x) is not None for x in function.tensors() for rule in rules)
+    return simplify(function, *rules) if applies else function
 
 
 def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> Plan:
@@ -60,9 +69,7 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
     rules: list[Rule] = [partition.known_row_count]
     if function.updates:  # weights that are only read can be in every core's cache at once
         rules.append(partial(split_owned_sum, partition=partition))
-    if any(rule(x) is not None for x in function.tensors() for rule in rules):
-        function = simplify(function, *rules)
-    items = follow_owners(fuse(lower(function, feeds, partition)))
+    items = follow_owners(fuse(lower(_rewritten(function, *rules), feeds, partition)))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
         for item in items

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeAlias
@@ -29,7 +30,7 @@ def runs_alone(task: Task) -> bool:
 
 
 def schedule(tasks: list[Task], parallel: bool) -> list[Stage]:
-    """Each task runs as early as it can. Odd levels are chunked; even ones have a wave for each barrier within them."""
+    """Most tasks run as early as they can. Odd levels are chunked; even ones have a wave for each barrier in them."""
     earlier = dependencies(tasks)
     places: dict[Task, tuple[int, int]] = {}
     for task in tasks:
@@ -41,6 +42,7 @@ def schedule(tasks: list[Task], parallel: bool) -> list[Stage]:
             if places[other][0] == level and parallel and not task.chunked
         )
         places[task] = level, max(waves, default=0)
+    _delay_expansions(places, earlier)
 
     stages = []
     unsynchronised: set[Task] = set()
@@ -54,3 +56,14 @@ def schedule(tasks: list[Task], parallel: bool) -> list[Stage]:
         unsynchronised = {*members} if barrier else {*unsynchronised, *members}
         stages.append(Stage(members, level % 2 == 1, barrier))
     return stages
+
+
+def _delay_expansions(places: dict[Task, tuple[int, int]], earlier: Mapping[Task, list[Task]]) -> None:
+    """A chunked task that writes more than it reads waits until it is needed, so that less is kept meanwhile."""
+    needed: dict[Task, int] = {}
+    for task in reversed(places):
+        reads, writes = (sum(b.size for b in set(buffers) if b.batched) for buffers in (task.reads, task.writes))
+        if task.chunked and task in needed and writes > reads:
+            places[task] = needed[task] - 1 + needed[task] % 2, 0
+        for other in earlier[task]:
+            needed[other] = min(needed.get(other, places[task][0]), places[task][0])

@@ -80,7 +80,7 @@ def _value(x: Tensor) -> float | None:
     return x.op.value if isinstance(x.op, Constant) else None
 
 
-def _repeats(x: Tensor) -> frozenset[int]:
+def repeats(x: Tensor) -> frozenset[int]:
     """The axes along which a tensor is known not to change."""
     if isinstance(x.op, View):
         return frozenset(axis for axis, step in enumerate(x.op.map.steps) if not step)
@@ -108,13 +108,13 @@ def _drop_identity(name: str, x: Tensor) -> Tensor | None:
 
 
 def _compute_before_broadcast(name: str, x: Tensor) -> Tensor | None:
-    repeated = frozenset.intersection(*map(_repeats, x.inputs))
+    repeated = frozenset.intersection(*map(repeats, x.inputs))
     if all(x.shape[axis] == 1 for axis in repeated):
         return None
-    return _repeated(x.op(*(_without(source, repeated) for source in x.inputs)), x.shape, repeated)
+    return _repeated(x.op(*(without(source, repeated) for source in x.inputs)), x.shape, repeated)
 
 
-def _without(x: Tensor, axes: Container[int]) -> Tensor:
+def without(x: Tensor, axes: Container[int]) -> Tensor:
     kept = [axis for axis in range(x.rank) if axis not in axes]
     return view(x, IndexMap(tuple(x.shape[axis] for axis in kept), tuple((axis, 1) for axis in kept), (0,) * x.rank))
 
@@ -129,11 +129,11 @@ def _multiply_once(product: Contract, x: Tensor) -> Tensor | None:
     """An operand that repeats along an axis, as a mean's gradient does, can lose that axis before the product."""
     for side in (0, 1):
         terms, operands = [product.left, product.right], list(x.inputs)
-        for axis in sorted(_repeats(operands[side])):
+        for axis in sorted(repeats(operands[side])):
             letter, other = terms[side][axis], 1 - side
             if operands[side].shape[axis] <= 1 or (letter in product.result and letter in terms[other]):
                 continue
-            operands[side] = _without(operands[side], [axis])
+            operands[side] = without(operands[side], [axis])
             if letter in terms[other]:
                 operands[other] = operands[other].sum(terms[other].index(letter))
             smaller = Contract(*(term.replace(letter, "") for term in (*terms, product.result)))(*operands)
@@ -142,6 +142,6 @@ def _multiply_once(product: Contract, x: Tensor) -> Tensor | None:
 
 
 def _divide_once(name: str, x: Tensor) -> Tensor | None:
-    if name == "divide" and any(x.shape[axis] != 1 for axis in _repeats(x.inputs[1])):
+    if name == "divide" and any(x.shape[axis] != 1 for axis in repeats(x.inputs[1])):
         return x.inputs[0] * (1 / x.inputs[1])
     return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 from graphc_compiler.target import Target
@@ -17,8 +17,9 @@ INDIRECT = 2**31 - 1
 """The stride along an axis whose addresses are looked up."""
 TRANSPOSE = 4
 """Values that lie side by side across the lanes are loaded this many at a time, and transposed in registers."""
+BLOCK = 64
+"""The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
 _LATENCY = 4
-_SPARSE_DENSITY = 0.2
 
 
 class Access(NamedTuple):
@@ -27,7 +28,7 @@ class Access(NamedTuple):
     inner: bool
     fixed: bool
     """Whether it reads the same values each time the kernel runs within a step."""
-    sparse: bool
+    density: float
     looked_up: bool
 
 
@@ -60,6 +61,15 @@ class Problem(NamedTuple):
     def is_product(self) -> bool:
         """Whether a tile can use what it loads more than once."""
         return self.reductions > 0 and any(0 in self.accesses[n].strides[: self.parallel] for n in self.operands)
+
+    def packs_ahead(self, tiling: Tiling) -> bool:
+        """Whether the panels are made once for all its runs."""
+        return (
+            tiling.packed is not None
+            and tiling.skipping is None
+            and self.accesses[tiling.packed].fixed
+            and self.runs > 2
+        )
 
     def footprint(self, access: Access) -> int:
         """About how many bytes it touches."""
@@ -113,11 +123,25 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
                     and not problem.accesses[number].looked_up
                 ):
                     yield Tiling(lane, copies, packed=number)
-            if not others and len(problem.summed) == 1 and problem.inner_operations == 1:
-                for number in operands:
-                    access = problem.accesses[number]
-                    if access.sparse and not access.looked_up and access.strides[-1] == 1 and not access.strides[lane]:
-                        yield Tiling(lane, copies, skipping=number)
+        if lane is not None and lane < problem.parallel:
+            yield from _skipping_candidates(problem, lane, target)
+
+
+def _skipping_candidates(problem: Problem, lane: int, target: Target) -> Iterator[Tiling]:
+    """Rows have their zeros in different places, so the tile is one row of many vectors."""
+    accesses, operands, units = problem.accesses, problem.operands, _units(problem, lane, lane, target)
+    is_plain = len(problem.summed) == problem.reductions == problem.inner_operations == 1 and len(operands) == 2
+    if not is_plain or any(accesses[number].looked_up or accesses[number].writes for number in operands):
+        return
+    for sparse, other in permutations(operands):
+        if accesses[sparse].density == 1 or accesses[sparse].strides[-1] != 1 or accesses[sparse].strides[lane]:
+            continue
+        uses = math.prod(n for n, stride in zip(problem.extents, accesses[other].strides, strict=True) if not stride)
+        for count in range(min(units, 4), min(units, target.registers - 3, 16) + 1):
+            copies, width = ((lane, count),) * (count > 1), 4 * count * target.lanes
+            yield Tiling(lane, copies, skipping=sparse)
+            if accesses[other].strides[lane] and BLOCK * width <= 0.85 * target.l1 and 1 < uses <= target.l2 // width:
+                yield Tiling(lane, copies, other, sparse)
 
 
 def _tile_shapes(problem: Problem, target: Target) -> list[tuple[int, int]]:
@@ -153,12 +177,13 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         side_by_side = {axis: min(TRANSPOSE, units[axis]) for axis in problem.summed if packed.strides[axis] == 1}
         each = _access_cycles(packed, lane, side_by_side, target) / math.prod(side_by_side.values()) + 1
         vectors = math.prod(n for n, stride in zip(units, packed.strides, strict=True) if stride)
-        cycles += (20 + vectors * each) / (problem.runs if packed.fixed and problem.runs > 2 else 1)
+        cycles += (20 + vectors * each) / (problem.runs if problem.packs_ahead(tiling) else 1)
         accesses[tiling.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
     operands = [accesses[number] for number in problem.operands]
     slowdown = max((_striding_penalty(problem, access, lane, target) for access in operands), default=1)
+    skips, in_blocks = tiling.skipping is not None, None not in (tiling.skipping, tiling.packed)
     if tiling.skipping is not None:
-        slowdown = _SPARSE_DENSITY
+        slowdown = accesses[tiling.skipping].density
 
     sizes = dict(tiling.copies)
     if slowdown > 1 and lane in sizes and sizes[lane] * target.lanes % 16:
@@ -176,14 +201,16 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         memory = sum(_access_cycles(access, lane, tile, target) for access in operands)
         arithmetic = copies * max(problem.inner_operations, 1) / 2
         # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
-        streaming = sum(_streaming_cycles(problem, access, lane, tile, target) for access in operands)
+        streaming = 0 if in_blocks else sum(_streaming_cycles(problem, a, lane, tile, target) for a in operands)
         step = (
             max(arithmetic, memory, streaming, 1.1 * _LATENCY if steps > 8 else 0)
             + 0.12 * memory
-            + (0.1 if tiling.skipping is None else 3)
+            + (0.4 if skips else 0.1)
         )
         finish = results * problem.outer_operations / 2 + 2 + (problem.reductions > 0) * (copies / 4 + 4)
         finish += sum(_access_cycles(access, lane, tile, target) for access in accesses if not access.inner)
+        if skips:  # for each block, finding its zeros and a branch that cannot be predicted
+            finish += -(-steps // BLOCK) * (45 + 3 * copies * in_blocks)
         if lane in problem.summed:
             finish += results * problem.reductions * 4
         cycles += (

@@ -17,10 +17,10 @@ from graphc_runtime.program import ROWS_AHEAD
 def verify(stages: list[Stage], layouts: Mapping[Buffer, Layout], memory: Memory, partition: Partition) -> None:
     for task in (task for stage in stages for task in stage.tasks):
         for nest in all_kernels([task]):
-            for instruction in (*nest.body, *(nest.packing[1].body if nest.packing else ())):
+            for instruction, loops in ((i, loops) for part, loops in nest.family() for i in part.body):
                 if buffer := instruction.buffer:
                     times = task.length if isinstance(task, Repeat) else 1
-                    low, high = _reach(instruction, (*nest.outer, *nest.inner), times, partition.target.lanes)
+                    low, high = _reach(instruction, loops, times, partition.target.lanes)
                     assert 0 <= low <= high < _room(buffer, nest, layouts, memory, partition), (
                         f"{instruction} leaves {buffer}"
                     )

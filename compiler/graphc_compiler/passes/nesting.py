@@ -1,0 +1,169 @@
+"""Turns a kernel and its tiling into loops, in the order that they will be written."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from graphc_compiler.passes.costs import operation_cost
+from graphc_compiler.passes.kernels import TIME, Kernel
+from graphc_compiler.passes.nests import Loop, Nest
+from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead
+from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
+from graphc_compiler.passes.tiling import INDIRECT, Access, Problem, Tiling, best_tiling
+from graphc_compiler.target import Target
+
+_MOST_UNROLLED = 48
+_LONG_CHAIN = 15
+
+
+def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Problem, list[int]]:
+    """An arranged kernel as the tile search sees it, and the number of the instruction behind each access."""
+    axes, along = (*kernel.axes, *kernel.summed), kernel.varying
+    inner, outer = kernel.parts
+    accesses, numbers = [], []
+    # A limited sum must be exact, so its tail is masked; the masked loads need whole vectors to read.
+    scalar = {axis for axis in kernel.summed if axis.limit and (axis.extent % target.lanes or axis.limit[0] == "slots")}
+    scalar |= {axis for axis in kernel.axes if axis.limit and kernel.writes_output}
+    for is_inner, part in ((True, inner), (False, outer)):
+        for number in part:
+            instruction = kernel.body[number]
+            if (buffer := instruction.buffer) and instruction.op != "prefetch":
+                looked_up = frozenset() if instruction.lookup is None else along[instruction.lookup]
+                direct = instruction.at.strides
+                strides = tuple(INDIRECT if axis in looked_up else direct.get(axis, 0) for axis in axes)
+                fixed = not buffer.batched and TIME not in direct
+                accesses.append(
+                    Access(strides, instruction.writes, is_inner, fixed, buffer.density, instruction.lookup is not None)
+                )
+                numbers.append(number)
+                if instruction.writes:
+                    scalar |= looked_up | {axis for axis in kernel.axes if axis not in direct}
+
+    def operations(part: list[int]) -> int:
+        return sum(operation_cost(kernel.body[number].op) for number in part if along[number])
+
+    problem = Problem(
+        tuple(axis.extent for axis in axes),
+        len(kernel.axes),
+        frozenset(number for number, axis in enumerate(axes) if axis in scalar),
+        tuple(accesses),
+        operations(inner),
+        sum(operation_cost(kernel.body[number].op) for number in outer),
+        sum(instruction.reduces for instruction in kernel.body),
+        runs,
+    )
+    work = math.prod(problem.extents) * (1 + problem.inner_operations)
+    work += math.prod(problem.extents[: problem.parallel]) * problem.outer_operations
+    if parallel and kernel.whole and runs == 1 and work >= WORTH_SHARING * target.lanes:
+        problem = problem._replace(shared=axis_to_share(kernel, problem))
+    return problem, numbers
+
+
+def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Nest | None, Nest]:
+    """The loops of an arranged kernel that runs `runs` times a step, after any copy that is made once for them all."""
+    problem, numbers = describe(kernel, runs, parallel, target)
+    tiling, cycles = best_tiling(problem, target)
+    axes, (copies, ways) = (*kernel.axes, *kernel.summed), _interleaved(problem, tiling, target)
+    skipping = None if tiling.skipping is None else kernel.body[numbers[tiling.skipping]]
+    outer_order, leading = _outer_order(problem, tiling, target)
+    outer = [Loop(axes[n], copies.get(n, 1), n == tiling.lane) for n in outer_order]
+    inner = [
+        Loop(axes[n], copies.get(n, 1), n == tiling.lane, skipping=skipping) for n in _inner_order(problem, tiling)
+    ]
+    if problem.shared is not None:
+        outer = shared_out(outer, axes[problem.shared], kernel, target)
+    nest = Nest(
+        kernel.axes,
+        kernel.summed,
+        kernel.body,
+        kernel.origins,
+        kernel.whole,
+        outer=tuple(outer),
+        inner=_unroll_short(inner, math.prod(copies.values()) * max(problem.inner_operations, 1)),
+        cycles=cycles,
+        ways=ways,
+        prefetches=tuple(
+            numbers[n] for n, access in enumerate(problem.accesses) if _is_late_and_far(access, problem, target)
+        ),
+    )
+    if tiling.packed is None:
+        return None, nest
+    if skipping:
+        return None, in_blocks(nest, numbers[tiling.packed], leading, target)
+    if problem.packs_ahead(tiling):
+        return pack_ahead(nest, numbers[tiling.packed], leading, parallel, target)
+    return None, pack(nest, numbers[tiling.packed], leading, target)
+
+
+def _interleaved(problem: Problem, tiling: Tiling, target: Target) -> tuple[dict[int, int], int]:
+    """The tile, and how many of its vectors go through each operation together.
+
+    A long chain of operations fills the processor's queues with waiting work, unless other chains run beside it.
+    """
+    lane, copies = tiling.lane, dict(tiling.copies)
+    if (
+        lane is None
+        or lane >= problem.parallel
+        or max(problem.inner_operations, problem.outer_operations) < _LONG_CHAIN
+    ):
+        return copies, 1
+    if tiling.skipping is not None or any(access.strides[lane] not in (0, 1) for access in problem.accesses):
+        return copies, 1
+    for ways in (4, 2):
+        if -problem.extents[lane] % (ways * target.lanes) < max(problem.extents[lane] / 8, target.lanes):
+            if not problem.is_product:
+                return {lane: ways}, ways
+            if copies.get(lane, 1) % ways == 0 and _registers(copies, lane, ways) <= target.registers:
+                return copies, ways
+    return copies, 1
+
+
+def _registers(copies: dict[int, int], lane: int, ways: int) -> int:
+    """The accumulators, the shorter side's operands and one of the longer side's. One too many halves the speed."""
+    vectors = copies[lane]
+    values = math.prod(copies.values()) // vectors
+    return vectors * values + (values + ways if vectors > values else vectors + 1)
+
+
+def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
+    is_late = problem.is_product and not access.inner and not access.writes
+    return is_late and not access.looked_up and problem.footprint(access) > target.l1
+
+
+def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list[int], int]:
+    """The parallel axes, outermost first, and how many of them lead because an operand should stay in cache."""
+    result = next((access for access in problem.accesses if access.writes), problem.accesses[0])
+
+    def depth(axis: int) -> tuple[bool, int]:
+        is_direct = all(access.strides[axis] != INDIRECT for access in problem.accesses)
+        return is_direct and result.strides[axis] != 0, -abs(result.strides[axis])
+
+    order = sorted(range(problem.parallel), key=depth)
+    operands = [problem.accesses[number] for number in problem.operands]
+    streamed = [access for access in operands if tiling.lane is not None and access.strides[tiling.lane]]
+    if not problem.is_product or not streamed:
+        return order, 0
+    resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
+    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2:
+        return order, 0
+    order.sort(key=lambda axis: (not resident.strides[axis], not all(access.strides[axis] for access in operands)))
+    return order, sum(resident.strides[axis] != 0 for axis in order)
+
+
+def _inner_order(problem: Problem, tiling: Tiling) -> list[int]:
+    def reach(axis: int) -> tuple[bool, int]:
+        unpacked = (access for number, access in enumerate(problem.accesses) if number != tiling.packed)
+        return axis == tiling.lane, -sum(abs(access.strides[axis]) for access in unpacked)
+
+    return sorted(problem.summed, key=reach)
+
+
+def _unroll_short(inner: list[Loop], operations: int) -> tuple[Loop, ...]:
+    """Write out the innermost loops that are too short to be worth a counter."""
+    for position, loop in reversed(list(enumerate(inner))):
+        operations *= loop.axis.extent
+        if loop.vector or loop.skipping or loop.axis.limit or loop.axis.extent > 5 or operations > _MOST_UNROLLED:
+            break
+        inner[position] = replace(loop, copies=loop.axis.extent)
+    return tuple(inner)

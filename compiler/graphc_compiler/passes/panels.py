@@ -1,0 +1,102 @@
+"""Makes a product read one operand from panels: a tile's width of it, for all of the inner loop, in one run of memory.
+
+The first `leading` outer loops of the product choose the panel, and the others use it again and again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, pruned
+from graphc_compiler.passes.nests import Loop, Nest
+from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
+from graphc_compiler.passes.tiling import BLOCK, TRANSPOSE
+from graphc_compiler.target import Target
+
+
+def pack(nest: Nest, number: int, leading: int, target: Target) -> Nest:
+    """Each thread copies a panel of the load `number` just before it is needed."""
+    lane = _lane(nest)
+    at, size = _beside_tile(lane, _summed_along(nest, number), target)
+    copy, nest = _through(nest, number, lane, Buffer("panel", "float32", size, space="private"), at, target)
+    return replace(nest, preludes=(copy,), depth=leading)
+
+
+def pack_ahead(nest: Nest, number: int, leading: int, parallel: bool, target: Target) -> tuple[Nest, Nest]:
+    """A nest that copies all the panels, for a product that runs many times in a step; and that product."""
+    lane = _lane(nest)
+    at, size = _beside_tile(lane, _summed_along(nest, number), target)
+    terms = [(at, 1), (Affine.of(lane.start), size // (lane.copies * target.lanes))]
+    size *= lane.turns(target.lanes)
+    for loop in nest.outer[:leading]:
+        if loop is not lane:
+            terms.append((Affine.of(loop.axis), size))
+            size *= loop.axis.extent
+    copy, nest = _through(nest, number, lane, Buffer("panel", "float32", size), Affine.combine(terms), target)
+    outer = [*(replace(loop, shared=False) for loop in nest.outer[:leading]), *copy.outer]
+    if parallel and copy.cycles >= WORTH_SHARING:
+        outer = shared_out(outer, outer[0].axis, copy, target)
+    return replace(copy, outer=tuple(outer)), nest
+
+
+def in_blocks(nest: Nest, number: int, leading: int, target: Target) -> Nest:
+    """A product that skips zeros uses each value that it loads only once, so its panel must fit the nearest cache.
+
+    The sum is cut into blocks, each with a panel. They add to private sums, from which the epilogue then runs.
+    """
+    (loop,), lane, rest = nest.inner, _lane(nest), nest.outer[leading:]
+    total = next(position for position, instruction in enumerate(nest.body) if instruction.reduces)
+    in_sums, size = _beside_tile(lane, rest, target)
+    sums = Buffer("sums", "float32", size, space="private")
+    panel = Buffer("panel", "float32", BLOCK * lane.copies * target.lanes, space="private")
+
+    def blocks(count: int, length: int, first: int) -> Nest:
+        block, within = Axis(count), Axis(length)
+        start = Affine.combine([(Affine.of(block), length)], first)
+        keep = Instruction("accumulate" if first else "store", (total,), sums, in_sums)
+        part = replace(nest, axes=(block, *nest.axes), summed=(within,), body=(*nest.body[: total + 1], keep))
+        part = part.substitute({loop.axis: Affine.combine([(start, 1), (Affine.of(within), 1)])})
+        assert loop.skipping
+        inner = Loop(within, skipping=part.body[nest.body.index(loop.skipping)], block_of=(loop.axis, start))
+        part = replace(part, outer=(Loop(block), *rest), inner=(inner,), prefetches=())
+        copy, part = _through(part, number, lane, panel, _beside_tile(lane, [inner], target)[0], target)
+        return replace(part, body=pruned(part.body, [total + 1]), preludes=(copy,), depth=1)
+
+    full = (loop.axis.extent - 1) // BLOCK
+    odd = loop.axis.extent - full * BLOCK
+    preludes = (blocks(1, odd, 0), blocks(full, BLOCK, odd)) if full else (blocks(1, odd, 0),)
+    body = (*nest.body[:total], Instruction("load", (), sums, in_sums), *nest.body[total + 1 :])
+    body = pruned(body, [position for position, instruction in enumerate(body) if instruction.has_effect])
+    return replace(nest, summed=(), inner=(), body=body, prefetches=(), preludes=preludes, depth=leading)
+
+
+def _lane(nest: Nest) -> Loop:
+    return next(loop for loop in nest.outer if loop.vector)
+
+
+def _summed_along(nest: Nest, number: int) -> list[Loop]:
+    return [loop for loop in nest.inner if loop.axis in nest.body[number].at.strides]
+
+
+def _beside_tile(lane: Loop, loops: Sequence[Loop], target: Target) -> tuple[Affine, int]:
+    """The address in a buffer that has a tile's width for each turn of the loops, and its size."""
+    terms, size = [(Affine.of(lane.axis), 1), (Affine.of(lane.start), -1)], lane.copies * target.lanes
+    for loop in reversed(loops):
+        terms.append((Affine.of(loop.axis), size))
+        size *= loop.axis.extent
+    return Affine.combine(terms), size
+
+
+def _through(nest: Nest, number: int, lane: Loop, panel: Buffer, at: Affine, target: Target) -> tuple[Nest, Nest]:
+    """The copy that fills the panel, and the product that reads it."""
+    load = nest.body[number]
+    strides = load.at.strides
+    transposing = strides[lane.axis] != 1
+    loops = tuple(
+        Loop(loop.axis, TRANSPOSE if transposing and strides[loop.axis] == 1 else 1)
+        for loop in _summed_along(nest, number)
+    )
+    body = (load, Instruction("store", (0,), panel, at))
+    copy = Nest((), (), body, nest.origins, True, outer=loops, cycles=2 * panel.size / target.lanes)
+    return copy, replace(nest, body=(*nest.body[:number], load._replace(buffer=panel, at=at), *nest.body[number + 1 :]))

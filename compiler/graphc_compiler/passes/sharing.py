@@ -1,0 +1,52 @@
+"""Chooses the loops that threads divide, in a kernel that takes the whole batch."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from graphc_compiler.passes.kernels import Axis, Kernel
+from graphc_compiler.passes.nests import Loop
+from graphc_compiler.passes.ownership import owns_rows
+from graphc_compiler.passes.tiling import Problem
+from graphc_compiler.target import Target
+from graphc_runtime.frame import MOST_SLOTS
+
+WORTH_SHARING = 600
+"""Cycles. A shorter kernel runs on one thread."""
+
+
+def shared_out(outer: list[Loop], first: Axis, kernel: Kernel, target: Target) -> list[Loop]:
+    """Threads divide one loop. If they may outnumber its turns, those that share a turn divide a loop within it."""
+    position = next(position for position, loop in enumerate(outer) if loop.axis is first)
+    within = [loop for loop in outer[position + 1 :] if _writes_apart(loop.axis, kernel)]
+    second = max(within, key=lambda loop: loop.turns(target.lanes), default=None)
+    if outer[position].turns(target.lanes) >= MOST_SLOTS or (second and second.turns(target.lanes) == 1):
+        second = None
+    return [replace(loop, shared=loop.axis is first or loop is second) for loop in outer]
+
+
+def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
+    """Whether no two values of the axis add to the same place."""
+    for strides in (instruction.at.strides for instruction in kernel.body if instruction.op == "accumulate"):
+        own = abs(strides[axis])
+        others = [(abs(stride), other.extent) for other, stride in strides.items() if other is not axis]
+        finer = sum(stride * (extent - 1) for stride, extent in others if stride <= own)
+        if finer >= own or any(stride % (own * axis.extent) for stride, _ in others if stride > own):
+            return False
+    return True
+
+
+def axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
+    """One that parts every operand, or a weight's rows, or the longest; but the batch as a last resort."""
+    if any(buffer.space == "totals" for buffer in kernel.writes):
+        return None  # thread 0 reads them before the threads meet again
+    result = next(access for access in problem.accesses if access.writes)
+
+    def merit(number: int) -> tuple[int, ...]:
+        axis, stride = kernel.axes[number], result.strides[number]
+        parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
+        is_owned = result.fixed and stride > 1 and owns_rows(axis.extent, stride)
+        return axis.halves, parts_all, is_owned, not axis.limit, axis.extent
+
+    allowed = [number for number, axis in enumerate(kernel.axes) if _writes_apart(axis, kernel)]
+    return max(reversed(allowed), key=merit, default=None)
