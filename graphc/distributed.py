@@ -6,7 +6,6 @@ score or a file is decided once, and the ranks cannot fall out of step.
 
 from __future__ import annotations
 
-import copy
 import signal
 import traceback
 import warnings
@@ -115,7 +114,7 @@ class SharedTraining(Training):
     ranks = WORLD.size
 
     def __init__(self, before: State, data: Path | None, threads: int | None) -> None:
-        settings = copy.copy(before.settings)
+        settings = before.settings_for_fit({})
         settings.threads = settings.threads or threads
         super().__init__(before, settings, x=data)
         self.notes.append(f"sharing each batch of {self.run.batches.size:,} rows among {self.ranks} ranks")

@@ -24,14 +24,13 @@ from graphc.transfer import Donor
 from graphc_compiler.layers.definition import spell
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Objective
-from graphc_compiler.training.schedules import Decay, ReduceOnPlateau
+from graphc_compiler.training.schedules import ReduceOnPlateau
 from graphc_compiler.training.transforms import Moment
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays, Batches, Executable
 from graphc_runtime.data import Dataset, Split, explain_non_finite, prepare
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.files import check_writable
 from graphc_runtime.store import Store
 from graphc_runtime.training.checkpoints import Checkpoints
 from graphc_runtime.training.divergence import Diverged, DivergenceGuard
@@ -84,13 +83,12 @@ class Training:
         self._handlers = [self._guard, *self._watchers()]
 
     def save_checkpoints(self, path: Path, *, resume: bool) -> Checkpoints:
-        check_writable(path)
-        checkpoints = Checkpoints(path, self._identity())
-        if resume:
-            planned, schedule = checkpoints.resume(self.run), self.settings.schedule
-            if planned != self.run.epochs and isinstance(schedule, Decay) and schedule.steps is None:
-                message = f"the schedule was spread over {planned} epochs, and is now spread over {self.run.epochs}"
-                warnings.warn(f"{message}; give it `steps` to fix its length", GraphcWarning, stacklevel=3)
+        checkpoints = Checkpoints(path, self._identity(), self.state.description())
+        if not resume:
+            checkpoints.start_afresh()
+        elif (planned := checkpoints.resume(self.run)) != self.run.epochs and self.settings.schedule_spans_run:
+            message = f"the schedule was spread over {planned} epochs, and is now spread over {self.run.epochs}"
+            warnings.warn(f"{message}; give it `steps` to fix its length", GraphcWarning, stacklevel=3)
         # After the guard, so that it holds no failed step; before early stopping puts back the best weights.
         self._handlers.insert(1, checkpoints)
         return checkpoints

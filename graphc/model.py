@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from graphc.fitting import Training
 from graphc.history import History
 from graphc.params import Params, by_node
-from graphc.settings import Settings, lasting, layered
+from graphc.settings import Settings
 from graphc.state import State, load_state, new_state
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
@@ -80,6 +80,9 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._reading(pickle.dumps),)
 
+    def __deepcopy__(self, memo: object) -> Model:
+        return Model(self._reading(State.copy))
+
     def __repr__(self) -> str:
         state = self._state
         return f"<graphc.Model {state.spec.name!r}, {'trained' if state.preprocessing else 'not trained'}>"
@@ -102,8 +105,7 @@ class Model:
     @property
     def params(self) -> Params:
         """The weights by node and name. They are the live arrays: write into them, or assign to them."""
-        self._state.require_single("read as one set of weights")
-        return Params(self._state.programs.weights)
+        return self._state.params
 
     @params.setter
     def params(self, values: Mapping[str, Mapping[str, Any]]) -> None:
@@ -320,17 +322,12 @@ class Model:
         )
 
     def _settings_for_fit(self, train: dict[str, Any]) -> Settings:
-        """The arguments, then the spec, then what the last fit used."""
-        state, call = self._state, repr(train)
-        if self._last_call and self._last_call[0] == call and self._last_call[1] is state.settings:
-            return state.settings
-        given, written = check_train(train), dict(state.spec.train)
-        if state.preprocessing:
-            written.pop("init_from", None)
-        settings = Settings(state.spec, layered(lasting(state.settings.section), written, given))
-        if "init_from" in given:
-            settings.init_from = Path(given["init_from"])  # relative to the caller, not to the spec
-        self._last_call = None if "init_from" in settings.section else (call, settings)
+        """A call that repeats the last is spared the checks, which would cost more than a short fit does."""
+        call = repr(train)
+        if self._last_call == (call, self._state.settings):
+            return self._state.settings
+        settings = self._state.settings_for_fit(train)
+        self._last_call = None if settings.init_from else (call, settings)
         return settings
 
 

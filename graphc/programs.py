@@ -219,8 +219,13 @@ def _require_rows(split: Split) -> None:
 
 
 def _outputs(engine: Engine, split: Split) -> Outputs:
+    names = engine.function.outputs
+    if split.rows is None and len(split.inputs) == len(names) == 1:
+        (x,), (name,) = split.inputs.values(), names
+        if (output := engine.predict(x)) is not None:
+            return {name: output}
     if not len(split):
-        return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in engine.function.outputs.items()}
+        return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in names.items()}
     return run_over(engine, split).outputs
 
 

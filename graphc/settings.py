@@ -8,7 +8,7 @@ from typing import Any
 
 from graphc_compiler.spec import Spec
 from graphc_compiler.training import Loss, Metric, Optimizer, loss, metric, optimizer
-from graphc_compiler.training.schedules import Schedule, schedule
+from graphc_compiler.training.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 
 DEFAULTS: Mapping[str, Any] = {"optimizer": "adam", "batch_size": 32, "epochs": 10, "seed": 0, "shuffle": True}
 
@@ -60,6 +60,14 @@ class Settings:
         # Keys of cached programs: text, since it is compared at every call and keeps its hash.
         self.goals_key = repr(self.goals)
         self.optimizer_key = repr({**vars(self.optimizer), "learning_rate": type(self.optimizer)})
+
+    @property
+    def schedule_spans_run(self) -> bool:
+        return isinstance(self.schedule, Decay) and self.schedule.steps is None
+
+    @property
+    def watches_scores(self) -> bool:
+        return bool(self.early_stopping) or isinstance(self.schedule, ReduceOnPlateau)
 
 
 def _goals(spec: Spec, section: Mapping[str, Any]) -> dict[str, Goal]:

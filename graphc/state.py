@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +14,16 @@ import numpy as np
 import graphc
 from graphc.binding import parts_of, request_of, require_agreement
 from graphc.footprint import require_room_to_draw
+from graphc.params import Params
 from graphc.programs import Programs
-from graphc.settings import Settings, layered
+from graphc.settings import Settings, lasting, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays
 from graphc_runtime.data import Preprocessing, Split, prepare
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
+from graphc_runtime.training import checkpoints
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import Learner
 
@@ -58,9 +61,29 @@ class State:
         history = History() if number else self.history
         return replace(self, settings=settings, weights=store_of(self.members[number]), history=history, members=())
 
+    def copy(self) -> State:
+        """It shares only what never changes."""
+        weights, learner, history = deepcopy((self.weights, self.learner, self.history))
+        return replace(self, weights=weights, learner=learner, history=history)
+
     @cached_property
     def programs(self) -> Programs:
         return self._programs_for(self.settings)
+
+    @cached_property
+    def params(self) -> Params:
+        self.require_single("read as one set of weights")
+        return Params(self.programs.weights)
+
+    def settings_for_fit(self, keywords: Mapping[str, Any]) -> Settings:
+        """The keywords, then the spec, then what the last fit used."""
+        given, written = check_train(keywords), dict(self.spec.train)
+        if self.preprocessing:  # it has been trained since, which copying again would undo
+            written.pop("init_from", None)
+        settings = Settings(self.spec, layered(lasting(self.settings.section), written, given))
+        if "init_from" in given:
+            settings.init_from = Path(given["init_from"])  # relative to the caller, not to the spec
+        return settings
 
     def judged_by(self, keywords: Mapping[str, Any]) -> tuple[Programs, Settings]:
         """With another loss or other metrics."""
@@ -110,7 +133,7 @@ class State:
             raise GraphcError(f"the data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
         return parts[part]
 
-    @property
+    @cached_property
     def resolved_spec(self) -> Spec:
         """With the `train` section that the last fit really used."""
         if not self.preprocessing:
@@ -123,15 +146,17 @@ class State:
         weights = store_of(by_member or self.programs.weights)
         require_finite(weights, "the model cannot be saved")
         history, recorded = self.history.pack()
-        description = {
+        members = {"members": len(self.members)} if self.members else {}
+        return {**self.description(), "history": history, **members}, {**weights, **recorded}
+
+    def description(self) -> dict[str, Any]:
+        """What a file needs, beside weights and a history, to be a model."""
+        return {
             "spec": self.resolved_spec.to_json(),
             "preprocessing": self.preprocessing and self.preprocessing.to_json(),
             "class_weights": self.class_weights,
-            "history": history,
             "provenance": {"graphc": graphc.__version__, **self.provenance},
-            **({"members": len(self.members)} if self.members else {}),
         }
-        return description, {**weights, **recorded}
 
     def __getstate__(self) -> dict[str, Any]:
         # Traces and machine code are left behind, and made again when the copy needs them.
@@ -150,9 +175,12 @@ def load_state(path: Path, overrides: Sequence[str] = ()) -> State:
 
 
 def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
+    """From a model's file, or a checkpoint."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise GraphcError(f"{path} is a spec, not a trained model\nhelp: `graphc train {path}` makes one")
-    with model_file.read(path, "model") as (saved, arrays):
+    with model_file.read(path, "model", "checkpoint") as (saved, arrays):
+        if saved["kind"] == "checkpoint":
+            saved, arrays = checkpoints.model_within(saved, arrays)
         state = new_state(replace(parse_spec(saved["spec"], str(path), overrides), folder=path.parent))
         state.spec.network.require_complete()
         state.members = tuple(_weights(path, state.spec, arrays, f"{n}/") for n in range(saved.get("members", 0)))

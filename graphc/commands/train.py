@@ -36,7 +36,7 @@ def train(
     words = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
     if not distributed:
         state = load_state(spec, overrides or ())
-        _lead(Training(state, state.settings, x=data), output, resume, words, as_json, started)
+        _lead(Training(state, state.settings_for_fit({}), x=data), output, resume, words, as_json, started)
         return
 
     from graphc.distributed import joined
@@ -54,6 +54,7 @@ def _lead(
     from graphc.destination import Destination
     from graphc_runtime import model_file
     from graphc_runtime.data import explain_non_finite
+    from graphc_runtime.training.divergence import Diverged
 
     destination = Destination(output, training.state.spec.name)
     if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
@@ -66,6 +67,13 @@ def _lead(
         command = shlex.join([*words, "--resume"])
         say(f"\ninterrupted; to go on:\n  {command}" if checkpoints.resumable else "\ninterrupted")
         raise
+    except Diverged as error:
+        if not checkpoints.resumable:
+            raise
+        restart = shlex.quote(f"train.init_from={checkpoints.path.absolute()}")
+        raise Diverged(
+            f"{error}\nhelp: {checkpoints.path} holds the model as it was earlier; `--set {restart}` starts from it"
+        ) from None
 
     path = destination.cleared()
     model_file.write(path, "model", *training.state.contents())

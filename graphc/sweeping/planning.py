@@ -10,11 +10,9 @@ from typing import Any
 import graphc
 from graphc.binding import request_of
 from graphc.fitting import DIGEST_BLOCKS, Material, Training, digests
-from graphc.settings import Settings
 from graphc.state import State, new_state
 from graphc.sweeping.trial import Trial, bench, materials
 from graphc_compiler.spec import Spec
-from graphc_compiler.training.schedules import ReduceOnPlateau
 from graphc_runtime import model_file
 from graphc_runtime.data import Fold
 
@@ -88,8 +86,8 @@ class Plan:
 
     def jobs(self, seeds: int, folds: int | None) -> list[Job]:
         settings, jobs = self._state.settings, []
-        for number in range(folds) if folds else [None]:
-            fold = None if number is None or not folds else Fold(number, folds, _watches_scores(settings))
+        # A run that watches scores keeps its own validation rows: the fold that scores it would flatter it.
+        for fold in [Fold(number, folds, settings.watches_scores) for number in range(folds)] if folds else [None]:
             name, material = self._stock.material(self._state, fold)
             shapes = [(each.shape, each.index_count) for each in material.dataset.preprocessing.inputs.values()]
             structure = fingerprint(self._step, shapes)
@@ -97,10 +95,5 @@ class Plan:
                 trial = replace(self._trial, material=name, train={**self._train, "seed": seed})
                 train = sorted(item for item in trial.train.items() if item[0] != "threads")
                 key = fingerprint(self._step, trial.network, name, train)
-                jobs.append(Job(trial, material, key, structure, seed, number))
+                jobs.append(Job(trial, material, key, structure, seed, fold.number if fold else None))
         return jobs
-
-
-def _watches_scores(settings: Settings) -> bool:
-    """Such a run needs validation rows of its own: to stop by the fold that scores it would flatter it."""
-    return bool(settings.early_stopping) or isinstance(settings.schedule, ReduceOnPlateau)

@@ -47,7 +47,7 @@ def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays
 
 
 @contextlib.contextmanager
-def read(path: Path, kind: Kind) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
+def read(path: Path, kind: Kind, *others: Kind) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
     """The description and arrays. A block that finds parts missing or of the wrong type has met a damaged file."""
     header, arrays = _parse(path, kind)
     version = header.get("version")
@@ -57,7 +57,7 @@ def read(path: Path, kind: Kind) -> Iterator[tuple[dict[str, Any], dict[str, NDA
         )
     if header.pop("checksum", None) != fingerprint(header, arrays):
         raise GraphcError(f"{path} is damaged or was edited: its contents do not match its checksum")
-    if header.get("kind") != kind:
+    if header.get("kind") not in (kind, *others):
         raise GraphcError(f"{path} is a {header.get('kind')}, not a {kind}")
     try:
         yield header, arrays

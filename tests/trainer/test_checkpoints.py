@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -79,6 +80,29 @@ def test_starting_afresh_keeps_an_unfinished_runs_checkpoint(tmp_path, monkeypat
         fit(classifier(), *blobs(), checkpoint=checkpoint)
     fit(classifier(), *blobs(), checkpoint=checkpoint)
     assert [path.read_bytes() for path in tmp_path.glob("run.*.checkpoint")] == [unfinished]
+
+
+@pytest.mark.parametrize("keys", [{}, {"early_stopping": {"monitor": "val_accuracy"}, "record": ["dense_1.bias"]}])
+def test_a_checkpoint_loads_as_the_model_of_a_run_that_ended_there(tmp_path, monkeypatch, keys):
+    monkeypatch.setattr(checkpoints, "SECONDS_PER_CHECKPOINT", 0)
+    monkeypatch.setattr(checkpoints, "MOST_TIME_SAVING", 1e9)
+    shorter, checkpoint = classifier(), tmp_path / "run.checkpoint"
+    keys = {"validation": 2, "optimizer": gc.Adam(0.1), **keys}
+    history = fit(shorter, *blobs(), epochs=4, **keys)
+    with pytest.raises(ZeroDivisionError):
+        fit(classifier(), *blobs(), checkpoint=checkpoint, callbacks=[lambda epoch, _: 1 / (5 - epoch)], **keys)
+    loaded = gc.load(checkpoint)
+    assert history.best_epoch != 4
+    assert (bits(loaded), loaded.history.metrics) == (bits(shorter), history.metrics)
+    assert loaded.evaluate(*blobs()) == shorter.evaluate(*blobs())
+
+
+def test_a_checkpoint_never_replaces_another_kind_of_file(tmp_path):
+    model, path = classifier(), tmp_path / "model.safetensors"
+    before = saved(model, path)
+    with pytest.raises(gc.GraphcError, match="not a checkpoint"):
+        fit(model, *blobs(), checkpoint=path)
+    assert path.read_bytes() == before
 
 
 def test_a_longer_run_warns_that_its_schedule_stretches(tmp_path):
@@ -162,6 +186,23 @@ def test_a_variable_may_change_the_epochs_but_not_the_network(tmp_path):
     assert graphc(*command).json["epochs"] == 1
     assert graphc(*command, "--resume", "--set", "vars.n=2").json["epochs"] == 2
     assert "`nodes` changed" in graphc(*command, "--resume", "--set", "vars.rate=0.3").stderr
+
+
+def test_a_run_that_diverges_says_how_to_start_from_its_checkpoint(spec, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_PER_CHECKPOINT", 0)
+    command = ["train", spec, "-o", tmp_path / "m.safetensors"]
+    failed = graphc(*command, "--set", "train.optimizer={adam: 1e30}")
+    restart = re.search("`--set (.*)` starts from it", failed.stderr)[1]
+    restarted = graphc("train", spec, "-o", tmp_path / "n.safetensors", "--set", restart, "--set", "train.epochs=0")
+    assert "copied from" in restarted.stderr
+
+
+def test_training_a_fine_tuned_model_further_does_not_start_it_over(spec, tmp_path):
+    base, tuned, further = (tmp_path / f"{name}.safetensors" for name in ("base", "tuned", "further"))
+    graphc("train", spec, "-o", base)
+    graphc("train", spec, "-o", tuned, "--set", f"train.init_from={base}")
+    graphc("train", tuned, "-o", further, "--set", "train.epochs=0")
+    assert bits(gc.load(further)) == bits(gc.load(tuned)) != bits(gc.load(base))
 
 
 def test_resume_needs_a_checkpoint(spec, tmp_path):

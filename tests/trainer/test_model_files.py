@@ -86,10 +86,7 @@ def write_npz(good, path):
         (lambda good, path: path.write_bytes(pickle.dumps(Trap())), "pickle"),
         (write_npz, "pickle"),
         (lambda good, path: save_file(load_file(good), path), "no spec"),
-        (
-            lambda good, path: path.write_bytes(good.with_suffix(".checkpoint").read_bytes()),
-            "a checkpoint, not a model",
-        ),
+        (lambda good, path: model_file.write(path, "trial", {}, {}), "a trial, not a model"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(good, tmp_path, make, message):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import signal
 import threading
 import warnings
@@ -16,7 +15,9 @@ from numpy.typing import NDArray
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays, Result
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.files import keep_copy
+from graphc_runtime.files import check_writable, keep_copy
+from graphc_runtime.store import Store
+from graphc_runtime.training.handlers import BEST_WEIGHTS
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import Handler, Run, combine
 
@@ -29,13 +30,15 @@ class Checkpoints(Handler):
     """Saves the run now and then, at its end, and at Ctrl-C.
 
     `identity` names everything that decides the run's course. A run resumes only if all of it is the same.
+    `model` describes what is trained, so that a run which never ends still leaves a model.
     """
 
-    def __init__(self, path: Path, identity: Mapping[str, Any]) -> None:
-        self.path, self.identity = path, dict(identity)
+    def __init__(self, path: Path, identity: Mapping[str, Any], model: Mapping[str, Any]) -> None:
+        check_writable(path)
+        self.path, self.identity, self.model = path, dict(identity), dict(model)
         self.resumable = False
         """Whether the file holds this run."""
-        self._interrupted = self._deferring = False
+        self._holds_other_work = self._interrupted = self._deferring = False
 
     def start(self, run: Run) -> None:
         self._due = perf_counter() + SECONDS_PER_CHECKPOINT
@@ -71,6 +74,8 @@ class Checkpoints(Handler):
         }
         description = {
             "identity": self.identity,
+            "model": self.model,
+            "weights": list(learner.weights),
             "finished": run.finished,
             "epochs": run.epochs,
             "steps": run.steps,
@@ -81,12 +86,24 @@ class Checkpoints(Handler):
             "history": history,
         }
         arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
-        if not self.resumable and self._holds_unfinished_run():
+        if self._holds_other_work and not self.resumable:
             message = f"{self.path} held an unfinished run, which is now in {keep_copy(self.path)}"
             warnings.warn(message, GraphcWarning, stacklevel=2)
         model_file.write(self.path, "checkpoint", description, arrays)
         self.resumable, now = True, perf_counter()
         self._due = now + max(SECONDS_PER_CHECKPOINT, (now - started) / MOST_TIME_SAVING)
+
+    def start_afresh(self) -> None:
+        """Forgetting `--resume` must not cost the work that it would have picked up, nor a wrong path another file."""
+        if not self.path.is_file() or not self.path.stat().st_size:
+            return
+        try:
+            with model_file.read(self.path, "checkpoint") as (saved, _):
+                self._holds_other_work = not saved["finished"]
+        except GraphcError:
+            if self.path.suffix != ".checkpoint":
+                raise GraphcError(f"{self.path} is not a checkpoint, so it will not be replaced by one") from None
+            self._holds_other_work = True  # a newer release may be able to read it
 
     def resume(self, run: Run) -> int:
         """Puts `run` where the saved one stood, and returns the number of epochs that was planned then."""
@@ -111,12 +128,6 @@ class Checkpoints(Handler):
             self.resumable = True
             return int(saved["epochs"])
 
-    def _holds_unfinished_run(self) -> bool:
-        """Forgetting `--resume` must not cost the work that it would have picked up."""
-        with contextlib.suppress(GraphcError), model_file.read(self.path, "checkpoint") as (saved, _):
-            return not saved["finished"]
-        return False
-
     def _check_identity(self, saved: Mapping[str, Any]) -> None:
         changed = [key for key in {**saved, **self.identity} if saved.get(key) != self.identity.get(key)]
         if changed:
@@ -137,6 +148,16 @@ class Checkpoints(Handler):
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             self._deferring = True
             signal.signal(signal.SIGINT, note)
+
+
+def model_within(saved: Mapping[str, Any], arrays: Arrays) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """What a model's file would hold, had the run ended at this checkpoint."""
+    weights = _group(arrays, "weights")
+    if (best := arrays.get(f"memory/{BEST_WEIGHTS}")) is not None:
+        store = Store({name: weights[name].shape for name in saved["weights"]})
+        store.flat[:] = best
+        weights = dict(store)
+    return {**saved["model"], "history": saved["history"]}, weights | _group(arrays, "recorded")
 
 
 def _group(arrays: Arrays, group: str) -> dict[str, NDArray[Any]]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from graphc_runtime.training.loop import Handler, Run, Scores
 
+BEST_WEIGHTS = "best weights"
+
 
 @dataclass
 class Validation(Handler):
@@ -48,14 +50,14 @@ class EarlyStopping(Handler):
     def after_epoch(self, run: Run, scores: Scores) -> None:
         if self.watch.cost(scores) < run.memory.get("best cost", math.inf):
             run.memory["best cost"] = np.array(self.watch.cost(scores))
-            run.memory["best weights"] = run.learner.weights.flat.copy()
+            run.memory[BEST_WEIGHTS] = run.learner.weights.flat.copy()
             run.history.best_epoch = run.epoch
         if self.watch.epochs_without_gain(run, scores, "early stopping") >= max(self.patience, 1):
             run.stopped = True
 
     def finish(self, run: Run) -> None:
-        if "best weights" in run.memory:
-            run.learner.weights.flat[:] = run.memory["best weights"]
+        if BEST_WEIGHTS in run.memory:
+            run.learner.weights.flat[:] = run.memory[BEST_WEIGHTS]
 
 
 @dataclass

@@ -37,6 +37,9 @@ class Learner:
     spare: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """Memory for a copy of the weights and moments, since fresh pages cost more than the copying does."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Learner, (self.weights, self.moments, self.step)
+
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.weights.flat).all())
 
