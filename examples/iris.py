@@ -10,7 +10,7 @@ SPEC = Path(__file__).parents[1] / "specs" / "iris.yaml"
 
 accuracies = []
 for split in range(10):
-    model = gc.load(SPEC, [f"data.seed={split}"])
+    model = gc.load(SPEC, {"data.seed": split})
     model.fit(progress=False)
     accuracies.append(model.evaluate(part="test")["accuracy"])
 

@@ -1,4 +1,4 @@
-"""Fits a line by gradient descent on standardised data, and predicts in the data's own units."""
+"""Fits a line by gradient descent on standardized data, and predicts in the data's own units."""
 
 from pathlib import Path
 

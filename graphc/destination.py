@@ -6,7 +6,6 @@ from pathlib import Path
 
 from graphc.terminal import say
 from graphc_runtime import files, model_file
-from graphc_runtime.errors import GraphcError
 
 
 class Destination:
@@ -16,8 +15,7 @@ class Destination:
         self.path = chosen or Path(f"{files.safe_name(name)}.safetensors")
         self._was_chosen = bool(chosen)
         files.check_writable(self.path)
-        if chosen and chosen.is_file() and chosen.stat().st_size and not model_file.is_model_file(chosen):
-            raise GraphcError(f"{chosen} is not a model, so it will not be replaced by one; choose another name for -o")
+        model_file.check_name(self.path)
 
     def beside(self, suffix: str) -> Path | None:
         """None for a device or a pipe."""

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 from graphc.binding import parts_of
 from graphc.engine import Engine
 from graphc.extras import needs_extra
-from graphc.fitting import DIGEST_BLOCKS, Training, digests
+from graphc.fitting import Training
+from graphc.identity import STRETCHES, digests
 from graphc.programs import Programs, feed
 from graphc.state import State
 from graphc.terminal import complain
@@ -44,6 +45,8 @@ with needs_extra("mpi", "`--distributed`"):
     except RuntimeError as error:
         advice = "help: load your cluster's MPI module, or on one machine `pip install mpich`"
         raise GraphcError(f"mpi4py finds no MPI library: {error}\n{advice}") from None
+
+T = TypeVar("T")
 
 WORLD = MPI.COMM_WORLD
 _FIRST_ROW = "first row"
@@ -127,16 +130,16 @@ class SharedTraining(Training):
         facts = [self.state.spec.to_json(), self.dataset.preprocessing.to_json(), sizes]
         return model_file.fingerprint(facts, {**sample, "rows": train.row_numbers()})
 
-    def everyone(self, method: str, *arguments: Any) -> list[Any]:
+    def everyone(self, method: Callable[..., T], *arguments: Any) -> list[T]:
         """What each rank's method gives."""
         with _ending_the_job():
             WORLD.bcast((method, arguments))
             return self.obey(method, arguments)
 
-    def obey(self, method: str, arguments: tuple[Any, ...]) -> list[Any]:
+    def obey(self, method: Callable[..., T], arguments: tuple[Any, ...]) -> list[T]:
         # Handlers may have put back earlier weights, and unlike processors may have rounded differently.
         WORLD.Bcast(self.run.learner.weights.flat)
-        return WORLD.gather(getattr(self, method)(*arguments)) or []
+        return WORLD.gather(method(self, *arguments)) or []
 
     def _program(self, objective: Objective, learner: Learner, batches: Batches) -> Executable:
         if batches.size < self.ranks * batches.smallest:
@@ -165,7 +168,7 @@ class SharedTraining(Training):
         memory[_FIRST_ROW][:] = self._share.start
         return _Leader(self, self._gradients)
 
-    def _take_steps(self, first_step: int, rates: NDArray[np.float32]) -> Result | None:
+    def take_steps(self, first_step: int, rates: NDArray[np.float32]) -> Result | None:
         """None if no step had a row for this rank."""
         WORLD.Bcast(self.run.learner.moments.flat)
         data, sums, results = self.run.data, self._sums, []
@@ -185,7 +188,7 @@ class SharedTraining(Training):
         score = self.state.programs.objective(split, self.settings).scorer(feed(split), split.rows)
 
         def evaluate() -> Scores | None:
-            result = _joined(self.everyone("_evaluate", part))
+            result = _joined(self.everyone(SharedTraining._evaluate, part))
             return score(result) if result.finite else None
 
         return evaluate
@@ -196,10 +199,10 @@ class SharedTraining(Training):
         return self.state.programs.evaluation(split, self.settings).run(feed(split), rows) if len(rows) else None
 
     def _digests(self) -> list[str]:
-        return list(chain.from_iterable(self.everyone("_own_digests")))
+        return list(chain.from_iterable(self.everyone(SharedTraining._own_digests)))
 
     def _own_digests(self) -> list[str]:
-        return digests(self.dataset, np.array_split(range(DIGEST_BLOCKS), self.ranks)[WORLD.rank].tolist())
+        return digests(self.dataset, np.array_split(STRETCHES, self.ranks)[WORLD.rank].tolist())
 
 
 _NO_DATA: Arrays = {"nothing": np.zeros((1, 1), np.float32)}
@@ -217,4 +220,5 @@ class _Leader:
         self.training, self.run, self.rows_of = training, engine.run, engine.rows_of
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
-        return replace(_joined(self.training.everyone("_take_steps", first_step, rates)), steps=len(rates))
+        shares = self.training.everyone(SharedTraining.take_steps, first_step, rates)
+        return replace(_joined(shares), steps=len(rates))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
@@ -16,18 +16,16 @@ from numpy.typing import NDArray
 
 from graphc.binding import class_weights_of, parts_of, request_of, resolve
 from graphc.footprint import require_room_to_train
+from graphc.identity import digests, identity
 from graphc.programs import feed, non_finite_cause
 from graphc.progress import Progress
 from graphc.settings import Settings
 from graphc.state import State, store_of
 from graphc.transfer import Donor
-from graphc_compiler.layers.definition import spell
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Objective
 from graphc_compiler.training.schedules import ReduceOnPlateau
-from graphc_compiler.training.transforms import Moment
-from graphc_runtime import model_file
-from graphc_runtime.batches import Arrays, Batches, Executable
+from graphc_runtime.batches import Batches, Executable
 from graphc_runtime.data import Dataset, Split, explain_non_finite, prepare
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError, GraphcWarning
@@ -37,8 +35,6 @@ from graphc_runtime.training.divergence import Diverged, DivergenceGuard
 from graphc_runtime.training.handlers import EarlyStopping, Plateau, Recorder, Validation, Watch
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import MOST_STEPS, Handler, Learner, Rates, Run, Scores
-
-DIGEST_BLOCKS = 32
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Training:
         self._handlers = [self._guard, *self._watchers()]
 
     def save_checkpoints(self, path: Path, *, resume: bool) -> Checkpoints:
-        checkpoints = Checkpoints(path, self._identity(), self.state.description())
+        checkpoints = Checkpoints(path, identity(self.state, self.dataset, self._digests()), self.state.description())
         if not resume:
             checkpoints.start_afresh()
         elif (planned := checkpoints.resume(self.run)) != self.run.epochs and self.settings.schedule_spans_run:
@@ -137,23 +133,22 @@ class Training:
         total = epochs * steps_per_epoch
         if total > MOST_STEPS:
             raise GraphcError(f"{epochs:,} epochs are {total:,} steps, and a run can take at most {MOST_STEPS:,}")
-
-        learner = self.state.learner
-        if learner and "steps_per_epoch" not in settings.section:
-            learner.step += -learner.step % batches.per_pass  # so that each epoch sees every row once
-        if (
-            not learner
-            or learner.step + total > MOST_STEPS
-            or learner.moments.shapes.keys() != self.step.moments.keys()
-        ):
-            learner = self.state.learner = Learner(programs.weights, Store(shapes_of(self.step.moments)))
-        if not learner.step:
-            for name, moment in self.step.moments.items():
-                learner.moments[name].fill(moment.initial)
-
+        learner = self.state.learner = self._learner(batches, total)
         program, data = self._program(objective, learner, batches), feed(split)
         score = objective.scorer(data, split.rows)
         return Run(program, learner, data, batches, _rates(settings, total), score, epochs, steps_per_epoch)
+
+    def _learner(self, batches: Batches, steps: int) -> Learner:
+        """The last fit's, if it can take these steps."""
+        learner, shapes = self.state.learner, {name: moment.shape for name, moment in self.step.moments.items()}
+        if learner and "steps_per_epoch" not in self.settings.section:
+            learner.step += -learner.step % batches.per_pass  # so that each epoch sees every row once
+        if not learner or learner.step + steps > MOST_STEPS or learner.moments.shapes != shapes:
+            learner = Learner(self.state.programs.weights, Store(shapes))
+        if not learner.step:
+            for name, moment in self.step.moments.items():
+                learner.moments[name].fill(moment.initial)
+        return learner
 
     def _program(self, objective: Objective, learner: Learner, batches: Batches) -> Executable:
         return self.state.programs.trainer(self.step.function, learner.moments, batches.size, self.settings)
@@ -215,44 +210,8 @@ class Training:
 
         return explain_non_finite(self.dataset.train) or explain_step(self.step.function, run, rate)
 
-    def _identity(self) -> dict[str, str]:
-        """A fingerprint of each thing that decides the run's course, under the name that a user knows it by."""
-        spec = self.state.spec
-        # Only the options that were given count, so that a later release can add one and still resume this run.
-        nodes = [repr((name, spell(n.layer), n.inputs, n.owner, n.frozen)) for name, n in spec.network.nodes.items()]
-        parts: dict[str, Any] = {"nodes": nodes, "outputs": spec.network.outputs}
-        parts |= {f"data.{key}": part for key, part in spec.data.items()}
-        parts |= {f"train.{key}": part for key, part in self.settings.section.items()}
-        identity = {f"`{key}`": model_file.fingerprint(part, {}) for key, part in parts.items()}
-        identity.pop("`train.epochs`")
-        identity.pop("`train.threads`", None)
-        data = [self.dataset.preprocessing.to_json(), self._digests()]
-        return {**identity, "the data": model_file.fingerprint(data, {})}
-
     def _digests(self) -> list[str]:
-        return digests(self.dataset, range(DIGEST_BLOCKS))
-
-
-def digests(dataset: Dataset, blocks: Iterable[int]) -> list[str]:
-    """Fingerprints of some of the data's DIGEST_BLOCKS stretches, so that several processes can share the reading."""
-    arrays = {}
-    for number, split in enumerate(filter(None, [dataset.train, dataset.validation])):
-        arrays[f"rows {number}"] = split.row_numbers()
-        for name, array in feed(split).items():
-            if not any(array is known for known in arrays.values()):
-                arrays[f"{number} {name}"] = array
-
-    def stretch(block: int) -> Arrays:
-        return {
-            name: array[len(array) * block // DIGEST_BLOCKS : len(array) * (block + 1) // DIGEST_BLOCKS]
-            for name, array in arrays.items()
-        }
-
-    return [model_file.fingerprint(None, stretch(block)) for block in blocks]
-
-
-def shapes_of(moments: Mapping[str, Moment]) -> dict[str, tuple[int, ...]]:
-    return {name: moment.shape for name, moment in moments.items()}
+        return digests(self.dataset)
 
 
 def _rates(settings: Settings, total: int) -> Rates:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from graphc.fitting import Training
 from graphc.history import History
 from graphc.params import Params, by_node
-from graphc.settings import Settings
+from graphc.settings import Settings, assignments
 from graphc.state import State, load_state, new_state
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
@@ -35,10 +35,13 @@ __all__ = ["History", "Model", "load"]
 T = TypeVar("T")
 FilePath: TypeAlias = str | os.PathLike[str]
 
+_KERAS_ARGUMENTS = {"validation_data": "validation", "validation_split": "validation", "verbose": "progress"}
 
-def load(path: FilePath, overrides: Sequence[str] = ()) -> Model:
-    """The model of a spec or a model file. `overrides` are as for `--set`, such as `["train.epochs=3"]`."""
-    return Model(load_state(Path(path), [overrides] if isinstance(overrides, str) else overrides))
+
+def load(path: FilePath, overrides: Mapping[str, Any] | Sequence[str] = ()) -> Model:
+    """The model of a spec or a model file. `overrides` are `{"train.epochs": 3}`, or a list as `--set` takes them."""
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    return Model(load_state(Path(path), assignments(overrides) if isinstance(overrides, Mapping) else overrides))
 
 
 def _unpickle(state: bytes) -> Model:
@@ -175,6 +178,7 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Writes one safetensors file. Whatever happens meanwhile, `path` holds the old file or the new one, whole."""
+        model_file.check_name(Path(path))
         model_file.write(Path(path), "model", *self._reading(State.contents))
 
     def export(self, path: FilePath) -> None:
@@ -204,6 +208,8 @@ class Model:
         callbacks = [callbacks] if callable(callbacks) else callbacks or ()
         if not all(map(callable, callbacks)):
             raise GraphcError("each of `callbacks` must be a function of the epoch and its scores")
+        for name in train.keys() & _KERAS_ARGUMENTS:
+            raise GraphcError(f"`fit` has no `{name}`; here it is called `{_KERAS_ARGUMENTS[name]}`")
         if resume and checkpoint is None:
             raise GraphcError("`resume=True` needs `checkpoint=`, the file to resume from")
         with self._lock:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
+from graphc_compiler.layers.definition import spell
 from graphc_compiler.spec import Spec
 from graphc_compiler.training import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.training.schedules import Decay, ReduceOnPlateau, Schedule, schedule
@@ -13,6 +18,18 @@ from graphc_compiler.training.schedules import Decay, ReduceOnPlateau, Schedule,
 DEFAULTS: Mapping[str, Any] = {"optimizer": "adam", "batch_size": 32, "epochs": 10, "seed": 0, "shuffle": True}
 
 _FOR_ONE_RUN = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
+
+
+def assignments(values: Mapping[str, Any]) -> list[str]:
+    """As `--set` takes them."""
+    return [f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}" for key, value in values.items()]
+
+
+def _plain(value: Any) -> Any:
+    """JSON knows neither NumPy's numbers, nor paths, nor objects such as optimizers."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return str(value) if isinstance(value, PurePath) else spell(value)
 
 
 def layered(*sections: Mapping[str, Any]) -> dict[str, Any]:

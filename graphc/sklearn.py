@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -15,10 +14,10 @@ from numpy.typing import NDArray
 
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
-from graphc.settings import Settings
+from graphc.settings import Settings, assignments
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.layers.definition import Spelling, spell
-from graphc_compiler.spec import Spec, build_spec, check_train, load_spec, parse_spec
+from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
 from graphc_runtime import model_file
 from graphc_runtime.data.readers.frames import is_frame
 from graphc_runtime.errors import GraphcError
@@ -91,7 +90,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return np.asarray(method(self.model_, X if len(X) > 1 else X.repeat(2, axis=0))[: len(X)])
 
     def _read_spec(self) -> Spec:
-        overrides = [f"{key}={json.dumps(value, default=_plain)}" for key, value in (self.overrides or {}).items()]
+        overrides = assignments(self.overrides or {})
         given = build_spec(self.spec) if isinstance(self.spec, Symbol) else self.spec
         if isinstance(given, str | os.PathLike):
             if model_file.is_model_file(Path(given)):
@@ -126,7 +125,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
         if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
             data["target"] = [f"<y{column}>" for column in range(y[0].size)]
-        model = Model(spec.replace(data={}, train=train), data=data)
+        model = Model(spec.replace(data=check_data(data), train=train))
         self.history_ = model.fit(X, y, progress=self.verbose)
         self.model_ = model
         return self
@@ -223,8 +222,3 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
 def _is_numeric(dtype: Any) -> bool:
     """Of a pandas or a Polars column."""
     return bool(dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf")
-
-
-def _plain(value: Any) -> Any:
-    """Searches draw NumPy's numbers, which JSON does not know."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else spell(value)

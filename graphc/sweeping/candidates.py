@@ -36,11 +36,9 @@ def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
     return grid
 
 
-def assignments(choice: Choice) -> list[str]:
-    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in choice.items()]
-
-
 def waves(spec: Spec, over: Mapping[str, Iterable[Any]], trials: int | None, seed: int) -> Waves:
+    if not isinstance(over, Mapping):
+        raise GraphcError('`over` takes a list of values for each key, as in `{"train.epochs": [10, 20]}`')
     axes = {key: _distinct(key, values) for key, values in over.items()}
     grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     if trials is None:

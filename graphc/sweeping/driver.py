@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from graphc.model import FilePath, Model, load
-from graphc.settings import layered
-from graphc.sweeping.candidates import Choice, Waves, assignments, waves
+from graphc.settings import assignments, layered
+from graphc.sweeping.candidates import Choice, Waves, waves
 from graphc.sweeping.dispatch import Dispatcher
 from graphc.sweeping.journal import Journal, facts_of
 from graphc.sweeping.planning import Job, Plan, Stockroom
@@ -62,12 +62,8 @@ def sweep(
     Trials run on `workers` processes of this machine, on a Dask `scheduler`, or on any `executor`. With `folder`, the
     results are saved there, and trials that it already holds are not run again.
     """
-    for name, value, least in (
-        ("seeds", seeds, 1),
-        ("folds", folds, 2),
-        ("trials", trials, 1),
-        ("workers", workers, 1),
-    ):
+    for name, value in {"seeds": seeds, "folds": folds, "trials": trials, "workers": workers}.items():
+        least = 2 if name == "folds" else 1
         if value is not None and not (isinstance(value, Integral) and value >= least):
             raise GraphcError(f"`{name}` must be a whole number of at least {least}, not {value!r}")
     if search and not trials:

@@ -19,7 +19,7 @@ from graphc_runtime.training.history import History
 
 class Journal:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._path = folder, folder / "trials.jsonl"
         self._outcomes: dict[str, Outcome] = {}
         with self._path.open("a+b") as file:

@@ -9,7 +9,8 @@ from typing import Any
 
 import graphc
 from graphc.binding import request_of
-from graphc.fitting import DIGEST_BLOCKS, Material, Training, digests
+from graphc.fitting import Material, Training
+from graphc.identity import digests
 from graphc.state import State, new_state
 from graphc.sweeping.trial import Trial, bench, materials
 from graphc_compiler.spec import Spec
@@ -56,7 +57,7 @@ class Stockroom:
                 **(donor.weights if donor else {}),
                 **({"fold": dataset.fold.row_numbers()} if dataset.fold else {}),
             }
-            contents = [dataset.preprocessing.to_json(), digests(dataset, range(DIGEST_BLOCKS))]
+            contents = [dataset.preprocessing.to_json(), digests(dataset)]
             for_trials = Material(replace(dataset, test=None), donor)
             name = model_file.fingerprint(contents, arrays)
             self._kept[wanted] = name, materials.setdefault(name, for_trials)

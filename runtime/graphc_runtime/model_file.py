@@ -21,6 +21,10 @@ Kind: TypeAlias = Literal["model", "checkpoint", "trial"]
 
 _KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_OTHER_FORMATS = {
+    **dict.fromkeys((".yaml", ".yml"), "in Python, `to_yaml` gives the spec"),
+    ".onnx": "`export` turns a model into ONNX",
+}
 
 
 def is_model_file(path: Path) -> bool:
@@ -33,6 +37,14 @@ def is_model_file(path: Path) -> bool:
 def is_pickle(path: Path) -> bool:
     """Or a zip archive, which is how PyTorch, Keras and NumPy wrap theirs."""
     return path.is_file() and _first_bytes(path).startswith(_PICKLE_STARTS)
+
+
+def check_name(path: Path) -> None:
+    """Fails if a model there would pass for something else, or replace something else."""
+    if other := _OTHER_FORMATS.get(path.suffix.lower()):
+        raise GraphcError(f"a model's file is safetensors, so it cannot be called {path}\nhelp: {other}")
+    if path.is_file() and path.stat().st_size and not is_model_file(path):
+        raise GraphcError(f"{path} is not a model, so it will not be replaced by one; choose another name")
 
 
 def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays) -> None:

@@ -209,6 +209,7 @@ def test_nan_in_the_validation_data_is_located():
         ({"epochs": 10**9}, "at most"),
         ({"record": ["dense_9.kernel"]}, "dense_0.kernel"),
         ({"early_stopping": {"monitor": "val_loss"}}, "data.validation"),
+        ({"validation_data": blobs()}, "called `validation`"),
         ({"resume": True}, "checkpoint="),
     ],
 )

@@ -55,6 +55,23 @@ def test_a_loaded_model_is_the_saved_one(trained, good, tmp_path):
     assert (tmp_path / "again").read_bytes() == good.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("name", "message"), [("net.yaml", "`to_yaml`"), ("new.onnx", "`export`"), ("blobs.csv", "not a model")]
+)
+def test_a_model_neither_replaces_nor_passes_for_another_kind_of_file(trained, folder, name, message):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(gc.GraphcError, match=message):
+        trained.save(folder / name)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_overrides_take_python_values(tmp_path):
+    overrides = {"train.epochs": np.int64(3), "train.optimizer": gc.SGD(0.5), "data.train": tmp_path / "a: b.csv"}
+    spec = gc.load(write_spec(tmp_path, CLASSIFIER), overrides).spec
+    assert spec.train == {"epochs": 3, "optimizer": {"sgd": {"learning_rate": 0.5}}}
+    assert spec.data == {"train": str(tmp_path / "a: b.csv")}
+
+
 def test_other_programs_can_read_the_weights(trained, good):
     np.testing.assert_array_equal(load_file(good)["dense_0.kernel"], trained.params["dense_0"]["kernel"])
     assert header_of(good)["spec"]["version"] == 1
@@ -144,11 +161,11 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(trained, tmp_path, monkey
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    (tmp_path / "model").write_text("old")
+    (tmp_path / "model.safetensors").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(gc.GraphcError, match=r"cannot write .*model: No space left"):
-        trained.save(tmp_path / "model")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model": "old"}
+    with pytest.raises(gc.GraphcError, match=r"cannot write .*model\.safetensors: No space left"):
+        trained.save(tmp_path / "model.safetensors")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.safetensors": "old"}
 
 
 def test_saving_keeps_a_link_and_the_files_permissions(trained, good, tmp_path):
