@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 from graphc_compiler.ir import Function
 from graphc_compiler.target import Target
 from graphc_runtime import frame, program
-from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Binary, Feed, Port, Program, Shape, pack
+from graphc_runtime.program import ALIGNMENT, Binary, Feed, Port, Program, Shape, pack
 
 if TYPE_CHECKING:
     from graphc_compiler.codegen.source import ModuleSource
@@ -112,7 +112,7 @@ class Request:
             capacity=self.capacity,
             chunk=plan.partition.chunk,
             slots=plan.partition.slots,
-            spare_rows=plan.partition.chunk * plan.partition.chunks + ROWS_AHEAD,
+            spare_rows=plan.partition.chunk * plan.partition.chunks + plan.partition.rows_ahead,
             arena_size=arena.size,
             local_size=ALIGNMENT + plan.memory.local.size,
             tables=tuple((offset, buffer.contents) for buffer, offset in arena.offsets.items() if buffer.contents),

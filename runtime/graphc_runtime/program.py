@@ -32,9 +32,6 @@ C_SYMBOLS = (
 )
 """All that machine code may need of the process: what LLVM calls of its own accord, and what threads wait with."""
 
-ROWS_AHEAD = 4
-"""How far ahead in the order a gather starts to fetch rows."""
-
 CYCLES_PER_THREAD = 15_000
 """The least work in a step for which one more thread pays."""
 

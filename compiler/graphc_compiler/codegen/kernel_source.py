@@ -44,6 +44,8 @@ class KernelSource:
         self._shared = [loop for loop in nest.outer if loop.shared]
         if nest.shared:
             self._line(f"team = Team({self._count('thread')}, {self._count('threads')})")
+        if any(loop.portion for _, loops in nest.family() for loop in loops):
+            self._line("cursor = Cursor()")
         self._write(nest, [])
 
     @property
@@ -56,8 +58,11 @@ class KernelSource:
             for position, loop in enumerate(nest.outer, start=1):
                 self._open(f"for {self._variable(loop)} in {self._range(loop, exact=False)}:")
                 for prelude in nest.preludes * (position == nest.depth):
-                    self._write(prelude, [*inherited, *(outer for outer in nest.outer[:position] if outer.vector)])
-            tile = [loop for loop in (*nest.outer, *inherited) if _is_tiled(loop)]
+                    self._write(prelude, [*inherited, *nest.outer[:position]])
+            used = {axis for instruction in nest.body for axis in instruction.at.strides}
+            tile = [
+                loop for loop in (*nest.outer, *(loop for loop in inherited if loop.axis in used)) if _is_tiled(loop)
+            ]
             inner, outer = nest.parts
             reductions = [number for number in inner if nest.body[number].reduces]
             sums = {number: "acc" if len(reductions) == 1 else f"acc{number}" for number in reductions}
@@ -192,6 +197,8 @@ class KernelSource:
         if loop.skipping:
             start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
             return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"
+        if loop.portion:
+            return f"cursor.take({loop.portion}, {extent})"
         if _is_tiled(loop):
             kind, size = ("vectors", loop.copies // self._ways) if loop.vector else ("tiles", loop.copies)
             return f"{kind}({extent}, {size}{options})"

@@ -22,12 +22,13 @@ from graphc_compiler.codegen.loops import (
     when,
 )
 from graphc_compiler.codegen.maths import erf, exp, expm1, log, log1p, mix, sigmoid, softplus, sqrt, tanh, unit_interval
-from graphc_compiler.codegen.system import Frame
+from graphc_compiler.codegen.system import Cursor, Frame
 from graphc_compiler.codegen.values import Value, equal, maximum, minimum, to_float, to_int, where
 from graphc_compiler.target import target_named
 
 __all__ = [
     "Bool",
+    "Cursor",
     "Float32",
     "Frame",
     "Index",

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from graphc_compiler.codegen.loops import Count, count
-from graphc_compiler.codegen.values import I32, I64, Number, Value, current, literal
+from graphc_compiler.codegen.loops import Count, Index, count, counting, lookup
+from graphc_compiler.codegen.values import I32, I64, Number, Value, current, literal, minimum
 from graphc_runtime import frame as at
 
 _X86_MODE = 0x9FC0
@@ -81,6 +81,19 @@ class Variable:
     @value.setter
     def value(self, number: Count) -> None:
         current.get().builder.store(count(number).llvm, self._cell)
+
+
+class Cursor:
+    """A loop that is run a little at a time."""
+
+    def __init__(self) -> None:
+        self._next = Variable(0)
+
+    def take(self, turns: int, extent: int) -> Iterator[Index]:
+        first = self._next.value
+        self._next.value = end = minimum(first + turns, extent)
+        for turn in counting(end - first):
+            yield lookup(first + turn)
 
 
 @contextmanager

@@ -31,10 +31,10 @@ from graphc_compiler.passes.kernels import (
 )
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.ownership import HALVES
-from graphc_compiler.passes.partition import Partition, row_size
+from graphc_compiler.passes.partition import LONG_ROW, ROWS_AHEAD, Partition, row_size
 from graphc_compiler.passes.sparsity import densities
 from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
-from graphc_runtime.program import ALIGNMENT, ROWS_AHEAD, Feed, align
+from graphc_runtime.program import Feed, align
 
 _START = Affine()
 _WORTH_SKIPPING = 64
@@ -184,7 +184,7 @@ class _Lowering:
             first, last = (statement.access("load", limit, _START) for limit in self._row_range)
             return statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
 
-        if source.size * source.itemsize >= 2 * ALIGNMENT and self.partition.capacity:
+        if source.size * source.itemsize >= LONG_ROW and self.partition.capacity:
             statement.access("prefetch", source, at, row(ROWS_AHEAD), stride=source.size)
         value = statement.access("load", source, at, row(0), stride=source.size)
         if source.dtype != x.dtype:

@@ -22,11 +22,17 @@ class Loop:
     """A load. The loop visits only the positions where it is not zero."""
     block_of: tuple[Axis, Affine] | None = None
     """The longer axis that this one is a part of, and where the part starts."""
+    portion: int = 0
+    """Unless zero, it takes only this many turns whenever it is reached, and goes on from there the next time."""
     start: Axis = field(default_factory=lambda: Axis(0))
     """Stands for the first position of the current turn."""
 
+    def size(self, lanes: int) -> int:
+        """The values of one turn."""
+        return self.copies * (lanes if self.vector else 1)
+
     def turns(self, lanes: int) -> int:
-        return -(-self.axis.extent // (self.copies * (lanes if self.vector else 1)))
+        return -(-self.axis.extent // self.size(lanes))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

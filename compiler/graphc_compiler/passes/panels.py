@@ -27,7 +27,7 @@ def pack_ahead(nest: Nest, number: int, leading: int, parallel: bool, target: Ta
     """A nest that copies all the panels, for a product that runs many times in a step; and that product."""
     lane = _lane(nest)
     at, size = _beside_tile(lane, _summed_along(nest, number), target)
-    terms = [(at, 1), (Affine.of(lane.start), size // (lane.copies * target.lanes))]
+    terms = [(at, 1), (Affine.of(lane.start), size // lane.size(target.lanes))]
     size *= lane.turns(target.lanes)
     for loop in nest.outer[:leading]:
         if loop is not lane:
@@ -49,7 +49,7 @@ def in_blocks(nest: Nest, number: int, leading: int, target: Target) -> Nest:
     total = next(position for position, instruction in enumerate(nest.body) if instruction.reduces)
     in_sums, size = _beside_tile(lane, rest, target)
     sums = Buffer("sums", "float32", size, space="private")
-    panel = Buffer("panel", "float32", BLOCK * lane.copies * target.lanes, space="private")
+    panel = Buffer("panel", "float32", BLOCK * lane.size(target.lanes), space="private")
 
     def blocks(count: int, length: int, first: int) -> Nest:
         block, within = Axis(count), Axis(length)
@@ -81,7 +81,7 @@ def _summed_along(nest: Nest, number: int) -> list[Loop]:
 
 def _beside_tile(lane: Loop, loops: Sequence[Loop], target: Target) -> tuple[Affine, int]:
     """The address in a buffer that has a tile's width for each turn of the loops, and its size."""
-    terms, size = [(Affine.of(lane.axis), 1), (Affine.of(lane.start), -1)], lane.copies * target.lanes
+    terms, size = [(Affine.of(lane.axis), 1), (Affine.of(lane.start), -1)], lane.size(target.lanes)
     for loop in reversed(loops):
         terms.append((Affine.of(loop.axis), size))
         size *= loop.axis.extent

@@ -20,6 +20,8 @@ from graphc_runtime.frame import MOST_SLOTS
 from graphc_runtime.program import CYCLES_PER_THREAD, align
 
 LONGEST_CHUNK = 256
+LONG_ROW, ROWS_AHEAD = 128, 4
+"""A gather of rows of so many bytes starts to fetch each one so many rows early."""
 _FEW_ROWS = 512
 """With fewer rows than this, moving a large weight between threads costs more than moving the rows."""
 
@@ -39,6 +41,11 @@ class Partition:
     @property
     def chunks(self) -> int:
         return -(-(self.capacity or MOST_SLOTS * self.chunk) // self.chunk)
+
+    @property
+    def rows_ahead(self) -> int:
+        """How far past its own rows a kernel may read their order, to fetch them early."""
+        return max(self.chunk, ROWS_AHEAD)
 
     @property
     def single(self) -> bool:

@@ -10,6 +10,7 @@ from graphc_compiler.ir.function import Function
 from graphc_compiler.passes.fuse import fuse
 from graphc_compiler.passes.kernels import Buffer, Kernel, Repeat, all_kernels
 from graphc_compiler.passes.layout import Layout, arrange, choose_layouts
+from graphc_compiler.passes.lookahead import fetch_ahead
 from graphc_compiler.passes.lower import lower
 from graphc_compiler.passes.memory import Memory, plan_memory
 from graphc_compiler.passes.nesting import build_nests, describe
@@ -95,7 +96,7 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
     for item in items:
         task = Repeat(item.length, item.reverse, [*map(tile, item.items)]) if isinstance(item, Repeat) else tile(item)
         tasks.append(task)
-    stages = schedule(tasks, partition.parallel)
+    stages = schedule(fetch_ahead(tasks, partition), partition.parallel)
     memory = plan_memory(stages, layouts, partition)
     verify(stages, layouts, memory, partition)
     return Plan(partition, layouts, stages, memory)

@@ -11,7 +11,6 @@ from graphc_compiler.passes.memory import Memory
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.partition import Partition
 from graphc_compiler.passes.schedule import Stage
-from graphc_runtime.program import ROWS_AHEAD
 
 
 def verify(stages: list[Stage], layouts: Mapping[Buffer, Layout], memory: Memory, partition: Partition) -> None:
@@ -40,7 +39,7 @@ def _reach(access: Instruction, loops: Sequence[Loop], times: int, lanes: int) -
     for loop in loops:
         stride, by_turn, last = strides.pop(loop.axis, 0), strides.pop(loop.start, 0), loop.axis.extent - 1
         if by_turn:
-            size = loop.copies * lanes
+            size = loop.size(lanes)
             reaches.append(max(stride * end + by_turn * (end - end % size) for end in (last, min(size - 1, last))))
         else:
             reaches.append(stride * last)
@@ -55,5 +54,5 @@ def _room(buffer: Buffer, nest: Nest, layouts: Mapping[Buffer, Layout], memory: 
         return memory.local.sizes[buffer] // buffer.itemsize
     if layout := layouts.get(buffer):
         skipped = layout.chunk * (partition.chunks - 1) if nest.chunked else 0
-        return layout.size - skipped + ROWS_AHEAD * (buffer.space == "order")
+        return layout.size - skipped + partition.rows_ahead * (buffer.space == "order")
     return memory.arena.sizes[buffer] // buffer.itemsize if buffer.partial and nest.whole else buffer.size
