@@ -30,7 +30,16 @@ def __getattr__(name: str) -> Any:
         for module in map(importlib.import_module, _PUBLIC_MODULES):
             if name in module.__all__:
                 return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'graphc' has no attribute {name!r}")
+    raise AttributeError(f"module 'graphc' has no attribute {name!r}{_hint(name) if name[:1].isupper() else ''}")
+
+
+def _hint(name: str) -> str:
+    """Python itself suggests near spellings, but not the layer that Keras or PyTorch calls by this name."""
+    from graphc.layers import layer
+    from graphc_compiler.hints import nearest
+
+    kind = nearest(name, layer.kinds)
+    return f"; the nearest layer is `{layer.kinds[kind].__name__}`" if kind else ""
 
 
 def __dir__() -> list[str]:

@@ -22,8 +22,10 @@ Kind: TypeAlias = Literal["model", "checkpoint", "trial"]
 _KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _OTHER_FORMATS = {
-    **dict.fromkeys((".yaml", ".yml"), "in Python, `to_yaml` gives the spec"),
-    ".onnx": "`export` turns a model into ONNX",
+    ".yaml": "a spec, which `to_yaml` gives",
+    ".yml": "a spec, which `to_yaml` gives",
+    ".onnx": "ONNX, which `export` writes",
+    ".checkpoint": "a checkpoint",
 }
 
 
@@ -42,7 +44,7 @@ def is_pickle(path: Path) -> bool:
 def check_name(path: Path) -> None:
     """Fails if a model there would pass for something else, or replace something else."""
     if other := _OTHER_FORMATS.get(path.suffix.lower()):
-        raise GraphcError(f"a model's file is safetensors, so it cannot be called {path}\nhelp: {other}")
+        raise GraphcError(f"{path} is a name for {other}\nhelp: end a model's name with .safetensors")
     if path.is_file() and path.stat().st_size and not is_model_file(path):
         raise GraphcError(f"{path} is not a model, so it will not be replaced by one; choose another name")
 

@@ -146,6 +146,12 @@ def test_a_copy_is_independent_and_trains_on_as_the_original_does(clone):
     assert bits(model) == bits(twin)
 
 
+@pytest.mark.parametrize(("theirs", "ours"), [("Linear", "Dense"), ("BatchNormalization", "BatchNorm")])
+def test_another_librarys_name_for_a_layer_leads_to_ours(theirs, ours):
+    with pytest.raises(AttributeError, match=f"`{ours}`"):
+        getattr(gc, theirs)
+
+
 def test_many_threads_predict_at_once():
     model = classifier()
     batches = [blobs(rows, seed=rows)[0] for rows in range(1, 65)] * 4
