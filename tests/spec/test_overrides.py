@@ -1,5 +1,6 @@
 import pytest
 
+from graphc_compiler.spec import SpecError
 from support.specs import errors_of, outline, spec_of
 
 SPEC = """
@@ -72,3 +73,12 @@ def test_a_bad_override_is_pointed_at(assignment, column, words):
     assert f"--set:1:{column}" in map(str, (label.span for label in found.labels))
     assert words in str(found)
     assert assignment in str(found)
+
+
+def test_a_replaced_section_is_checked_and_reads_back():
+    spec = spec_of(SPEC)
+    replaced = spec.replace(train={"optimizer": {"adam": 0.1}, "record": "dense_0.bias"}, data={"target": "$price"})
+    assert replaced.network is spec.network
+    assert outline(spec_of(replaced.to_yaml())) == outline(replaced)
+    with pytest.raises(SpecError, match="there is no parameter"):
+        spec.replace(train={"record": ["dense_9.bias"]})

@@ -80,7 +80,7 @@ class LayerNorm(_Norm):
 class RMSNorm(Layer):
     """Divides by the root mean square over the last axis. It has no `beta`."""
 
-    epsilon: float = option("Added to the mean square.", default=1e-6, exclusiveMinimum=0)
+    epsilon: float = option("Added to the mean square.", default=1e-6, kw_only=True, exclusiveMinimum=0)
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         factor = 1 / sqrt((x * x).mean(-1, keepdims=True) + self.epsilon)

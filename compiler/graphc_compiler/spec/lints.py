@@ -15,15 +15,17 @@ from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, in_order,
 from graphc_compiler.spec.network import HEADS, KEEP_ORDER, Network
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.spec.parse import Spec
+from graphc_compiler.spec.sections import TRAIN
 from graphc_compiler.spec.shapes import guessed_trace
 from graphc_compiler.text import listing, quote
 from graphc_compiler.training import default_metrics, loss, metric
+from graphc_compiler.training.schedules import Decay, schedule
 
 
 def lint(spec: Spec) -> list[Diagnostic]:
     checks = (_unused_nodes, _needless_layers, _cancelled_biases, _unreached_parameters, _idle_options, _habits)
     of_the_network = (found for check in checks for found in check(spec.network))
-    return in_order([*spec.unused, *of_the_network, *_unknown_scores(spec), *_unfit_logits(spec)])
+    return in_order([*spec.unused, *of_the_network, *_unfit_logits(spec), *_unknown_scores(spec), *_early_decay(spec)])
 
 
 def _local(node: Node) -> str:
@@ -172,3 +174,15 @@ def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
             help = "list it under `metrics`" if is_metric else name_hint(monitor, known, "scores")
             span = spec.document.at(("train", *path, "monitor")).span
             yield error("unknown-score", f"there is no score {quote(monitor)}", span, help=help)
+
+
+def _early_decay(spec: Spec) -> Iterator[Diagnostic]:
+    train = spec.train
+    epochs, decay = (
+        train.get("epochs", TRAIN["properties"]["epochs"]["default"]),
+        schedule.build(train.get("schedule", "constant")),
+    )
+    if isinstance(decay, Decay) and decay.steps and decay.steps <= epochs and train.get("batch_size") != "full":
+        message = f"`steps` counts batches and not epochs, so the decay is over at batch {decay.steps:,}"
+        span = spec.document.at(("train", "schedule", decay.kind, "steps")).span
+        yield warning("early-decay", message, span, help="leave it out, and the decay lasts the whole run")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,12 +57,17 @@ class Spec:
         return SpecError(error("invalid-value", message, self.document.at(path).span, help=help))
 
     def replace(self, **sections: Mapping[str, Any]) -> Spec:
-        """The spec with these as its `data` or `train`."""
-        document, whole = self.document, Span(self.document.span.source)
+        """The spec with these as its `data` or `train`, and the same network."""
+        spec, whole, checker = self, Span(self.document.span.source), Checker([])
         for name, section in sections.items():
             if section != getattr(self, name):
-                document = assign(document, (name,), locate(section, whole, literal=True), whole)
-        return self if document is self.document else _read(document, self.name, self.folder, [])
+                settings = locate({name: section}, whole)
+                checked = checker.check(settings.value[name], SPEC["properties"][name], name)
+                check_consistency(settings, self.network, checker)
+                document = assign(spec.document, (name,), locate(section, whole, literal=True), whole)
+                spec = dataclasses.replace(spec, document=document, **{name: checked})
+        checker.finish()
+        return spec
 
     def overridden(self, overrides: Sequence[str]) -> Spec:
         """`overrides` are as `--set` takes them."""
