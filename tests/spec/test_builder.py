@@ -1,4 +1,6 @@
+import dataclasses
 import inspect
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +111,8 @@ def test_errors_point_at_the_users_line_and_expression():
         (lambda x: x + 1, "is applied to nodes"),
         (lambda x: gc.Embedding(1000, 64), "only `size` by position"),
         (lambda x: gc.Conv(1, 32, 3), "only `filters` and `kernel_size` by position"),
+        (lambda x: gc.Dense(), "`Dense` needs `units`"),
+        (lambda x: gc.Dense(3, units=4), "given `units` twice"),
         (lambda x: gc.Adam(lr=0.1), "did you mean `learning_rate`"),
         (lambda x: x >> gc.Flatten, r"gc.Flatten\(\)"),
         (lambda x: dict.fromkeys("ab", x), "two names"),
@@ -130,6 +134,16 @@ def test_a_definition_is_all_that_a_public_class_needs():
     built_in = [cls for family in (layer, optimizer, schedule) for cls in family.kinds.values()]
     built_in = [cls for cls in built_in if cls.__module__.startswith("graphc")]
     assert [getattr(gc, cls.__name__) for cls in built_in] == built_in
+
+
+def test_a_definition_acts_as_a_frozen_dataclass():
+    adam = gc.Adam(0.1, epsilon=1e-6)
+    assert dataclasses.replace(adam, learning_rate=1) == gc.Adam(1, epsilon=1e-6) != gc.AdamW(1, epsilon=1e-6)
+    assert pickle.loads(pickle.dumps(adam)) == adam
+    assert repr(adam) == "Adam(learning_rate=0.1, epsilon=1e-06)"
+    assert str(inspect.signature(gc.Dropout)) == "(rate=0.5, *, name=None, share=None, frozen=False)"
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        adam.learning_rate = 1
 
 
 def test_keywords_of_fit_are_checked_as_a_train_section():

@@ -116,7 +116,7 @@ class Layer(Definition, Step):
         def forward(self) -> Any: ...
 
     def __new__(cls, *values: Any, **options: Any) -> Self:
-        instance = super().__new__(cls, *values, **options)
+        instance = super().__new__(cls)
         vars(instance)["site"] = CallSite.here()
         return instance
 

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from graphc_compiler.hints import key_hint
 from graphc_compiler.text import listing, quote
@@ -35,6 +35,29 @@ def option(
     return dataclasses.field(default=default, kw_only=kw_only, metadata=metadata)
 
 
+_collect_fields = dataclasses.dataclass(init=False, repr=False, eq=False)
+"""Generating methods for each class would take 30 ms of every command's start, so Definition has them once for all."""
+
+
+class _Signature:
+    """What `help` and notebooks show as the arguments of a definition."""
+
+    def __get__(self, instance: object, definition: type) -> inspect.Signature:
+        if instance is not None:
+            raise AttributeError("__signature__")
+        parameter = inspect.Parameter
+        return inspect.Signature(
+            [
+                parameter(
+                    name,
+                    parameter.KEYWORD_ONLY if field.kw_only else parameter.POSITIONAL_OR_KEYWORD,
+                    default=parameter.empty if field.default is dataclasses.MISSING else field.default,
+                )
+                for name, field in options_of(definition).items()
+            ]
+        )
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(option,))
 class Definition:
     """Makes each subclass a frozen dataclass, in a way that type checkers and editors follow."""
@@ -43,22 +66,22 @@ class Definition:
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
-    def __init_subclass__(cls) -> None:
-        # Each generated method adds to every command's start, so those that can be shared are written here instead.
-        differs = inspect.get_annotations(cls) or "__post_init__" in vars(cls) or len(cls.__bases__) > 1
-        if differs or not dataclasses.is_dataclass(cls):
-            dataclasses.dataclass(frozen=True, repr=False, eq=False)(cls)
+    __signature__ = _Signature()
 
-    def __new__(cls, *values: Any, **options: Any) -> Self:
-        known = options_of(cls)
-        if unknown := next((key for key in options if key not in known), None):
-            raise GraphcError(f"`{cls.__name__}` has no {quote(unknown)}\nhelp: {key_hint(unknown, known)}")
-        if values and len(values) > len(first := [quote(key) for key, field in known.items() if not field.kw_only]):
-            raise GraphcError(
-                f"`{cls.__name__}` takes {f'only {listing(first)}' if first else 'no option'} by position\n"
-                "help: name any other option; the size of a layer's input is inferred, so leave that out"
-            )
-        return super().__new__(cls)
+    def __init_subclass__(cls) -> None:
+        description = cls.__doc__
+        cls.__doc__ = cls.__name__  # or else `dataclass` would take the time to write one
+        _collect_fields(cls).__doc__ = description
+
+    def __init__(self, *values: Any, **options: Any) -> None:
+        vars(self).update(_bound(type(self), values, options))
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """The place to refuse options that do not go together."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to {name!r}; make another {type(self).__name__}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in given_options(self).items())})"
@@ -82,6 +105,26 @@ def _options_of(definition: Any) -> Mapping[str, dataclasses.Field[Any]]:
     named = {field.name: field for field in dataclasses.fields(definition) if field.kw_only}
     positional = {field.name: field for field in dataclasses.fields(definition) if not field.kw_only}
     return positional | {name: named[name] for name in own_first if name in named}
+
+
+def _bound(definition: type, values: tuple[Any, ...], given: dict[str, Any]) -> dict[str, Any]:
+    """The value of each option, from a call's arguments."""
+    name, known = quote(definition.__name__), options_of(definition)
+    first = [key for key, field in known.items() if not field.kw_only]
+    if len(values) > len(first):
+        raise GraphcError(
+            f"{name} takes {f'only {listing(map(quote, first))}' if first else 'no option'} by position\n"
+            "help: name any other option; the size of a layer's input is inferred, so leave that out"
+        )
+    for key in given:
+        if key not in known:
+            raise GraphcError(f"{name} has no {quote(key)}\nhelp: {key_hint(key, known)}")
+        if key in first[: len(values)]:
+            raise GraphcError(f"{name} is given {quote(key)} twice")
+    bound = {key: field.default for key, field in known.items()} | dict(zip(first, values, strict=False)) | given
+    if missing := [quote(key) for key, value in bound.items() if value is dataclasses.MISSING]:
+        raise GraphcError(f"{name} needs {listing(missing)}")
+    return bound
 
 
 def first_option(definition: Any) -> str | None:
@@ -121,11 +164,11 @@ class Family(Generic[T]):
 
     def __call__(self, kind: str) -> Callable[[C], C]:
         def define(cls: Any) -> Any:
-            if not issubclass(cls, Definition):
-                cls = dataclasses.dataclass(frozen=True)(cls)
-            if self.base is not Definition and not issubclass(cls, self.base):
+            if not issubclass(cls, self.base):
                 names = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}
-                cls = type(cls.__name__, (cls, self.base), names)
+                cls = type(
+                    cls.__name__, (cls if issubclass(cls, Definition) else _collect_fields(cls), self.base), names
+                )
             known = self.kinds.get(kind, cls)
             if known.__module__ != cls.__module__ and _is_built_in(known):
                 raise ValueError(f"`{kind}` is a built-in {self.noun}; give yours another name")

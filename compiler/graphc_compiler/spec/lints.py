@@ -9,6 +9,7 @@ from functools import reduce
 from graphc_compiler.hints import name_hint
 from graphc_compiler.ir import gradients
 from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
+from graphc_compiler.layers.base import layer
 from graphc_compiler.layers.dense import Dense
 from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, in_order, warning
@@ -93,6 +94,9 @@ def _cancelled_biases(network: Network) -> Iterator[Diagnostic]:
 
 
 def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
+    built_in = set(layer.built_in.values())  # each of these passes gradients on, so there is no need to trace them
+    if all(type(node.layer) in built_in for node in network.nodes.values()):
+        return
     if not (trace := guessed_trace(network.nodes, network.vocabularies)):
         return
     needed = _needed(network)
