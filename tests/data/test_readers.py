@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphc_runtime.data import prepare
-from graphc_runtime.data.readers import delimited, duck
+from graphc_runtime.data.readers import delimited, duck, parquet
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.sources import Tables
 from graphc_runtime.data.spelling import parse_number
@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it(tmp_path, parser, way):
 
 @pytest.mark.parametrize("kind", ["pandas", "pandas nullable", "polars", "lazy", "parquet", "xlsx"])
 def test_other_formats_match_csv(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(duck, "PARQUET_CELLS", 9)
+    monkeypatch.setattr(parquet, "CELLS", 9)
     frame, polars = pd.read_csv(io.StringIO(CLEAN)), pl.read_csv(CLEAN.encode())
     polars.write_parquet(tmp_path / "data.parquet")
     with pd.ExcelWriter(tmp_path / "data.xlsx") as workbook:
@@ -191,7 +191,7 @@ def test_a_url_is_refused_and_duckdb_loads_no_extension():
     with pytest.raises(GraphcError, match="not a local file"):
         prepare({"train": "file:///data.parquet", "target": "y"}, request())
     query = "SELECT current_setting('autoload_known_extensions'), current_setting('autoinstall_known_extensions')"
-    assert duck._connect().sql(query).fetchall() == [(False, False)]
+    assert duck.connect().sql(query).fetchall() == [(False, False)]
 
 
 def test_small_tables_and_arrays_import_no_heavy_library():

@@ -57,8 +57,8 @@ def test_too_many_folds(table):
 
 
 def test_the_file_is_read_once(table, monkeypatch):
-    reads, read, opened = [], sources.read_delimited, {}
-    monkeypatch.setattr(sources, "read_delimited", lambda *given: reads.append(given) or read(*given))
+    reads, read, opened = [], sources.read_tables, {}
+    monkeypatch.setattr(sources, "read_tables", lambda *given: reads.append(given) or read(*given))
     for number in range(3):
         prepare(table, REQUEST, fold=Fold(number, 3), opened=opened)
     assert len(reads) == 1

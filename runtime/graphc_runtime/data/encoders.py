@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, groupby, repeat
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array
 from graphc_runtime.data.scaling import fit_scaling, scaled
 from graphc_runtime.data.settings import TextOptions
@@ -24,7 +25,9 @@ from graphc_runtime.errors import GraphcError
 MOST_ONE_HOT = 500
 """Rarer categories count as unknown."""
 PADDING, UNKNOWN_WORD = 0, 1
-_IN_CACHE = 2**15
+_IN_CACHE = 2**16
+"""Cells to work on at a time."""
+_FEWEST_ROWS = 512
 
 Surprises: TypeAlias = Counter[tuple[str, str, str]]
 """Counts of cells unlike any in training, by column, what became of them and what they were."""
@@ -40,6 +43,17 @@ def _median(values: Array) -> float:
     middle = len(values) // 2
     values.partition(middle)
     return float(values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2)
+
+
+def _fill(table: Table, column: str, values: Array) -> float:
+    """Gives the missing values the median of the others, and returns it. Reorders the values."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return _median(values)
+    if missing.all():
+        raise GraphcError(f"{table.source}: column {quoted(column)} has no value in the training rows")
+    values[missing] = median = _median(values[~missing])
+    return median
 
 
 class Lookup:
@@ -72,15 +86,19 @@ class Number:
     width: ClassVar[int] = 1
 
     @staticmethod
-    def fit(table: Table, column: str, rows: Array | slice, normalize: str) -> Number:
-        numbers = table.numbers(column)
-        values = numbers[rows] if isinstance(rows, np.ndarray) else numbers[rows].copy()
-        missing = np.isnan(values)
-        if missing.all():
-            raise GraphcError(f"{table.source}: column {quoted(column)} has no value in the training rows")
-        values[missing] = fill = _median(values[~missing] if missing.any() else values)
-        offset, scale = fit_scaling(values, normalize)
-        return Number(column, fill, float(offset), float(scale), int(np.count_nonzero(np.isnan(numbers))))
+    def fit(table: Table, columns: Sequence[str], rows: Array | slice, normalize: str) -> list[Number]:
+        """Many columns at once, since a table can have tens of thousands."""
+
+        def fit_some(names: Sequence[str]) -> list[Number]:
+            matrix = table.matrix(names, rows)
+            fills = [_fill(table, name, values) for name, values in zip(names, matrix, strict=True)]
+            offsets, scales = fit_scaling(matrix.T, normalize)
+            filled = [int(np.count_nonzero(np.isnan(table.parsed(name)))) for name in names]
+            return list(map(Number, names, fills, offsets.tolist(), scales.tolist(), filled))
+
+        step = max(1, _IN_CACHE // len(table))
+        groups = (columns[start : start + step] for start in range(0, len(columns), step))
+        return list(chain.from_iterable(mapped(fit_some, groups, is_large(len(table)))))
 
     @property
     def names(self) -> list[str]:
@@ -90,15 +108,28 @@ class Number:
         """Whether it can feed an input of that many indices or, for None, one of values."""
         return index_count is None and self.scale != 0
 
+
+class Numbers:
+    """Neighbouring columns of numbers, encoded together so that the result is written a stretch of rows at a time."""
+
+    def __init__(self, numbers: Sequence[Number]) -> None:
+        self.numbers, self.width, self.columns = numbers, len(numbers), [each.column for each in numbers]
+        self.fill, self.offset, self.scale = np.array([(n.fill, n.offset, n.scale) for n in numbers]).T[..., None]
+
     def encode(self, table: Table, out: Array) -> Surprises:
-        values = table.numbers(self.column)
-        missing = np.flatnonzero(np.isnan(values))
-        for start in range(0, len(values), _IN_CACHE):
-            rows = slice(start, start + _IN_CACHE)
-            scaled(values[rows], self.offset, self.scale, out[rows, 0])
-        out[missing, 0] = (self.fill - self.offset) / self.scale
-        unexpected = 0 if self.filled else len(missing)
-        return Counter({(self.column, f"filled with {self.fill:g}", "a missing value"): unexpected})
+        def encode_rows(rows: slice) -> Array:
+            """Returns each column's number of gaps."""
+            matrix = table.matrix(self.columns, rows)
+            if has_gaps := (missing := np.isnan(matrix)).any():
+                np.copyto(matrix, self.fill, where=missing)
+            out[rows] = scaled(matrix, self.offset, self.scale).T
+            return np.asarray(missing.sum(1)) if has_gaps else no_gaps
+
+        step, no_gaps = max(_FEWEST_ROWS, _IN_CACHE // self.width), np.zeros(self.width, int)
+        stretches = (slice(start, start + step) for start in range(0, len(table), step))
+        gaps = sum(mapped(encode_rows, stretches, is_large(len(table))), no_gaps)
+        unexpected = ((self.numbers[at], int(gaps[at])) for at in np.flatnonzero(gaps) if not self.numbers[at].filled)
+        return Counter({(each.column, f"filled with {each.fill:g}", "a missing value"): n for each, n in unexpected})
 
 
 @dataclass(frozen=True)
@@ -140,16 +171,16 @@ class Category:
     def encode(self, table: Table, out: Array) -> Surprises:
         labels = table.labels(self.column)
         indices = self._lookup(labels)
-        known = np.flatnonzero(indices >= 0)
+        known = indices >= 0
         if self.start is None:
-            out[known, indices[known]] = 1
+            out[np.arange(len(out)), indices] = known
         else:
             out[:, 0] = self.start + 1 + indices
-        if len(known) == len(indices):
+        if known.all():
             return Counter()
         example = shown(labels.values[labels.codes[indices.argmin()]]) or "an empty cell"
         what = f"a category that training did not learn, such as {example}"
-        return Counter({(self.column, "encoded as unknown", what): len(indices) - len(known)})
+        return Counter({(self.column, "encoded as unknown", what): int(np.count_nonzero(~known))})
 
 
 _END = "\0"
@@ -222,3 +253,10 @@ class Words:
 
 
 Encoder: TypeAlias = Number | Category | Words
+
+
+def grouped(encoders: Iterable[Encoder]) -> Iterator[Numbers | Category | Words]:
+    for _, group in groupby(encoders, type):
+        alike = list(group)
+        numbers = [encoder for encoder in alike if isinstance(encoder, Number)]
+        yield from [Numbers(numbers)] if numbers else (each for each in alike if not isinstance(each, Number))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import partial
+from itertools import filterfalse
 
 from graphc_runtime.data.encoders import Category, Encoder, Number, Words
 from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array, Input, Request
 from graphc_runtime.data.settings import Settings
 from graphc_runtime.data.survey import is_numeric, reason_to_leave_out
@@ -25,7 +24,7 @@ class Features:
     ) -> None:
         self.table, self.settings, self.rows, self.targets, self.times = table, settings, rows, targets, times
         self.text = {table.own_name(name): options for name, options in settings.text.items()}
-        self.categorical = self._own(settings.categorical)
+        self.categorical = set(self._own(settings.categorical))
         self.left_out: dict[str, str] = {}
         """Why each column that was not asked for is not used."""
 
@@ -69,7 +68,7 @@ class Features:
             raise GraphcError(f"inputs {listed(rivals)} need `columns`, to say which feed each")
         words = [name for name in names if name in self.text]
         discrete = (words or [name for name in names if not self._is_number(name)]) if indexed else []
-        rest = [name for name in names if name not in discrete]
+        rest = list(filterfalse(set(discrete).__contains__, names))
         if not valued:
             self.left_out |= dict.fromkeys(rest, "no input takes it")
         return shares | dict.fromkeys(indexed, discrete) | dict.fromkeys(valued, rest)
@@ -81,8 +80,8 @@ class Features:
         where = f"{self.table.source}: input {quoted(node.name)}"
         if not names:
             reasons = listed(f"{name} ({reason})" for name, reason in self.left_out.items())
-            advice = f"; left out: {reasons}\nhelp: list free text under `data.text`" if reasons else ""
-            raise GraphcError(f"{where} has no column to read{advice}")
+            advice = "list free text under `data.text`, or set `data.window` to predict a series from its own past"
+            raise GraphcError(f"{where} has no column to read{reasons and '; left out: '}{reasons}\nhelp: {advice}")
         if not self.settings.window and (leaked := [name for name in names if name in self.targets]):
             raise GraphcError(f"{where} reads {quoted(leaked[0])}, which is the target")
         dtype = node.dtype or ("int32" if len(names) == 1 and names[0] in self.text else "float32")
@@ -91,16 +90,17 @@ class Features:
                 f"{where} reads the words of {quoted(words[0])}, so it cannot read other columns too: {listed(names)}\n"
                 "help: give it `columns`, and the others an input of their own"
             )
-        fit = partial(self._fit_column, as_indices=dtype == "int32")
-        encoders, start = list(mapped(fit, names, is_large(len(self.table)))), 0
+        encoders, start = self._fit_columns(names, as_indices=dtype == "int32"), 0
         for position, encoder in enumerate(encoders):
             if isinstance(encoder, Category) and dtype == "int32":
                 encoders[position], start = replace(encoder, start=start), start + encoder.index_count
         return InputEncoding.for_columns(node, tuple(encoders), dtype, self.settings.window)
 
-    def _fit_column(self, name: str, as_indices: bool) -> Encoder:
-        if name in self.text:
-            return Words.fit(self.table, name, self.rows, self.text[name], as_indices)
-        if as_indices or not self._is_number(name):
-            return Category.fit(self.table, name, self.rows, as_indices)
-        return Number.fit(self.table, name, self.rows, self.settings.normalize or "standard")
+    def _fit_columns(self, names: list[str], as_indices: bool) -> list[Encoder]:
+        table, rows = self.table, self.rows
+        numeric = [] if as_indices else list(filter(self._is_number, names))
+        numbers = {
+            each.column: each for each in Number.fit(table, numeric, rows, self.settings.normalize or "standard")
+        }
+        words = {name: Words.fit(table, name, rows, self.text[name], as_indices) for name in names if name in self.text}
+        return [numbers.get(name) or words.get(name) or Category.fit(table, name, rows, as_indices) for name in names]

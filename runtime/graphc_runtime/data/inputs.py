@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from graphc_runtime.data import arrays
-from graphc_runtime.data.encoders import Encoder, Number, Surprises, Words
+from graphc_runtime.data.encoders import Category, Encoder, Number, Numbers, Surprises, Words, grouped
 from graphc_runtime.data.memory import ensure_room
-from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array, Input, Shape
 from graphc_runtime.data.scaling import fit_scaling, is_scaling, scaled
 from graphc_runtime.data.table import Table
@@ -110,11 +110,13 @@ class InputEncoding:
 
     def encode_table(self, table: Table, surprises: Surprises) -> Array:
         """A row for each of the table's, not yet in the input's shape."""
-        width = sum(encoder.width for encoder in self.encoders)
+        width = sum(part.width for part in self._parts)
         ensure_room(4 * len(table) * width, f"input {quoted(self.name)}, of {len(table):,} rows by {width:,},")
         out = np.zeros((len(table), width), self.dtype)
-        parts = np.split(out, np.cumsum([encoder.width for encoder in self.encoders[:-1]], dtype=int), axis=1)
-        jobs = zip(self.encoders, parts, strict=True)
-        for found in mapped(lambda job: job[0].encode(table, job[1]), jobs, is_large(len(table))):
-            surprises += found
+        for part, end in zip(self._parts, accumulate(part.width for part in self._parts), strict=True):
+            surprises.update(part.encode(table, out[:, end - part.width : end]))
         return out
+
+    @cached_property
+    def _parts(self) -> list[Numbers | Category | Words]:
+        return list(grouped(self.encoders))

@@ -65,10 +65,12 @@ class _Job:
         if fitted.reading is None:
             yield from self._run_bundle(fitted.as_bundle(source))
             return
-        streams = isinstance(source, Tables) and not fitted.window
-        tables = source.blocks(fitted.read_options(self.keep)) if streams and isinstance(source, Tables) else None
+        if isinstance(source, Tables) and not fitted.window:
+            tables = source.blocks(fitted.read_options(self.keep))
+        else:
+            tables = iter([fitted.as_table(source, self.keep)])
         surprises, skipped, rows, name = Surprises(), Counter[str](), 0, ""
-        for table in tables or [fitted.as_table(source, self.keep)]:
+        for table in tables:
             skipped, rows, name = skipped + table.skipped, rows + len(table), table.source
             step = len(table) if fitted.window else self._step
             for start in range(0, len(table), step or 1):
@@ -87,7 +89,8 @@ class _Job:
         table, surprises = fitted.as_table(source), Surprises()
         if len(table) < window:
             raise GraphcError(f"{table.source} has {len(table):,} rows, but a forecast needs the last {window}")
-        table = table.take(in_time_order(table, fitted.times)[-window:])
+        table = table.take(in_time_order(table, fitted.times))
+        table = fitted.carried_forward(table, surprises).take(slice(-window, None))
         foreseen = {name for target in fitted.targets.values() for name in target.columns}
         for step in range(1, horizon + 1):
             following = table.take(slice(-1, None))
@@ -205,7 +208,5 @@ def _kept_array(source: str, arrays: Mapping[str, Array], key: str, rows: int) -
 
 def _with_prediction(row: Table, target: TargetEncoding, outputs: Array) -> Table:
     if target.dtype == "int32":
-        return row.with_column(target.columns[0], Text.of([str(target.labels(outputs)[0])]))
-    for name, value in zip(target.columns, target.decode(outputs).ravel(), strict=True):
-        row = row.with_column(name, np.array([value], np.float64))
-    return row
+        return row.with_columns({target.columns[0]: Text.of([str(target.labels(outputs)[0])])})
+    return row.with_columns(dict(zip(target.columns, target.decode(outputs).reshape(-1, 1).astype(float), strict=True)))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from graphc_runtime.data import arrays, saving
-from graphc_runtime.data.encoders import Number, Surprises
+from graphc_runtime.data.encoders import Encoder, Number, Surprises
 from graphc_runtime.data.inputs import InputEncoding
 from graphc_runtime.data.readers.frames import is_frame, read_columns, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
@@ -105,8 +105,9 @@ class Preprocessing:
                 f"{table.source} has {counted(len(table), 'row')}, but needs more than {window}, its window"
             )
         inputs, targets, present = {}, {}, np.ones(len(table) - window, bool)
+        features = self.carried_forward(table, surprises) if window else table
         for name, encoding in self.inputs.items():
-            rows = encoding.encode_table(table, surprises)
+            rows = encoding.encode_table(features, surprises)
             if window:
                 rows = arrays.contiguous(windows(rows[:-1], window), rows.dtype, f"input {quoted(name)}, in windows")
             inputs[name] = rows.reshape(-1, *encoding.shape)
@@ -119,21 +120,42 @@ class Preprocessing:
                 targets[name], present = values[window:], present & has_target[window:]
         return Split(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
 
+    def carried_forward(self, table: Table, surprises: Surprises) -> Table:
+        """In a series, a missing number is the last one before it. Under a trend, the median would be far off."""
+        self._require_columns(table)
+        changes = {}
+        for number in (encoder for encoder in self.encoders if isinstance(encoder, Number)):
+            values = table.numbers(number.column)
+            if (missing := np.isnan(values)).any():
+                changes[number.column] = values[np.maximum.accumulate(np.where(missing, 0, np.arange(len(values))))]
+                if not number.filled and (carried := int((missing & ~np.isnan(changes[number.column])).sum())):
+                    surprises[number.column, "filled with the value before", "a missing value"] += carried
+        return table.with_columns(changes)
+
+    @cached_property
+    def encoders(self) -> list[Encoder]:
+        """One for each column that the inputs read."""
+        return list({e.column: e for encoding in self.inputs.values() for e in encoding.encoders}.values())
+
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """Those that the inputs read."""
-        return tuple(dict.fromkeys(e.column for encoding in self.inputs.values() for e in encoding.encoders))
+        return tuple(encoder.column for encoder in self.encoders)
 
     def read_options(self, keep: tuple[str, ...] = ()) -> ReadOptions:
+        options = self._read_options
+        return replace(options, features=options.features + keep, verbatim=options.verbatim + keep) if keep else options
+
+    @cached_property
+    def _read_options(self) -> ReadOptions:
         encoders = [encoder for encoding in self.inputs.values() for encoder in encoding.encoders]
         labelled = [name for target in self.targets.values() if target.dtype == "int32" for name in target.columns]
         return replace(
             self.reading or ReadOptions(),
             stated=False,
             needs_targets=False,
-            features=(*self.columns, *keep),
+            features=self.columns,
             targets=tuple(name for target in self.targets.values() for name in target.columns),
-            verbatim=(*(encoder.column for encoder in encoders if not isinstance(encoder, Number)), *labelled, *keep),
+            verbatim=(*(encoder.column for encoder in encoders if not isinstance(encoder, Number)), *labelled),
         )
 
     def as_table(self, source: Source, keep: tuple[str, ...] = ()) -> Table:
@@ -156,7 +178,7 @@ class Preprocessing:
 
     def _require_columns(self, table: Table) -> None:
         if absent := [name for name in self.columns if name not in table]:
-            unused = [name for name in table.names if name not in self.columns] if len(absent) == 1 else table.names
+            unused = sorted(set(table.names) - set(self.columns)) if len(absent) == 1 else table.names
             hint = choices(absent[0], unused) if unused else ""
             raise GraphcError(
                 f"{table.source} lacks {counted(len(absent), 'column')} that the model reads: {listed(absent)}"
@@ -212,8 +234,7 @@ def attach_targets(
         if len(extra) != len(table):
             raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, but `y` has {len(extra):,}")
         found[output] = extra.names
-        for name, column in zip(extra.names, extra.columns, strict=True):
-            table = table.with_column(name, column)
+        table = table.with_columns(dict(zip(extra.names, extra.columns, strict=True)))
     return table, found
 
 

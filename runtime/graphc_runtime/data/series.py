@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import product, takewhile
+from itertools import chain, product, takewhile
 
 import numpy as np
 
 from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import name_key
-from graphc_runtime.data.table import Table, Text
+from graphc_runtime.data.survey import is_numeric
+from graphc_runtime.data.table import Table, Text, as_text
 from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
 
@@ -25,33 +26,34 @@ _DAYS = (
 )
 _TIMES = ("%H:%M:%S", "%H:%M", "%H.%M.%S", "%I:%M:%S %p", "%I:%M %p")
 _FORMATS = (*_DAYS, *_TIMES, *(f"{day} {time}" for day, time in product(_DAYS, _TIMES)))
-_UNITS = ("year", "month", "day", "hour")
+_CALENDARS = (("year", "month", "day", "hour"), ("year", "quarter"), ("year", "week"))
 _ISO = re.compile(r"\d{4}-\d\d")
 
 
 def time_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...]:
     """The first column of dates, and after it the first of times of day, if there are such."""
-    firsts = {
-        name: next(filter(None, table.labels(name).values))
-        for name in candidates
-        if isinstance(table[name], Text) and np.isinf(table.parsed(name)).any()
-    }
+    firsts = {name: _first_label(table, name) for name in candidates if not is_numeric(table, name)}
     clocks = [name for name, first in firsts.items() if _fits(first, _TIMES)]
     dates = [name for name, first in firsts.items() if name not in clocks and _fits(first, (None, *_FORMATS))]
     return (dates[0], *clocks[:1]) if dates else _calendar_columns(table, candidates)
 
 
+def _first_label(table: Table, name: str) -> str:
+    return next(filter(None, map(table.spelling.label, as_text(table[name]).values)), "")
+
+
 def _calendar_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...]:
     """Dates kept as numbers: 20240131 under `date`, or as many of `year`, `month` and so on as tell the rows apart."""
-    named = {name_key(name): name for name in candidates if name_key(name) in ("date", *_UNITS)}
+    named = {name_key(name): name for name in candidates if name_key(name) in chain(["date"], *_CALENDARS)}
     numeric = {key: name for key, name in named.items() if np.isfinite(table.parsed(name)).all()}
     if "date" in numeric and _parsed(table.labels(numeric["date"]).values, "%Y%m%d") is not None:
         return (numeric["date"],)
-    found: list[str] = []
-    for unit in takewhile(numeric.__contains__, _UNITS):
-        found.append(numeric[unit])
-        if np.unique([table.parsed(name) for name in found], axis=1).shape[1] == len(table):
-            return tuple(found)
+    for units in _CALENDARS:
+        found: list[str] = []
+        for unit in takewhile(numeric.__contains__, units):
+            found.append(numeric[unit])
+            if np.unique([table.parsed(name) for name in found], axis=1).shape[1] == len(table):
+                return tuple(found)
     return ()
 
 
@@ -76,12 +78,14 @@ def windows(rows: Array, length: int) -> Array:
 
 
 def _column_readings(table: Table, name: str) -> list[Array]:
-    labels, is_number = table.labels(name), np.isfinite(table.parsed(name))
-    if is_number.all():
+    if is_numeric(table, name) and np.isfinite(table.parsed(name)).all():
         return [table.parsed(name)]
+    column = as_text(table[name])
+    labels = column.renamed(map(str.strip, column.values))
     readings = [moments[labels.codes] for moments in _readings(labels.values)]
     if not readings:
-        formats = [pattern for pattern in (None, *_FORMATS) if _fits(next(filter(None, labels.values), ""), [pattern])]
+        is_number = np.isfinite(table.parsed(name))
+        formats = [pattern for pattern in (None, *_FORMATS) if _fits(_first_label(table, name), [pattern])]
         odd = next((code for code, label in enumerate(labels.values) if not _fits(label, formats)), 0)
         row = int(np.argmin(is_number) if is_number.mean() > 0.5 else np.argmax(labels.codes == odd))
         raise GraphcError(
@@ -103,11 +107,28 @@ def _readings(labels: Sequence[str]) -> Iterator[Array]:
         yield from (moments for pattern in _FORMATS if (moments := _parsed(labels, pattern)) is not None)
 
 
+def _by_pattern(labels: Sequence[str], pattern: str) -> Array:
+    """`strptime` is slow, so days and times of day, which both repeat, are each parsed once."""
+    if clock := next((time for time in _TIMES if pattern.endswith(" " + time)), None):
+        days = [label.rsplit(None, clock.count(" ") + 1)[0] for label in labels]
+        parts = {pattern.removesuffix(" " + clock): days, " " + clock: list(map(str.removeprefix, labels, days))}
+    else:
+        parts = {pattern: list(labels)}
+    moments = np.zeros(len(labels), np.int64)
+    for part, cells in parts.items():
+        text = Text.of(cells)
+        parsed = np.array([datetime.strptime(value, part) for value in text.values], "datetime64[us]")
+        moments += parsed.astype(np.int64)[text.codes]
+    return moments
+
+
 def _parsed(labels: Sequence[str], pattern: str | None) -> Array | None:
-    """Microseconds, by a pattern or else by ISO 8601."""
+    """Numbers that sort as the moments do, by a pattern or else by ISO 8601."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # NumPy warns as it applies a time zone.
         if pattern:
-            return np.array([datetime.strptime(label, pattern) for label in labels], "datetime64[us]").astype(np.int64)
+            for label in labels[:: 1 + len(labels) // 50]:  # most patterns fail here, before the real work
+                datetime.strptime(label, pattern)
+            return _by_pattern(labels, pattern)
         if all(map(_ISO.match, labels)):
             return np.array(labels, "datetime64[us]").astype(np.int64)
     return None

@@ -13,8 +13,8 @@ import numpy as np
 from graphc_runtime.data import datasets
 from graphc_runtime.data.memory import ensure_room
 from graphc_runtime.data.readers.arrays import read_array, read_npz
-from graphc_runtime.data.readers.delimited import read_delimited
-from graphc_runtime.data.readers.files import estimated_lines, format_of, is_gzipped, label
+from graphc_runtime.data.readers.files import estimated_lines, is_gzipped, label
+from graphc_runtime.data.readers.formats import format_of, read_tables
 from graphc_runtime.data.readers.frames import is_frame, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Array
@@ -68,19 +68,9 @@ class Tables:
     _read: dict[ReadOptions, Table] = field(default_factory=dict, compare=False)
 
     def blocks(self, options: ReadOptions) -> Iterator[Table]:
-        if not isinstance(self.origin, Path):
-            return iter([read_frame(self.origin, options)])
-        match format_of(self.origin):
-            case "parquet":
-                from graphc_runtime.data.readers.duck import read_parquet
-
-                return read_parquet(self.origin, options)
-            case "workbook":
-                from graphc_runtime.data.readers.workbook import read_workbook
-
-                return read_workbook(self.origin, options)
-            case _:
-                return read_delimited(self.origin, options)
+        if isinstance(self.origin, Path):
+            return read_tables(self.origin, options)
+        return iter([read_frame(self.origin, options)])
 
     def whole(self, options: ReadOptions) -> Table:
         if options not in self._read:
@@ -95,7 +85,7 @@ class Tables:
         for number, block in enumerate(self.blocks(options)):
             held += block.nbytes
             ensure_room(held, f"going on {what}")
-            if number == 1 and len(block) and format_of(path) == "text" and not is_gzipped(path):
+            if number == 1 and len(block) and format_of(path) == "delimited" and not is_gzipped(path):
                 ensure_room(2 * estimated_lines(path) * block.nbytes // len(block), what)
             yield block
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "Null", "NULL")
 
+_CLEAR_LEAD = 1000
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 
@@ -28,13 +29,20 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
     return re.compile(rf"(?P<open>\()?{signed}\s?(?P<unit>[%$€£¥₹])?(?(open)\))")
 
 
-def _plain(cell: str) -> str:
+@cache
+def _plain_pattern(decimal: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?:-?(?=[{decimal}]?\d)(?!0\d)\d{{0,15}}+(?:[{decimal}]\d*+)?(?:[eE][-+]?\d++)?(?:\0|$))++", re.A
+    )
+
+
+def _normalized(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).strip().translate(_SIGNS)
 
 
 def parse_number(cell: str, decimal: str = ".") -> float | None:
     """A number as spreadsheets show them, such as `-1.5e3`, `$1,234.50`, `(12)` or `7%`."""
-    match = _number_pattern(decimal).fullmatch(cell.strip() if cell.isascii() else _plain(cell))
+    match = _number_pattern(decimal).fullmatch(cell.strip() if cell.isascii() else _normalized(cell))
     if not match or not (match["whole"] or match["fraction"]):
         return None
     whole = "".join(filter(str.isdigit, match["whole"]))
@@ -57,6 +65,8 @@ def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
                 votes[readings[0]] += 1
             elif readings:
                 either = either or cell
+        if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
+            break
     return (max(votes, key=votes.__getitem__) if any(votes.values()) else None), either
 
 
@@ -92,11 +102,24 @@ class Spelling:
 
     def numbers(self, cells: Sequence[str]) -> NDArray[np.float64]:
         """NaN for a missing cell, and infinity for one that is no finite number."""
-        if self.decimal == ".":
+        numbers = self.plain_numbers(cells)
+        return np.fromiter(map(self._number, cells), np.float64, len(cells)) if numbers is None else numbers
+
+    def plain_numbers(self, cells: Sequence[str]) -> NDArray[np.float64] | None:
+        """The same, many times sooner, or None if any cell has more to it than a sign, digits and an exponent."""
+        text = "\0".join(cells)
+        if "_" in text or (self.decimal != "." and "." in text):  # Python would read the code 1_2 as twelve.
+            return None
+        plain = cells if self.decimal == "." else text.replace(self.decimal, ".").split("\0")
+        for readable in (plain, map(self._as_nan.get, cells, plain)):
             with suppress(ValueError):
-                if "_" not in "".join(cells):  # Python would read the code 1_2 as twelve.
-                    return np.fromiter(map(float, map(self._as_nan.get, cells, cells)), np.float64, len(cells))
-        return np.fromiter(map(self._number, cells), np.float64, len(cells))
+                return np.fromiter(map(float, readable), np.float64, len(cells))
+        return None
+
+    def are_plain(self, cells: Iterable[str]) -> bool:
+        """Whether there are numbers here and nothing else, not even a code such as 007 that a float would alter."""
+        text = "\0".join(set(map(str.strip, cells)) - self.missing)
+        return bool(text and _plain_pattern(self.decimal).fullmatch(text))
 
     def label(self, cell: str) -> str:
         """A cell as a category, which is empty if it is missing. `5.0` and `5` are the same one."""

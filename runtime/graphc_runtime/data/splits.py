@@ -39,7 +39,7 @@ def hold_out(rows: Array, settings: Settings, classes: Array | None = None) -> d
     splits = dict(zip(("train", "validation", "test"), parts, strict=True))
     if settings.fold:
         splits |= _folded(order[: len(rows) - test], settings.fold, settings)
-    return {name: rows[np.sort(part)].astype(np.int32) for name, part in splits.items() if len(part)}
+    return {name: rows[np.sort(part.astype(np.int32))].astype(np.int32) for name, part in splits.items() if len(part)}
 
 
 def _folded(order: Array, fold: Fold, settings: Settings) -> dict[str, Array]:

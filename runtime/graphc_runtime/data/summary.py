@@ -34,12 +34,12 @@ def _topics(fitted: Fitted, splits: Mapping[str, Split], settings: Settings) -> 
         if not node.encoders:
             scaling = ", divided by 255" if node.factor != 1 else ", normalized" if node.scale else ""
             yield "input", f"{shown(node.name)} {node.shape}{scaling}"
-    encoders = list({e.column: e for node in preprocessing.inputs.values() for e in node.encoders}.values())
+    encoders = preprocessing.encoders
     numbers = [encoder for encoder in encoders if isinstance(encoder, Number)]
     yield "numbers", listed(encoder.column for encoder in numbers)
     yield "categories", listed(_category(encoder) for encoder in encoders if isinstance(encoder, Category))
     yield "text", listed(f"{e.column} ({len(e.vocabulary):,} words)" for e in encoders if isinstance(e, Words))
-    yield "filled", listed(f"{e.column} ({counted(e.filled, 'cell')} with {e.fill:g})" for e in numbers if e.filled)
+    yield "filled", listed((_filled(each, bool(preprocessing.window)) for each in numbers if each.filled), most=6)
     yield "left out", listed((f"{name} ({reason})" for name, reason in fitted.left_out.items()), most=100)
 
 
@@ -52,6 +52,11 @@ def _task(target: TargetEncoding) -> str:
         if target.classes
         else task
     )
+
+
+def _filled(number: Number, is_series: bool) -> str:
+    fill = "the value before" if is_series else f"{number.fill:g}"
+    return f"{number.column} ({counted(number.filled, 'cell')} with {fill})"
 
 
 def _category(encoder: Category) -> str:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from graphc_runtime.data.spelling import looks_numeric
-from graphc_runtime.data.table import Table, Text
+from graphc_runtime.data.table import Table, Text, as_text
 
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(u?u?id|guid)|^(id[\W_].*|index|idx|row|#|no\.?|unnamed: \d+|__index_level_\d+__)"
@@ -25,8 +25,9 @@ def is_numeric(table: Table, name: str) -> bool:
     column = table[name]
     if not isinstance(column, Text):
         return True
-    found = islice(filter(looks_numeric, column.values[:_PROBE]), _PROBE // 10)
-    if len(column.values) > _PROBE and len(list(found)) < _PROBE // 10:
+    probe = [cell for cell in column.values[:_PROBE] if cell.strip() not in table.spelling.missing]
+    needed = _PROBE // 10 if len(column.values) > _PROBE else min(1, len(probe))
+    if len(list(islice(filter(looks_numeric, probe), needed))) < needed:
         return False
     parsed = table.parsed(name)
     others, numbers = column.codes[np.isinf(parsed)], column.codes[np.isfinite(parsed)]
@@ -41,14 +42,16 @@ def reason_to_leave_out(table: Table, name: str, rows: np.typing.NDArray[np.int3
     """Why a column would teach a model nothing, or only which row is which."""
     if is_numeric(table, name):
         numbers = table.parsed(name)
-        if np.isnan(numbers).any() and np.isnan(numbers[rows]).all():
+        if np.isnan(numbers[rows[0] if isinstance(rows, np.ndarray) else 0]) and np.isnan(numbers[rows]).all():
             return "empty"
         return "an identifier" if _identifies(table, name, numbers) else None
-    counts = table.labels(name).counts()
-    counts.pop("", None)
-    if len(counts) >= _FEWEST_UNIQUE and 2 * len(counts) > sum(counts.values()):
+    column = as_text(table[name])
+    counts = np.bincount(column.codes, minlength=len(column.values))
+    counts[np.fromiter(map(table.spelling.missing.__contains__, map(str.strip, column.values)), bool)] = 0
+    different = np.count_nonzero(counts)
+    if different >= _FEWEST_UNIQUE and 2 * different > counts.sum():
         return "near-unique text"
-    return "an identifier" if _IDENTIFIER.search(name) and len(counts) == len(table) else None
+    return "an identifier" if _IDENTIFIER.search(name) and different == len(table) else None
 
 
 def _identifies(table: Table, name: str, numbers: np.typing.NDArray[np.float64]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, count
@@ -112,19 +112,18 @@ class Table:
 
     def parsed(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a missing cell and infinity for one that is not a number."""
-        position = self.position(name)
-        if position not in self._parsed:
-            column = self.columns[position]
+        if name not in self._parsed:
+            column = self[name]
             numbers = self.spelling.numbers(column.values)[column.codes] if isinstance(column, Text) else column
             if self.spelling.missing_numbers:
                 numbers = np.where(np.isin(numbers, self.spelling.missing_numbers), np.nan, numbers)
-            self._parsed[position] = numbers
-        return self._parsed[position]
+            self._parsed[name] = numbers
+        return self._parsed[name]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column that must be numeric, with NaN for a missing cell."""
         numbers = self.parsed(name)
-        if np.fmax.reduce(numbers, initial=0) > _LARGEST or np.fmin.reduce(numbers, initial=0) < -_LARGEST:
+        if _overflows(numbers):
             bad = np.flatnonzero(np.abs(numbers) > _LARGEST)
             cell = as_text(self[name][bad[:1]]).cells()[0]
             fault = "is not a finite number"
@@ -141,17 +140,27 @@ class Table:
 
     def labels(self, name: str) -> Text:
         """A column as categories. The empty one stands for every missing cell."""
-        text = as_text(self[name], self.spelling.decimal)
-        return text.renamed(map(self.spelling.label, text.values))
+        if name not in self._labels:
+            text = as_text(self[name], self.spelling.decimal)
+            self._labels[name] = text.renamed(map(self.spelling.label, text.values))
+        return self._labels[name]
+
+    def matrix(self, names: Sequence[str], rows: Array | slice) -> NDArray[np.float64]:
+        """A copy of the `numbers` of some rows, with the columns along its first axis."""
+        matrix = np.array([self.parsed(name)[rows] for name in names])
+        for name in names if _overflows(matrix) else ():
+            self.numbers(name)
+        return matrix
 
     def take(self, rows: Array | slice) -> Table:
         return replace(self, columns=tuple(column[rows] for column in self.columns), lines=self.lines[rows])
 
-    def with_column(self, name: str, column: Column) -> Table:
-        if name not in self:
-            return replace(self, names=(*self.names, name), columns=(*self.columns, column))
-        position = self.position(name)
-        return replace(self, columns=(*self.columns[:position], column, *self.columns[position + 1 :]))
+    def with_columns(self, changes: Mapping[str, Column]) -> Table:
+        """Each replaces the column of its name, or else is added."""
+        added = tuple(name for name in changes if name not in self)
+        replaced = {self.position(name): column for name, column in changes.items() if name in self}
+        columns = (replaced.get(position, column) for position, column in enumerate(self.columns))
+        return replace(self, names=self.names + added, columns=(*columns, *(changes[name] for name in added)))
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -161,8 +170,16 @@ class Table:
         return dict(positions)
 
     @cached_property
-    def _parsed(self) -> dict[int, NDArray[np.float64]]:
+    def _parsed(self) -> dict[str, NDArray[np.float64]]:
         return {}
+
+    @cached_property
+    def _labels(self) -> dict[str, Text]:
+        return {}
+
+
+def _overflows(numbers: Array) -> bool:
+    return bool(max(np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)) > _LARGEST)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

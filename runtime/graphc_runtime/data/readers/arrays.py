@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from graphc_runtime.data.memory import ensure_room
-from graphc_runtime.data.readers.files import format_of, is_gzipped, label, opened
+from graphc_runtime.data.readers.files import is_gzipped, label, opened
+from graphc_runtime.data.readers.formats import format_of
 from graphc_runtime.data.request import Array, Shape
 from graphc_runtime.errors import GraphcError
 

@@ -1,7 +1,7 @@
 """Reads CSV and its relatives, a block of lines at a time.
 
-Python's csv module defines the result, and accounts for every line. DuckDB is many times faster once imported, so it
-parses each large block in which every line is a plain row.
+Python's csv module defines the result, and accounts for every line. A block in which every line is a plain row
+goes a quicker way: through DuckDB if the file is large enough to repay its import, and through `str.split` if not.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, compress
@@ -36,9 +36,11 @@ if TYPE_CHECKING:
 
 BLOCK = 2**23
 """Bytes to read at a time."""
-WORTH_DUCKDB = 2**21
+WORTH_DUCKDB = 3 * 2**20
 """Python parses this many bytes in the time that DuckDB takes to start."""
 
+_WIDEST_FOR_DUCKDB = 2000
+"""Its time grows with the square of the number of columns."""
 _HEAD = 2**22
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -60,7 +62,7 @@ class _Block:
     is_last: bool
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Iterator[Table]:
+def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
     with opened(path) as file:
         encoding = json.detect_encoding(file.read(4))  # Any of the UTF family, with or without a byte-order mark.
         file.seek(len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0)
@@ -81,7 +83,7 @@ def parse_delimited(source: str, pieces: Iterator[bytes], options: ReadOptions, 
 
     def table_of(block: _Block) -> Table:
         skipped = Counter({"title line": layout.title_lines if layout.header_end + 1 in block.lines[:1] else 0})
-        columns, lines = fast.parse(block.text, len(block.lines)) if fast else None, block.lines
+        columns, lines = fast.parse(block.text, len(block.lines)) if fast else _split(block, layout), block.lines
         if columns is None:
             columns, lines, skipped["empty row"] = _parse(f"{source}, {unit}", block, layout)
         table = Table(source, layout.names, columns, lines, unit, layout.spelling, layout.dialect.delimiter, +skipped)
@@ -89,7 +91,8 @@ def parse_delimited(source: str, pieces: Iterator[bytes], options: ReadOptions, 
             _refuse_totals(table)
         return table
 
-    with _fast_parser(layout, options) if len(body) >= WORTH_DUCKDB else nullcontext() as fast:
+    suits_duckdb = len(body) >= WORTH_DUCKDB and len(layout.names) <= _WIDEST_FOR_DUCKDB
+    with _fast_parser(layout, options) if suits_duckdb else nullcontext() as fast:
         blocks = _blocks(body, pieces, layout.dialect.quote.encode(), layout.header_end + 1)
         yield from mapped(table_of, blocks, threaded=fast is not None)
 
@@ -157,7 +160,27 @@ def _parse(place: str, block: _Block, layout: Layout) -> tuple[tuple[Column, ...
             f"help: remove notes from among the rows, and quote any cell that holds {quoted(layout.dialect.delimiter)}"
         )
     columns = list(zip(*rows, strict=False))[:width] or [()] * width
-    return tuple(map(Text.of, columns)), lines, len(records) - len(rows)
+    return _typed(columns, layout), lines, len(records) - len(rows)
+
+
+def _split(block: _Block, layout: Layout) -> tuple[Column, ...] | None:
+    """None unless each line is one full row, with no quotes and with something in its first cell."""
+    text, delimiter, width = block.text.decode(), layout.dialect.delimiter, len(layout.names)
+    needs_care = (layout.dialect.quote, delimiter + " ", "\n ")
+    if delimiter == " " or text.startswith(" ") or any(mark in text for mark in needs_care if mark):
+        return None
+    cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)[:-1]
+    *columns, ends = (cells[position :: width + 1] for position in range(width + 1))
+    is_even = len(cells) == (width + 1) * len(block.lines) and set(ends) == {"\n"}
+    return _typed(columns, layout) if is_even and all(map(str.strip, columns[0])) else None
+
+
+def _typed(columns: Sequence[Sequence[str]], layout: Layout) -> tuple[Column, ...]:
+    def column(cells: Sequence[str], is_numeric: bool) -> Column:
+        numbers = layout.spelling.plain_numbers(cells) if is_numeric else None
+        return Text.of(cells) if numbers is None else numbers
+
+    return tuple(map(column, columns, layout.numeric))
 
 
 def _refuse_totals(table: Table) -> None:

@@ -1,4 +1,4 @@
-"""Opens files, gzipped or not, and tells their format by their first bytes."""
+"""Opens files, gzipped or not."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
-from typing import Literal
 
 from graphc_runtime.data.wording import shown
 from graphc_runtime.errors import GraphcError
-
-Format = Literal["text", "parquet", "workbook", "npz", "npy", "idx"]
 
 
 def label(path: Path) -> str:
@@ -52,17 +49,3 @@ def _gunzipped(path: Path) -> Iterator[BufferedReader]:
             yield file
     except zlib_ng.error as error:  # type: ignore[misc]
         raise OSError(str(error)) from error
-
-
-def format_of(path: Path) -> Format:
-    with opened(path) as file:
-        start = file.read(8)
-        if start.startswith(b"PK\x03\x04"):
-            return "npz" if b".npy" in file.read(300) or path.suffix == ".npz" else "workbook"
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        return "workbook"
-    if start.startswith(b"\x93NUMPY") or path.suffix == ".npy":
-        return "npy"
-    if start.startswith(b"PAR1") and not start.decode("latin-1").isprintable():
-        return "parquet"
-    return "idx" if start.startswith(b"\0\0") and start[2:3] < b"\x10" else "text"

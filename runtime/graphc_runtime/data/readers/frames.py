@@ -24,35 +24,44 @@ def is_frame(value: object) -> bool:
 
 
 def read_frame(frame: Any, options: ReadOptions) -> Table:
-    if _library(frame) == "pandas":
-        series = [column for _, column in frame.items()]
-    else:
-        series = frame.lazy().collect().get_columns()
-    return read_columns("the frame", [str(one.name).strip() for one in series], series, options)
+    if _library(frame) == "polars":
+        frame = frame.lazy().collect()
+        return read_columns("the frame", list(map(str.strip, frame.columns)), frame.get_columns(), options)
+    # Taking a column out of pandas is slow, so all the numbers come out at once.
+    names, kinds = [str(name).strip() for name in frame.columns.tolist()], [dtype.kind for dtype in frame.dtypes]
+    numeric = [at for at, name in enumerate(names) if kinds[at] in "iuf" and not options.is_verbatim(name)]
+    matrix = frame.take(numeric, axis=1).to_numpy(np.float64, na_value=np.nan)
+    numbers = dict(zip(numeric, np.ascontiguousarray(matrix.T), strict=True))
+    series = [numbers[at] if at in numbers else frame.iloc[:, at] for at in range(len(names))]
+    return read_columns("the frame", names, series, options)
 
 
 def read_columns(source: str, names: Sequence[str], series: Sequence[Any], options: ReadOptions) -> Table:
-    columns = tuple(read_column(name, cells, options) for name, cells in zip(names, series, strict=True))
+    columns = tuple(_read_column(name, cells, options) for name, cells in zip(names, series, strict=True))
     if len(lengths := set(map(len, columns))) != 1:
         raise GraphcError(f"{source} has {'columns of different lengths' if columns else 'no columns'}")
     return Table(source, tuple(names), columns, np.arange(lengths.pop()), "row", Spelling(markers=options.missing))
 
 
-def read_column(name: str, cells: Any, options: ReadOptions) -> Column:
+def _read_column(name: str, cells: Any, options: ReadOptions) -> Column:
     verbatim = options.is_verbatim(name)
-    match _library(cells):
+    match None if isinstance(cells, np.ndarray) else _library(cells):
         case "pandas":
             if cells.dtype.kind in "iuf" and not verbatim:
                 return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
-            return Text.of(cells.astype("string").fillna("").tolist())
+            codes, values = (cells.astype("string") if cells.dtype == object else cells).factorize()
+            gap = [""] if (codes < 0).any() else []  # a missing cell's code is -1
+            return Text(codes, []).renamed(values.astype("string").tolist() + gap)
         case "polars":
             if cells.dtype.is_numeric() and not verbatim:
                 return np.asarray(cells.cast(float).to_numpy())
+            if str(cells.dtype) == "String":
+                return Text.of(cells.fill_null("").to_list())
             if not (cells.dtype.is_nested() or str(cells.dtype) == "Object"):
                 return Text.of(["" if cell is None else str(cell) for cell in cells.to_list()])
     array = np.asarray(cells, None if isinstance(cells, np.ndarray) else object)
     if array.ndim != 1:
         raise GraphcError(f"column {quoted(name)} must hold one value a row, but has shape {array.shape}")
     if array.dtype.kind in "iuf" and not verbatim:
-        return array.astype(np.float64)
+        return array.astype(np.float64, copy=False)
     return Text.of(["" if cell is None else str(cell) for cell in array.tolist()])

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from itertools import chain, repeat, zip_longest
 from operator import attrgetter
 
 from graphc_runtime.data.readers.options import ReadOptions
@@ -17,8 +17,8 @@ from graphc_runtime.errors import GraphcError
 
 _DELIMITERS = "\t;|,"
 """The comma loses a tie, since it may be a decimal mark."""
-_SAMPLE_CHARACTERS = 2**16
-_SAMPLE_LINES = 100
+_SAMPLE = re.compile(r"(?s:.{0,65536})(?:.*\n?){10}")
+"""So many characters and, since lines can be long, some more lines."""
 _MOST_TITLE_LINES = 50
 
 Record = tuple[list[str], int]
@@ -61,13 +61,14 @@ class Layout:
     """Lines above the header that hold something."""
     header_end: int
     """Lines before the first row."""
-    sample: list[list[str]]
-    """The first rows."""
+    numeric: tuple[bool, ...]
+    """For each cell of a row, named or not, whether to read it straight into a number. The first rows tell."""
+    markers: frozenset[str]
+    """Those of a missing value that the first rows use."""
 
 
 def detect_layout(source: str, text: str, options: ReadOptions) -> Layout:
-    head = "".join(islice(io.StringIO(text[: 64 * _SAMPLE_CHARACTERS]), _SAMPLE_LINES))
-    head = max(head, text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1], key=len)
+    head = text[: match.end()] if (match := _SAMPLE.match(text)) else text
     dialect = _dialect(source, head, text, options)
     records = _filled(dialect.records(head, strict=False))
     if not records:
@@ -79,7 +80,11 @@ def detect_layout(source: str, text: str, options: ReadOptions) -> Layout:
         names, title_lines, header_end = _names(records[header][0]), header, records[header][1]
     sample = [cells for cells, line in records if line > header_end]
     spelling = Spelling(_decimal(source, sample, dialect, options), options.missing)
-    return Layout(dialect, spelling, names, title_lines, header_end, sample)
+    width = max(len(names), len(sample[0]) if sample else 0)
+    columns = list(zip_longest(names, *sample, fillvalue=""))[:width]
+    numeric = tuple(not options.is_verbatim(name) and spelling.are_plain(cells) for name, *cells in columns)
+    markers = spelling.missing.intersection(chain([""], *sample))
+    return Layout(dialect, spelling, names, title_lines, header_end, numeric, markers)
 
 
 def _filled(records: list[Record]) -> list[Record]:
@@ -88,12 +93,11 @@ def _filled(records: list[Record]) -> list[Record]:
 
 def _dialect(source: str, head: str, text: str, options: ReadOptions) -> Dialect:
     quote = '"' if options.quote is None else options.quote
-    expected = _expected(options)
 
     def fitness(delimiter: str) -> tuple[int, int]:
         """How many expected names a row holds, then how many rows agree on a width of several cells."""
         rows = [cells for cells, _ in _filled(Dialect(delimiter, quote).records(head, strict=False))]
-        named = max((len(expected.intersection(map(name_key, row))) for row in rows[:_MOST_TITLE_LINES]), default=0)
+        named = max((_named(row, options) for row in rows[:_MOST_TITLE_LINES]), default=0)
         widths = Counter(map(len, rows))
         width = max(widths, key=lambda width: (widths[width], width), default=0)
         return named, widths[width] if width > 1 else 0
@@ -122,15 +126,14 @@ def _quotes_are_text(dialect: Dialect, text: str) -> bool:
         return True
 
 
-def _expected(options: ReadOptions) -> set[str]:
-    return {name_key(name) for name in (*options.features, *options.targets, *options.column_names)}
+def _named(row: list[str], options: ReadOptions) -> int:
+    return len(options.expected.intersection(map(str.strip, name_key("\0".join(row)).split("\0"))))
 
 
 def _header(source: str, rows: list[list[str]], options: ReadOptions) -> int | None:
     """The row that holds most of the expected names, or else the first that is too full to be a title."""
-    expected = _expected(options)
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    named = [len(expected.intersection(map(name_key, row))) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    named = [_named(row, options) for row in rows]
     best = max(range(len(rows)), key=lambda row: (named[row], 2 * filled[row] > max(filled)))
     if options.column_names:
         return best if 2 * named[best] > filled[best] and (best == 0 or named[best] > 1) else None
@@ -174,10 +177,10 @@ def _given_names(source: str, first_row: list[str], options: ReadOptions) -> tup
 def _decimal(source: str, sample: list[list[str]], dialect: Dialect, options: ReadOptions) -> str:
     if options.decimal and options.stated:
         return options.decimal
-    cells = dict.fromkeys(chain.from_iterable(sample))
+    cells = list(chain.from_iterable(sample))
     if dialect.delimiter != ";" and "," not in "".join(cells) and options.decimal != ",":
         return "."
-    mark, either = decimal_marks(cells)
+    mark, either = decimal_marks(dict.fromkeys(cells))
     if mark or not either or dialect.delimiter == ",":
         return mark or ("." if dialect.delimiter == "," else options.decimal or ".")
     if options.decimal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from graphc_runtime.data.spelling import name_key
 
@@ -25,4 +26,13 @@ class ReadOptions:
     """Columns to keep as text, even if they look like numbers."""
 
     def is_verbatim(self, name: str) -> bool:
-        return name_key(name) in map(name_key, self.verbatim)
+        return bool(self.verbatim) and name_key(name) in self._verbatim_keys
+
+    @cached_property
+    def expected(self) -> frozenset[str]:
+        """The keys of the names that a header should hold."""
+        return frozenset(map(name_key, (*self.features, *self.targets, *self.column_names)))
+
+    @cached_property
+    def _verbatim_keys(self) -> frozenset[str]:
+        return frozenset(map(name_key, self.verbatim))

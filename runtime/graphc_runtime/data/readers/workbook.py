@@ -21,7 +21,7 @@ from graphc_runtime.data.wording import quoted, shown
 from graphc_runtime.errors import GraphcError
 
 
-def read_workbook(path: Path, options: ReadOptions) -> Iterator[Table]:
+def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
     """The first of the sheets that name most of the expected columns."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
@@ -31,11 +31,10 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[Table]:
         raise GraphcError(f"cannot read {label(path)} as a workbook: {shown(error, 200)}") from error
     if not any(sheets.values()):
         raise GraphcError(f"{label(path)} is empty")
-    expected = {name_key(name) for name in (*options.features, *options.targets)}
 
     def fitness(name: str) -> tuple[int, bool]:
         top = {name_key(_text(cell)) for cell in chain.from_iterable(sheets[name][:50])}
-        return len(expected & top), bool(sheets[name])
+        return len(options.expected & top), bool(sheets[name])
 
     name = max(sheets, key=fitness)
     typed_in = (cell for cell in chain.from_iterable(sheets[name][:1000]) if isinstance(cell, str))
