@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,20 @@ import numpy as np
 import yaml
 
 from graphc_compiler.spec.located import VARIABLE
-from graphc_runtime.data import Dataset
+from graphc_runtime.data import Dataset, TargetEncoding
 from graphc_runtime.data.encoders import Number
 
 SCHEMA = Path(__file__).resolve().with_name("spec.schema.json")
 """What `graphc schema` prints, for editors to read."""
 
+CLASS_NAMES = re.compile(r"(?i)(.*[\W_])?(target|label|class|category|type|species|digit)([\W_]id)?")
+"""Under such a name, a few whole numbers are classes."""
+
 _USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 _PLAIN = re.compile(r"(\.\./|/|[A-Za-z_])[\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off")
 _SAMPLE = 10_000
+_MOST_CLASSES = 30
 _COMMENT_COLUMN = 44
 
 
@@ -51,25 +55,17 @@ def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str
     """`dataset` was prepared by `section`, which holds what the user has said of the data."""
     recipe, preprocessing = Recipe.for_rows(len(dataset.train)), dataset.preprocessing
     [target] = preprocessing.targets.values()
-    hidden = [f"  - dense: {{units: {recipe.width}, activation: relu}}"]
-    hidden += [f"  - dropout: {recipe.dropout}"] if recipe.dropout else []
-    [features] = preprocessing.inputs.values()
     markers = [] if "missing" in section else list(suspected_markers(dataset))
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.as_uri()}",
         f"name: {_flow(name)}",
         "",
         "nodes:",
-        _noted("  - input: {name: features, dtype: float32}", "its shape comes from the data"),
-        *(["  - flatten"] if len(features.shape) > 1 else []),
-        *hidden,
-        *hidden,
-        _noted("  - dense: auto", "a unit for each class" if target.classes else "a unit for each target"),
-        *(["  - softmax"] if target.classes else []),
+        *_nodes(recipe, target, is_series=bool(preprocessing.window)),
         "",
         "data:",
         *(f"  {key}: {_flow(value)}" for key, value in section.items() if key != "task"),
-        _noted(f"  task: {target.task}", "or regression, with no softmax" if target.classes else "or classification"),
+        f"  task: {target.task}",
         *(
             []
             if "validation" in section
@@ -89,6 +85,37 @@ def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str
         _noted(f"  early_stopping: {{patience: {recipe.epochs // 2}}}", "keeps the best epoch's weights"),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _nodes(recipe: Recipe, target: TargetEncoding, is_series: bool) -> Iterator[str]:
+    """A forecast of a quantity has a linear path, which follows a trend beyond the range that training saw."""
+    forecasts = is_series and not target.classes
+    yield _noted("  - input: {name: features, dtype: float32}", "its shape comes from the data")
+    if is_series:
+        yield "  - flatten: {name: past}"
+    for _ in range(2):
+        yield f"  - dense: {{units: {recipe.width}, activation: relu}}"
+        if recipe.dropout and not forecasts:
+            yield f"  - dropout: {recipe.dropout}"
+    if forecasts:
+        yield f"  - dense: {{name: nonlinear, units: {target.width}, kernel_initializer: zeros}}"
+        yield f"  - dense: {{name: linear, units: {target.width}, kernel_initializer: zeros, from: past}}"
+        yield _noted("  - add: {from: [nonlinear, linear]}", "the linear path follows trends")
+    elif target.classes:
+        yield from (_noted("  - dense: auto", "a unit for each class"), "  - softmax")
+    else:
+        yield _noted("  - dense: auto", "a unit for each target")
+
+
+def may_be_classes(dataset: Dataset) -> bool:
+    """Whether a target that was taken for a quantity is a few whole numbers, each used many times."""
+    [target] = dataset.preprocessing.targets.values()
+    if target.classes or len(target.columns) != 1:
+        return False
+    values = np.unique(
+        target.decode(np.unique(dataset.train.targets[target.name][dataset.train.row_numbers()])).round(3)
+    )
+    return len(values) <= min(_MOST_CLASSES, len(dataset.train) // 10) and bool((values == values.round()).all())
 
 
 def suspected_markers(dataset: Dataset) -> dict[int, list[str]]:

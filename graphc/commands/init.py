@@ -23,7 +23,7 @@ def init(
     """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
     import shlex
 
-    from graphc.starter import starter_spec, suspected_markers
+    from graphc.starter import CLASS_NAMES, may_be_classes, starter_spec, suspected_markers
     from graphc_compiler.spec import parse_spec
     from graphc_runtime import files
     from graphc_runtime.data import Input, Output, Request, datasets, prepare
@@ -38,9 +38,11 @@ def init(
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
     everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
-    dataset = prepare(
-        everything, Request((Input("features", dtype="float32"),), (Output("output"),)), x=None if is_named else data
-    )
+    request, x = Request((Input("features", dtype="float32"),), (Output("output"),)), None if is_named else data
+    dataset = prepare(everything, request, x=x)
+    in_doubt = "task" not in section and may_be_classes(dataset)
+    if in_doubt and CLASS_NAMES.fullmatch(target[0]):
+        dataset = prepare(everything | {"task": "classification"}, request, x=x)
     spec = starter_spec((output or data).name.partition(".")[0] or "model", section, dataset)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
@@ -48,6 +50,9 @@ def init(
     for line in dataset.summary:
         if not line.startswith("split:"):  # nothing is held out until training
             say(line)
+    if in_doubt:
+        other = "classification" if may_be_classes(dataset) else "regression"
+        say(f"note: the target is a few whole numbers; for {other}, run this with --set data.task={other}")
     for marker, columns in suspected_markers(dataset).items():
         say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
     if output:

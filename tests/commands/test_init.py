@@ -70,3 +70,19 @@ def test_a_table_in_the_package_is_taken_by_name(folder):
     assert graphc("init", "iris", "--target", "species", "-o", "spec.yaml").status == 0
     assert "  dataset: iris\n" in (folder / "spec.yaml").read_text()
     assert graphc("check", "spec.yaml").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "other"), [("label", "classification", "regression"), ("stars", "regression", "classification")]
+)
+def test_the_name_of_a_few_whole_numbers_tells_the_task(folder, name, task, other):
+    (folder / "few.csv").write_text(f"x,{name}\n" + "".join(f"{row / 7},{row % 3}\n" for row in range(40)))
+    result = graphc("init", "few.csv", "--target", name)
+    assert yaml.safe_load(result.stdout)["data"]["task"] == task
+    assert f"--set data.task={other}" in result.stderr
+
+
+def test_a_forecast_follows_a_trend_beyond_its_training(folder):
+    (folder / "trend.csv").write_text("y\n" + "".join(f"{row + 10 * (row % 4)}\n" for row in range(200)))
+    assert graphc("init", "trend.csv", "--target", "y", "--set", "data.window=4", "-o", "spec.yaml").status == 0
+    assert graphc("train", "spec.yaml", "--set", "data.test=0.2", "--json").json["test"]["rmse"] < 2

@@ -5,6 +5,7 @@ import gzip
 import io
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -88,6 +89,20 @@ def test_other_formats_match_csv(tmp_path, monkeypatch, kind):
     assert_clean(prepare({"target": "y", "normalize": "none"}, request(), x=source))
 
 
+def test_an_archive_must_hold_one_file(tmp_path):
+    path, section = tmp_path / "data.zip", {"target": "y", "normalize": "none"}
+    pd.read_csv(io.StringIO(CLEAN)).to_csv(path, index=False)
+    assert_clean(prepare(section, request(), x=path))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("test.csv", CLEAN)
+    with pytest.raises(GraphcError, match=r"holds 2 files \(data, test\.csv\)"):
+        prepare(section, request(), x=path)
+
+
+def test_codes_keep_their_zeros_whichever_way_they_are_parsed(tmp_path, parser):
+    assert prepared(tmp_path, "x,y\n1,007\n2,010\n").preprocessing.targets["out"].classes == ("007", "010")
+
+
 def test_a_workbooks_error_cell_is_not_an_empty_one(tmp_path):
     book = openpyxl.Workbook()
     for row in [["x", "y"], [1, 2], ["#DIV/0!", 3], [2, 5]]:
@@ -102,6 +117,8 @@ def test_a_workbooks_error_cell_is_not_an_empty_one(tmp_path):
     [
         ("", "is empty"),
         ("x,y\n", "has no rows"),
+        ('[{"x": 1, "y": 2}]', "is JSON"),
+        ("x,y\n1,2,3\n4\n", "line 2: 3 cells in a table of 2 columns"),
         ("x,y\n1,2\n\n12kg,3\n4,5\n", "line 4, column `x`: `12kg` is not a finite number"),
         ("x,y\n1,2\ninf,3\n4,5\n", "line 3, column `x`: `inf`"),
         ("x,y\n1,2\n1e60,3\n4,5\n", "line 3, column `x`: `1e60` is too large|`1e\\+60` is too large"),

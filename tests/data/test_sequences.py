@@ -1,7 +1,9 @@
 """Free text, and windows over a series."""
 
+import pandas as pd
 import pytest
 
+from graphc_runtime.data import prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, prepared, request, rows_of, written
 
@@ -52,6 +54,8 @@ def test_a_series_is_scaled_without_its_future(tmp_path):
     [
         ["13/01/2024", "01/02/2024", "02/02/2024", "01/03/2024"],
         ["1/13/2024", "2/1/2024", "2/2/2024", "3/1/2024"],
+        ["1/13/2024 9:00 AM", "1/13/2024 11:00 AM", "1/13/2024 1:00 PM", "1/14/2024 8:00 AM"],
+        ["13.01.2024 09:00", "13.01.2024 23:30", "01.02.2024 00:00", "01.02.2024 00:10"],
         ["Nov 2023", "Dec 2023", "Jan 2024", "Feb 2024"],
         ["2024-01-01T09:00Z", "2024-01-01T12:00+02:00", "2024-01-01T11:00Z", "2024-01-02T00:00Z"],
     ],
@@ -66,6 +70,9 @@ def test_dates_put_the_rows_in_order(tmp_path, days):
     [
         ("YEAR", ["999", "2022", "2023", "2024"]),
         ("date", ["20231231", "20240101", "20240102", "20240201"]),
+        ("Date", ["45291", "45292", "45292.5", "45400"]),
+        ("timestamp", ["1700000000", "1700000060", "1700000120", "1700000180"]),
+        ("year,quarter", ["2023,3", "2023,4", "2024,1", "2024,2"]),
         ("month,year", ["11,2023", "12,2023", "1,2024", "2,2024"]),
     ],
 )
@@ -117,3 +124,18 @@ def test_a_forecast_says_which_features_it_held_still(tmp_path):
     with pytest.warns(GraphcWarning, match="`rain` .* held at the last value"):
         rows = predicted(fitted, written(tmp_path, "rain,y\n10,1\n"), lambda x: x.sum(-1), horizon=2)
     assert rows[1:] == [["1", "11"], ["2", "21"]]
+
+
+def test_a_gap_takes_the_value_before_it_and_is_no_target(tmp_path):
+    values = pd.Series([1, 2, None, None, 50, 60, None])
+    data = prepared(tmp_path, values.rename("y").to_csv(), window=1, normalize="none")
+    assert data.train.inputs["x"].ravel().tolist() == values.ffill()[:-1].tolist()
+    assert rows_of(data.train)[1].ravel().tolist() == [2, 50, 60]
+    assert predicted(data.preprocessing, tmp_path / "data.csv", next_integer, horizon=1)[1] == ["1", "61"]
+
+
+@pytest.mark.parametrize("dates", [pd.date_range, pd.period_range])
+def test_a_frames_dates_can_be_its_index(dates):
+    frame = pd.DataFrame({"y": [0, 1, 2, 3]}, dates("2024-01-01", periods=4, freq="D")).iloc[[2, 0, 3, 1]]
+    data = prepare({"target": "y", "window": 1, "normalize": "none"}, request(), x=frame)
+    assert rows_of(data.train)[1].ravel().tolist() == [1, 2, 3]

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from graphc_runtime.data import Input, Output, Preprocessing, Request, parallel, prepare
+from graphc_runtime.data import Input, Output, Preprocessing, Request, encoders, parallel, prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, prepared, real_data, request, rows_of, written
 
@@ -304,3 +304,24 @@ def test_escape_codes_do_not_reach_the_summary(tmp_path):
     summary = "".join(prepared(tmp_path, 'a\x1b[2J,y\n1,"b\n\x07"\n2,c\n').summary)
     assert summary.isprintable()
     assert r"a\x1b[2J" in summary
+
+
+def test_the_index_that_pandas_saves_is_left_out_even_if_it_repeats(tmp_path):
+    frame = pd.concat([pd.DataFrame({"a": [1, 2, 4], "y": [1, 2, 3]})] * 3)
+    assert prepared(tmp_path, frame.to_csv()).preprocessing.columns == ("a",)
+
+
+def test_numbers_of_the_category_dtype_are_categories():
+    frame = pd.DataFrame({"zone": [7, 9, None], "y": [1, 2, 3]}).astype("category")
+    fitted = prepare({"target": "y"}, request(), x=frame).preprocessing
+    assert (fitted.inputs["x"].names, fitted.targets["out"].classes) == (["zone=7", "zone=9", "zone="], (1, 2, 3))
+
+
+@pytest.mark.parametrize("shape", [(5, 300), (700, 4)])
+def test_numbers_are_filled_and_scaled_as_pandas_would_across_groups(monkeypatch, shape):
+    monkeypatch.setattr(encoders, "_IN_CACHE", 100)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(3, 2, shape)).mask(np.eye(*shape, dtype=bool))
+    filled = frame.fillna(frame.median())
+    frame.insert(2, "colour", "red")
+    inputs = prepare({}, request(), x=frame, y=np.arange(shape[0])).train.inputs["x"]
+    np.testing.assert_allclose(np.delete(inputs, 2, 1), (filled - filled.mean()) / filled.std(ddof=0), atol=1e-6)

@@ -30,6 +30,7 @@ def fit_table(
 ) -> Fitted:
     if not len(table):
         raise GraphcError(f"{table.source} has no rows")
+    settings = replace(settings, categorical=settings.categorical + table.categorical)
     table, goals = _goals(table, y, settings, request, earlier)
     columns = {goal.output.name: goal.columns for goal in goals}
     all_targets = list(dict.fromkeys(name for goal in goals for name in goal.columns))

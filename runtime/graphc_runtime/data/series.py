@@ -27,6 +27,8 @@ _DAYS = (
 _TIMES = ("%H:%M:%S", "%H:%M", "%H.%M.%S", "%I:%M:%S %p", "%I:%M %p")
 _FORMATS = (*_DAYS, *_TIMES, *(f"{day} {time}" for day, time in product(_DAYS, _TIMES)))
 _CALENDARS = (("year", "month", "day", "hour"), ("year", "quarter"), ("year", "week"))
+_SERIAL_DAYS = (20_000, 60_000)
+"""From 1954 to 2064, as a spreadsheet counts them."""
 _ISO = re.compile(r"\d{4}-\d\d")
 
 
@@ -43,11 +45,17 @@ def _first_label(table: Table, name: str) -> str:
 
 
 def _calendar_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...]:
-    """Dates kept as numbers: 20240131 under `date`, or as many of `year`, `month` and so on as tell the rows apart."""
-    named = {name_key(name): name for name in candidates if name_key(name) in chain(["date"], *_CALENDARS)}
+    """Dates kept as numbers: one column of them, or as many of `year`, `month` and so on as tell the rows apart."""
+    named = {name_key(name): name for name in candidates if name_key(name) in chain(["date", "timestamp"], *_CALENDARS)}
     numeric = {key: name for key, name in named.items() if np.isfinite(table.parsed(name)).all()}
-    if "date" in numeric and _parsed(table.labels(numeric["date"]).values, "%Y%m%d") is not None:
-        return (numeric["date"],)
+    for key, name in numeric.items():
+        is_serial = key in ("date", "day") and (np.digitize(table.parsed(name), _SERIAL_DAYS) == 1).all()
+        if (
+            key == "timestamp"
+            or is_serial
+            or (key == "date" and _parsed(table.labels(name).values, "%Y%m%d") is not None)
+        ):
+            return (name,)
     for units in _CALENDARS:
         found: list[str] = []
         for unit in takewhile(numeric.__contains__, units):
@@ -60,7 +68,7 @@ def _calendar_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...
 def in_time_order(table: Table, columns: Sequence[str]) -> Array:
     """The rows, earliest first. Those of one moment stay as they were."""
     if not columns or not all(name in table for name in columns):
-        return np.arange(len(table))
+        return np.arange(len(table)) if table.moments is None else np.argsort(table.moments, kind="stable")
     readings = [_column_readings(table, name) for name in columns]
     orders = [np.lexsort(keys[::-1]) for keys in product(*readings)]
     sorted_already = [order for order in orders if (np.diff(order) > 0).all()]

@@ -13,7 +13,7 @@ import numpy as np
 from graphc_runtime.data import datasets
 from graphc_runtime.data.memory import ensure_room
 from graphc_runtime.data.readers.arrays import read_array, read_npz
-from graphc_runtime.data.readers.files import estimated_lines, is_gzipped, label
+from graphc_runtime.data.readers.files import estimated_lines, is_compressed, label
 from graphc_runtime.data.readers.formats import format_of, read_tables
 from graphc_runtime.data.readers.frames import is_frame, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
@@ -85,7 +85,7 @@ class Tables:
         for number, block in enumerate(self.blocks(options)):
             held += block.nbytes
             ensure_room(held, f"going on {what}")
-            if number == 1 and len(block) and format_of(path) == "delimited" and not is_gzipped(path):
+            if number == 1 and len(block) and format_of(path) == "delimited" and not is_compressed(path):
                 ensure_room(2 * estimated_lines(path) * block.nbytes // len(block), what)
             yield block
 

@@ -28,7 +28,7 @@ def _topics(fitted: Fitted, splits: Mapping[str, Split], settings: Settings) -> 
     shuffled = f"shuffled{', stratified' if fitted.stratified else ''}, seed {settings.seed}"
     yield "split", sizes + (f" ({'ordered' if is_ordered(settings) else shuffled})" if holds_out(settings) else "")
     if preprocessing.window:
-        order = listed(preprocessing.times) or "the file"
+        order = listed(preprocessing.times) or "the data"
         yield "window", f"{counted(preprocessing.window, 'row')}, in the order of {order}"
     for node in preprocessing.inputs.values():
         if not node.encoders:

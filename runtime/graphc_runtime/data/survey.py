@@ -14,6 +14,7 @@ _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(u?u?id|guid)|^(id[\W_].*|index|idx|row|#|no\.?|unnamed: \d+|__index_level_\d+__)"
     r"|^(row|serial|record|case|obs)[\W_]*(no\.?|num|number))$|[a-z]I[dD]$"
 )
+_SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
 _FEWEST_UNIQUE = 10
 """With fewer values than this, a column's being all different says little."""
 _FEWEST_COUNTED = 50
@@ -56,6 +57,8 @@ def reason_to_leave_out(table: Table, name: str, rows: np.typing.NDArray[np.int3
 
 def _identifies(table: Table, name: str, numbers: np.typing.NDArray[np.float64]) -> bool:
     if _IDENTIFIER.search(name):
-        return bool((numbers == np.trunc(numbers)).all()) and 2 * len(np.unique(numbers)) > len(numbers)
+        numbers = numbers[~np.isnan(numbers)]
+        is_index = table.position(name) == 0 and _SAVED_INDEX.fullmatch(name)  # which repeats if frames were joined
+        return bool((numbers == np.trunc(numbers)).all() and (is_index or 2 * len(np.unique(numbers)) > len(numbers)))
     may_count_rows = table.position(name) == 0 and len(table.names) > 3 and len(table) >= _FEWEST_COUNTED
     return may_count_rows and numbers[0] in (0, 1) and np.array_equal(numbers, numbers[0] + np.arange(len(numbers)))

@@ -79,6 +79,10 @@ class Table:
     delimiter: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
     """How many lines of each kind were not rows."""
+    categorical: tuple[str, ...] = ()
+    """Columns of numbers that the source declares to be categories."""
+    moments: Array | None = None
+    """When each row was, if the source says so apart from its columns."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -153,7 +157,10 @@ class Table:
         return matrix
 
     def take(self, rows: Array | slice) -> Table:
-        return replace(self, columns=tuple(column[rows] for column in self.columns), lines=self.lines[rows])
+        columns, moments = (column[rows] for column in self.columns), self.moments
+        return replace(
+            self, columns=tuple(columns), lines=self.lines[rows], moments=moments if moments is None else moments[rows]
+        )
 
     def with_columns(self, changes: Mapping[str, Column]) -> Table:
         """Each replaces the column of its name, or else is added."""
@@ -194,6 +201,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
         columns=tuple(mapped(partial(_joined, decimal=first.spelling.decimal), by_column, threaded)),
         lines=np.concatenate([table.lines for table in tables]),
         skipped=sum((table.skipped for table in tables), Counter()),
+        moments=None,
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphc_runtime.data.memory import ensure_room
-from graphc_runtime.data.readers.files import is_gzipped, label, opened
+from graphc_runtime.data.readers.files import is_compressed, label, opened
 from graphc_runtime.data.readers.formats import format_of
 from graphc_runtime.data.request import Array, Shape
 from graphc_runtime.errors import GraphcError
@@ -42,7 +42,9 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 def _read_npy(path: Path) -> Array:
     with opened(path) as file, _numpy_errors(path):
-        return np.asarray(np.lib.format.read_array(file) if is_gzipped(path) else np.lib.format.open_memmap(path, "r"))
+        return np.asarray(
+            np.lib.format.read_array(file) if is_compressed(path) else np.lib.format.open_memmap(path, "r")
+        )
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def _read_idx(path: Path) -> Array:
         dtype, shape = _idx_header(file, path)
         size = math.prod(shape) * dtype.itemsize
         mismatch = GraphcError(f"{label(path)} is cut short or damaged: it does not hold the {shape} values it states")
-        if not is_gzipped(path):
+        if not is_compressed(path):
             if path.stat().st_size != file.tell() + size:
                 raise mismatch
             return np.asarray(np.memmap(path, dtype, "r", file.tell(), shape))

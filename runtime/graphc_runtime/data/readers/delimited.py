@@ -106,7 +106,9 @@ def _fast_parser(layout: Layout, options: ReadOptions) -> BlockParser:
 def _normalized(source: str, piece: bytes) -> bytes:
     """In UTF-8, with a line feed after each line."""
     if b"\0" in piece:
-        raise GraphcError(f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy or IDX")
+        raise GraphcError(
+            f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
+        )
     if not piece.isascii():
         piece = piece.decode(errors="graphc.windows-1252").encode()
     if b"\r" in piece:

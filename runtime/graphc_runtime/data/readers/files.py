@@ -1,13 +1,13 @@
-"""Opens files, gzipped or not."""
+"""Opens files, compressed or not."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from io import BufferedReader
 from pathlib import Path
 
-from graphc_runtime.data.wording import shown
+from graphc_runtime.data.wording import counted, listed, shown
 from graphc_runtime.errors import GraphcError
 
 
@@ -15,9 +15,8 @@ def label(path: Path) -> str:
     return shown(path, longest=300)
 
 
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+def is_compressed(path: Path) -> bool:
+    return _decompressor(path) is not None
 
 
 def estimated_lines(path: Path) -> int:
@@ -33,10 +32,18 @@ def opened(path: Path) -> Iterator[BufferedReader]:
     try:
         if path.exists() and not path.is_file():
             raise GraphcError(f"cannot read {label(path)}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
-        with _gunzipped(path) if is_gzipped(path) else path.open("rb") as file:
+        with decompress(path) if (decompress := _decompressor(path)) else path.open("rb") as file:
             yield file
     except (OSError, EOFError, UnicodeError) as error:
         raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _decompressor(path: Path) -> Callable[[Path], AbstractContextManager[BufferedReader]] | None:
+    with path.open("rb") as file:
+        start = file.read(2)
+    if start == b"PK" and path.suffix.lower() == ".zip":  # workbooks and .npz files are archives too
+        return _unzipped
+    return _gunzipped if start == b"\x1f\x8b" else None
 
 
 @contextmanager
@@ -49,3 +56,20 @@ def _gunzipped(path: Path) -> Iterator[BufferedReader]:
             yield file
     except zlib_ng.error as error:  # type: ignore[misc]
         raise OSError(str(error)) from error
+
+
+@contextmanager
+def _unzipped(path: Path) -> Iterator[BufferedReader]:
+    """The archive's only file, apart from those that macOS adds."""
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
+            if len(names) != 1:
+                raise OSError(f"it holds {counted(len(names), 'file')} ({listed(names, 5)}); extract the one to read")
+            with BufferedReader(archive.open(names[0])) as file:  # type: ignore[type-var]
+                yield file
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last for a password or an unknown method
+        raise OSError(shown(error, 200)) from error

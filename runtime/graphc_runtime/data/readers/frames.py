@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from graphc_runtime.data.spelling import Spelling
 from graphc_runtime.data.table import Column, Table, Text
 from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
+
+_SOURCE = "the frame"
 
 
 def _library(value: object) -> str | None:
@@ -24,16 +27,27 @@ def is_frame(value: object) -> bool:
 
 
 def read_frame(frame: Any, options: ReadOptions) -> Table:
-    if _library(frame) == "polars":
-        frame = frame.lazy().collect()
-        return read_columns("the frame", list(map(str.strip, frame.columns)), frame.get_columns(), options)
-    # Taking a column out of pandas is slow, so all the numbers come out at once.
-    names, kinds = [str(name).strip() for name in frame.columns.tolist()], [dtype.kind for dtype in frame.dtypes]
-    numeric = [at for at, name in enumerate(names) if kinds[at] in "iuf" and not options.is_verbatim(name)]
+    if _library(frame) == "pandas":
+        return _read_pandas(frame, options)
+    frame = frame.lazy().collect()
+    return read_columns(_SOURCE, list(map(str.strip, frame.columns)), frame.get_columns(), options)
+
+
+def _read_pandas(frame: Any, options: ReadOptions) -> Table:
+    """Taking a column out of pandas is slow, so all the numbers come out at once."""
+    names, dtypes = [str(name).strip() for name in frame.columns.tolist()], frame.dtypes.tolist()
+    numeric = [at for at, name in enumerate(names) if dtypes[at].kind in "iuf" and not options.is_verbatim(name)]
     matrix = frame.take(numeric, axis=1).to_numpy(np.float64, na_value=np.nan)
     numbers = dict(zip(numeric, np.ascontiguousarray(matrix.T), strict=True))
     series = [numbers[at] if at in numbers else frame.iloc[:, at] for at in range(len(names))]
-    return read_columns("the frame", names, series, options)
+    categories = {
+        name: dtype.categories for name, dtype in zip(names, dtypes, strict=True) if hasattr(dtype, "categories")
+    }
+    return replace(
+        read_columns(_SOURCE, names, series, options),
+        categorical=tuple(name for name, values in categories.items() if values.dtype.kind in "iuf"),
+        moments=frame.index.asi8 if hasattr(frame.index, "year") else None,
+    )
 
 
 def read_columns(source: str, names: Sequence[str], series: Sequence[Any], options: ReadOptions) -> Table:

@@ -20,6 +20,7 @@ _DELIMITERS = "\t;|,"
 _SAMPLE = re.compile(r"(?s:.{0,65536})(?:.*\n?){10}")
 """So many characters and, since lines can be long, some more lines."""
 _MOST_TITLE_LINES = 50
+_JSON = re.compile(r'[\s\[]*\{\s*"[^"\n]*"\s*:')
 
 Record = tuple[list[str], int]
 """Cells, and the number of the line on which they end."""
@@ -68,6 +69,8 @@ class Layout:
 
 
 def detect_layout(source: str, text: str, options: ReadOptions) -> Layout:
+    if _JSON.match(text):
+        raise GraphcError(f"{source} is JSON\nhelp: save it as CSV or Parquet, or pass it as a frame in Python")
     head = text[: match.end()] if (match := _SAMPLE.match(text)) else text
     dialect = _dialect(source, head, text, options)
     records = _filled(dialect.records(head, strict=False))
