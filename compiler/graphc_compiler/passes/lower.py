@@ -37,7 +37,7 @@ from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of
 from graphc_runtime.program import Feed, align
 
 _START = Affine()
-_WORTH_SKIPPING = 64
+_WORTH_SKIPPING = 32
 """The multiplications that a value must be expected to save, to pay for its transposition."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 

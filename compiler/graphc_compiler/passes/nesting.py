@@ -10,7 +10,7 @@ from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead
 from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
-from graphc_compiler.passes.tiling import INDIRECT, Access, Problem, Tiling, best_tiling
+from graphc_compiler.passes.tiling import BLOCK, INDIRECT, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
 
 _MOST_UNROLLED = 48
@@ -89,7 +89,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     )
     if tiling.packed is None:
         return None, nest
-    if skipping:
+    if skipping and inner[0].axis.extent > BLOCK:
         return None, in_blocks(nest, numbers[tiling.packed], leading, target)
     if problem.packs_ahead(tiling):
         return pack_ahead(nest, numbers[tiling.packed], leading, parallel, target)

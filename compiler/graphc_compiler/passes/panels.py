@@ -65,7 +65,7 @@ def in_blocks(nest: Nest, number: int, leading: int, target: Target) -> Nest:
 
     full = (loop.axis.extent - 1) // BLOCK
     odd = loop.axis.extent - full * BLOCK
-    preludes = (blocks(1, odd, 0), blocks(full, BLOCK, odd)) if full else (blocks(1, odd, 0),)
+    preludes = blocks(1, odd, 0), blocks(full, BLOCK, odd)
     body = (*nest.body[:total], Instruction("load", (), sums, in_sums), *nest.body[total + 1 :])
     body = pruned(body, [position for position, instruction in enumerate(body) if instruction.has_effect])
     return replace(nest, summed=(), inner=(), body=body, prefetches=(), preludes=preludes, depth=leading)

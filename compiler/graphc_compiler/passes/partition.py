@@ -112,6 +112,8 @@ class _Work:
 
     def __init__(self, function: Function, capacity: int | None, target: Target) -> None:
         self.capacity, self.target = capacity, target
+        # Threads that train must also add up their gradients and hand the new weights back.
+        self.least_parallel = (4 if function.updates else 2) * CYCLES_PER_THREAD
         tensors = function.tensors()
         self.loops = loop_membership(tensors)
         contractions = (x for x in tensors if isinstance(x.op, Contract))
@@ -147,7 +149,7 @@ class _Work:
 
     def partition(self, longest: int) -> Partition:
         """Equal chunks of at most about `longest` rows, in a number that the slots can share evenly."""
-        lanes, parallel = self.target.lanes, self.step_cycles >= 2 * CYCLES_PER_THREAD
+        lanes, parallel = self.target.lanes, self.step_cycles >= self.least_parallel
         rows, slots = self.capacity or MOST_SLOTS * longest, self.slots() if parallel else 1
         # With few rows, threads do better to divide each kernel. A loop, though, can be divided only by rows.
         shares = min(slots, max(2, rows // self.rows_wanted)) if rows >= 2 * lanes or self.loops else 1
