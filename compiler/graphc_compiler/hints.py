@@ -111,6 +111,7 @@ _DONE_OTHERWISE = {
     "transformer transformerencoder transformerencoderlayer": (
         "define it under `blocks:`, from `attention`, `layer_norm`, `dense` and `add`"
     ),
+    "block use": "a block is used by its own name, as a layer is",
     "repeat": "only a block repeats: define one under `blocks:`",
     # Sections and training
     "learningrate lr momentum weightdecay": (
@@ -121,6 +122,7 @@ _DONE_OTHERWISE = {
     "validationsplit validationdata": "set `validation`: under `data:` in a spec, or as an argument of `fit`",
     "shuffle": "`train.shuffle` orders the batches, and `data.split` chooses the rows to hold out",
     "tmax stepsize": "a schedule counts batches, not epochs: set `steps`, or `every` for `exponential`",
+    "lossweights": "write `losses: {OUTPUT: {loss: huber, weight: 0.3}}`",
     "betas": "give `beta_1` and `beta_2` apart",
     "fromlogits": "leave it out: the loss sees exactly one softmax or sigmoid, whether or not the network ends in one",
     "restorebestweights": "leave it out: the best weights are always kept",
@@ -215,6 +217,8 @@ def value_hint(name: str, value: Any, schema: dict[str, Any]) -> str | None:
         return None
     if "boolean" in schema.get("type", ()) and value.lower() in ("yes", "on", "y", "no", "off", "n"):
         return f"write `{'true' if value.lower() in ('yes', 'on', 'y') else 'false'}`"
+    if "boolean" in schema.get("type", ()) and value.lower() in ("true", "false"):
+        return "leave out the quotes"
     if name == "data":
         return f"write {quote(f'data: {{train: {value}, target: COLUMN}}')}"
     if "$" in value:

@@ -47,7 +47,8 @@ def connect(entries: list[Entry], checker: Checker, *, in_block: bool) -> list[E
 
 def report_unknown_node(reference: Label, known: Collection[str], checker: Checker) -> None:
     span, name = reference
-    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=name_hint(name, known, "nodes"))
+    help = "a block gives only its last node: read the block" if "/" in name else name_hint(name, known, "nodes")
+    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=help)
 
 
 def _report_cycle(reference: Label, source: Entry, reader: Entry, checker: Checker) -> None:

@@ -47,11 +47,13 @@ def decide(network: Network, inputs: Mapping[str, InputFacts], widths: Mapping[s
 
 def sized_by_target(network: Network, output: str) -> Iterator[Node]:
     """The nodes with `units: auto` whose width an output has."""
-    reached = {network.outputs[output]}
-    for name, node in reversed(network.nodes.items()):
-        if name not in reached or (network.shapes[name] or [None])[-1]:
+    reached, pending = set(), [network.outputs[output]]
+    while pending:
+        node = network.nodes[name := pending.pop()]
+        if name in reached or (network.shapes[name] or [None])[-1]:
             continue
+        reached.add(name)
         if "width" in open_options(node.layer):
             yield node
         elif not isinstance(node.layer, Concatenate):
-            reached.update(node.inputs)
+            pending += node.inputs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,11 +77,12 @@ class Spec:
     def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
         """The spec with what it left open filled in. `widths` are what `units: auto` means for each output."""
         network, document = self.network, self.document
-        decided, nodes = decide(network, inputs, widths), network.nodes.values()
+        decided, copies = decide(network, inputs, widths), defaultdict(list)
+        for node in network.nodes.values():
+            copies[node.entry.path, node.kind].append(node.name)
         for (name, option), value in decided.items():
             node = network.nodes[name]
-            copies = [one.name for one in nodes if (one.entry.path, one.kind) == (node.entry.path, node.kind)]
-            if any(decided.get((copy, option)) != value for copy in copies):
+            if any(decided.get((copy, option)) != value for copy in copies[node.entry.path, node.kind]):
                 message = f"the data decides {quote(option)} here, but not alike for each use of the block"
                 raise SpecError(error("needs-data", message, node.span, help="give it a number, through a variable"))
             for entry in filter(None, (node.entry.owner, None if option in node.entry.inherited else node.entry)):

@@ -205,6 +205,10 @@ def _misplaced(value: Located, noun: str, kinds: list[str]) -> tuple[str, str, s
     if kind is None or ("type" in others and kind == "activation"):
         # As in `{type: dense, units: 3}` or `{name: adam, lr: 0.1}`.
         first, second = list(value.entries)[:2]
+        if noun == "loss" and all(
+            isinstance(child.value, str) and child.value in kinds for child in value.entries.values()
+        ):
+            return "`loss` is one loss for all outputs", first, "for a loss by output, write `losses`"
         kind = nearest(str(value.entries[first].value), kinds) if value.entries[first].is_scalar else None
         help = f"write it as {quote(f'{kind}: {{{second}: ...}}' if kind else 'KIND: {option: value}')}"
         return f"this {noun} does not start with its kind", first, help
