@@ -26,7 +26,7 @@ from graphc_runtime.workspace import Support, require_scratch
 _SPARSE_BELOW = 0.3
 """The share of non-zeros under which skipping the zeros pays."""
 _SAMPLED_ROWS = 32
-_FEW_ROWS, _MANY_WEIGHTS = (8, 256), 2**16
+_FEW_ROWS, _WEIGHTS_PER_ROW = (32, 256), 2048
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
@@ -129,9 +129,10 @@ class Engine:
         # The batch is all of the data, whose row count must not cost a compilation.
         if rows == 1:
             return 1
-        if rows <= _FEW_ROWS[-1] and not self.function.updates and self.weights.flat.size >= _MANY_WEIGHTS:
+        for capacity in _FEW_ROWS:
             # Too few to pay for packing all the weights first, or to divide among threads.
-            return next(capacity for capacity in _FEW_ROWS if rows <= capacity)
+            if rows <= capacity <= self.weights.flat.size // _WEIGHTS_PER_ROW and not self.function.updates:
+                return capacity
         return 2 ** max(rows - 1, 31).bit_length() if self._mixes_rows else None
 
     @cached_property

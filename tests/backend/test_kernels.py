@@ -27,10 +27,20 @@ def test_products_around_the_lane_and_tile_widths(widths, batch):
     check(descent(chain(*widths)), batch, rows=sorted({1, *range(max(batch - 9, 1), batch + 1), batch // 2 + 1}))
 
 
+def test_a_batch_of_many_chunks_fetches_its_rows_early():
+    engine = check(descent(chain(3, 20, 2)), 5000, rows=[5000, 4097])
+    assert "source.prefetch(" in engine.request({"x": Feed("float32")}, 5000).source.text
+
+
 @pytest.mark.parametrize("widths", [(300, 130, 515), (301, 20, 1100, 64)])
 @pytest.mark.parametrize("batch", [1, 21, 600, None])
 def test_large_weights(batch, widths):
     check(descent(chain(*widths)), batch, rows=None if batch else [2, 1000])
+
+
+def test_few_rows_stream_a_large_weight():
+    engine = check(descent(chain(403, 261, 5)), 12, rows=[12, 5, 1])
+    assert re.search(r"for \w in loop\(16\):", engine.request({"x": Feed("float32")}, 12).source.text)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

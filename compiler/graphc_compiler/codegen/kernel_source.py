@@ -55,10 +55,10 @@ class KernelSource:
 
     def _write(self, nest: Nest, inherited: list[Loop]) -> None:
         with self._indented():
-            for position, loop in enumerate(nest.outer, start=1):
-                self._open(f"for {self._variable(loop)} in {self._range(loop, exact=False)}:")
-                for prelude in nest.preludes * (position == nest.depth):
-                    self._write(prelude, [*inherited, *nest.outer[:position]])
+            self._open_all(nest.outer[: nest.depth], exact=False)
+            for prelude in nest.preludes:
+                self._write(prelude, [*inherited, *nest.outer[: nest.depth]])
+            self._open_all(nest.outer[nest.depth :], exact=False)
             used = {axis for instruction in nest.body for axis in instruction.at.strides}
             tile = [
                 loop for loop in (*nest.outer, *(loop for loop in inherited if loop.axis in used)) if _is_tiled(loop)
@@ -87,8 +87,7 @@ class KernelSource:
         lanes = [f"lanes=({self._variable(loop)}, {self._names[loop.axis]})" for loop in nest.inner if loop.vector]
         arguments = ", ".join(["{}", *(self._names[loop.axis] for loop in tile), *lanes])
         with self._indented():
-            for loop in nest.inner:
-                self._open(f"for {self._variable(loop)} in {self._range(loop, exact=True)}:")
+            self._open_all(nest.inner, exact=True)
             # The shorter side goes innermost: its loads stay in registers while the other side's stream past.
             self._unroll([*filter(_is_tiled, nest.inner), *sorted(tile, key=lambda loop: -loop.copies)])
             self._statements(nest.body, nest.parts[0], {}, {n: f"{name}.add({arguments})" for n, name in sums.items()})
@@ -203,6 +202,10 @@ class KernelSource:
             kind, size = ("vectors", loop.copies // self._ways) if loop.vector else ("tiles", loop.copies)
             return f"{kind}({extent}, {size}{options})"
         return f"loop({extent}{options})"
+
+    def _open_all(self, loops: Sequence[Loop], *, exact: bool) -> None:
+        for loop in loops:
+            self._open(f"for {self._variable(loop)} in {self._range(loop, exact=exact)}:")
 
     def _unroll(self, loops: list[Loop]) -> None:
         for loop in loops:

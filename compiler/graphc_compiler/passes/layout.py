@@ -14,8 +14,9 @@ from typing import NamedTuple
 from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel, rewritten
 from graphc_compiler.passes.ownership import is_written_in_halves
 from graphc_compiler.passes.partition import Partition
+from graphc_runtime.program import align
 
-_LINE = 16
+LINE = 16
 """float32 values in a cache line."""
 _LONG_SUM = 32
 
@@ -75,12 +76,12 @@ def _options(buffer: Buffer, users: list[Kernel], partition: Partition) -> list[
     positions = [instruction.at for kernel in users for instruction in kernel.body if instruction.buffer is buffer]
     if is_written_in_halves(buffer, users) and all(_keeps_to_runs(at, buffer.size // 2) for at in positions):
         # Side by side, each thread's prefetcher would keep taking lines that the other is about to write.
-        row = _spread(-(-buffer.size // 2 // lanes) * lanes)
+        row = _spread(align(buffer.size // 2, lanes))
         return [Layout(row, 1, chunk * row, 2 * chunks * chunk * row, buffer.size // 2, chunks * chunk * row)]
     crowds = _spread(buffer.width) != buffer.width and all(_keeps_to_runs(at, buffer.width) for at in positions)
     row = buffer.size // buffer.width * _spread(buffer.width) if crowds else buffer.size
     if buffer.space == "scratch" and chunk * chunks > 1:
-        row = _spread(-(-row // lanes) * lanes if row > 4 * lanes else row)
+        row = _spread(align(row, lanes) if row > 4 * lanes else row)
     by_rows = Layout(row, 1, chunk * row, chunks * chunk * row, buffer.width, _spread(buffer.width) * crowds)
     if buffer.space != "scratch" or buffer.size == 1 or chunk % lanes:
         return [by_rows]
@@ -93,7 +94,7 @@ def _options(buffer: Buffer, users: list[Kernel], partition: Partition) -> list[
 
 def _spread(stride: int) -> int:
     """Strides with a large power of two in them crowd into a few sets of the cache."""
-    return stride + _LINE if stride % (8 * _LINE) == 0 else stride
+    return stride + LINE if stride % (8 * LINE) == 0 else stride
 
 
 def _keeps_to_runs(at: Affine, width: int) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
-from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead
+from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, streamed
 from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
 from graphc_compiler.passes.tiling import BLOCK, INDIRECT, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
@@ -88,7 +88,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
         ),
     )
     if tiling.packed is None:
-        return None, nest
+        return None, streamed(nest) if tiling.streams else nest
     if skipping and inner[0].axis.extent > BLOCK:
         return None, in_blocks(nest, numbers[tiling.packed], leading, target)
     if problem.packs_ahead(tiling):
@@ -142,7 +142,7 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     order = sorted(range(problem.parallel), key=depth)
     operands = [problem.accesses[number] for number in problem.operands]
     streamed = [access for access in operands if tiling.lane is not None and access.strides[tiling.lane]]
-    if not problem.is_product or not streamed:
+    if not problem.is_product or not streamed or problem.waits_for_result(target):
         return order, 0
     resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
     if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2:

@@ -1,18 +1,21 @@
-"""Makes a product read one operand from panels: a tile's width of it, for all of the inner loop, in one run of memory.
+"""Changes how a product reads its larger operand, so that the caches serve it.
 
-The first `leading` outer loops of the product choose the panel, and the others use it again and again.
+A panel is a tile's width of that operand, for all of the inner loop, in one run of memory. The first `leading` outer
+loops of the product choose the panel, and the others use it again and again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, pruned
+from graphc_compiler.passes.layout import LINE
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
-from graphc_compiler.passes.tiling import BLOCK, TRANSPOSE
+from graphc_compiler.passes.tiling import BAND, BLOCK, TRANSPOSE
 from graphc_compiler.target import Target
+from graphc_runtime.program import align
 
 
 def pack(nest: Nest, number: int, leading: int, target: Target) -> Nest:
@@ -41,34 +44,52 @@ def pack_ahead(nest: Nest, number: int, leading: int, parallel: bool, target: Ta
 
 
 def in_blocks(nest: Nest, number: int, leading: int, target: Target) -> Nest:
-    """A product that skips zeros uses each value that it loads only once, so its panel must fit the nearest cache.
-
-    The sum is cut into blocks, each with a panel. They add to private sums, from which the epilogue then runs.
-    """
-    (loop,), lane, rest = nest.inner, _lane(nest), nest.outer[leading:]
-    total = next(position for position, instruction in enumerate(nest.body) if instruction.reduces)
-    in_sums, size = _beside_tile(lane, rest, target)
-    sums = Buffer("sums", "float32", size, space="private")
+    """A product that skips zeros uses each value that it loads only once, so its panel must fit the nearest cache."""
+    lane = _lane(nest)
     panel = Buffer("panel", "float32", BLOCK * lane.size(target.lanes), space="private")
 
-    def blocks(count: int, length: int, first: int) -> Nest:
-        block, within = Axis(count), Axis(length)
-        start = Affine.combine([(Affine.of(block), length)], first)
-        keep = Instruction("accumulate" if first else "store", (total,), sums, in_sums)
-        part = replace(nest, axes=(block, *nest.axes), summed=(within,), body=(*nest.body[: total + 1], keep))
-        part = part.substitute({loop.axis: Affine.combine([(start, 1), (Affine.of(within), 1)])})
-        assert loop.skipping
-        inner = Loop(within, skipping=part.body[nest.body.index(loop.skipping)], block_of=(loop.axis, start))
-        part = replace(part, outer=(Loop(block), *rest), inner=(inner,), prefetches=())
-        copy, part = _through(part, number, lane, panel, _beside_tile(lane, [inner], target)[0], target)
-        return replace(part, body=pruned(part.body, [total + 1]), preludes=(copy,), depth=1)
+    def packed(part: Nest) -> Nest:
+        copy, part = _through(part, number, lane, panel, _beside_tile(lane, part.inner, target)[0], target)
+        return replace(part, preludes=(copy,), depth=1)
 
-    full = (loop.axis.extent - 1) // BLOCK
-    odd = loop.axis.extent - full * BLOCK
-    preludes = blocks(1, odd, 0), blocks(full, BLOCK, odd)
-    body = (*nest.body[:total], Instruction("load", (), sums, in_sums), *nest.body[total + 1 :])
-    body = pruned(body, [position for position, instruction in enumerate(body) if instruction.has_effect])
-    return replace(nest, summed=(), inner=(), body=body, prefetches=(), preludes=preludes, depth=leading)
+    return _summed_in_parts(nest, BLOCK, leading, *_beside_tile(lane, nest.outer[leading:], target), packed)
+
+
+def streamed(nest: Nest) -> Nest:
+    """With few rows, a copy of a large weight costs more than the product. It is read once instead, band by band."""
+    lane = _lane(nest)
+    leading = nest.outer.index(lane)
+    terms, size = [(Affine.of(lane.axis), 1)], align(lane.axis.extent, LINE) + LINE
+    for loop in nest.outer[leading + 1 :]:
+        terms.append((Affine.of(loop.axis), size))
+        size *= loop.axis.extent
+    return _summed_in_parts(nest, BAND, leading, Affine.combine(terms), size, lambda part: part)
+
+
+def _summed_in_parts(
+    nest: Nest, length: int, depth: int, at: Affine, size: int, finish: Callable[[Nest], Nest]
+) -> Nest:
+    """Within `depth` outer loops, each part of the sum is added to a private buffer. The epilogue then runs on that."""
+    (loop,), sums = nest.inner, Buffer("sums", "float32", size, space="private")
+    total = next(number for number, instruction in enumerate(nest.body) if instruction.reduces)
+
+    def parts(count: int, each: int, first: int) -> Nest:
+        which, within = Axis(count), Axis(each)
+        start = Affine.combine([(Affine.of(which), each)], first)
+        keep = Instruction("accumulate" if first else "store", (total,), sums, at)
+        part = replace(nest, axes=(which, *nest.axes), summed=(within,), body=(*nest.body[: total + 1], keep))
+        part = part.substitute({loop.axis: Affine.combine([(start, 1), (Affine.of(within), 1)])})
+        skipping = loop.skipping and part.body[nest.body.index(loop.skipping)]
+        inner = Loop(within, skipping=skipping, block_of=(loop.axis, start))
+        part = finish(replace(part, outer=(Loop(which), *nest.outer[depth:]), inner=(inner,), prefetches=()))
+        return replace(part, body=pruned(part.body, [total + 1]))
+
+    full = (loop.axis.extent - 1) // length
+    odd = loop.axis.extent - full * length
+    body = (*nest.body[:total], Instruction("load", (), sums, at), *nest.body[total + 1 :])
+    body = pruned(body, [number for number, instruction in enumerate(body) if instruction.has_effect])
+    preludes = parts(1, odd, 0), parts(full, length, odd)
+    return replace(nest, summed=(), inner=(), body=body, prefetches=(), preludes=preludes, depth=depth)
 
 
 def _lane(nest: Nest) -> Loop:

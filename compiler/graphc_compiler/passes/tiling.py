@@ -19,6 +19,8 @@ TRANSPOSE = 4
 """Values that lie side by side across the lanes are loaded this many at a time, and transposed in registers."""
 BLOCK = 64
 """The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
+BAND = 16
+"""The rows of a weight that a streaming product reads side by side. The prefetcher follows no more."""
 _LATENCY = 4
 
 
@@ -62,6 +64,21 @@ class Problem(NamedTuple):
         """Whether a tile can use what it loads more than once."""
         return self.reductions > 0 and any(0 in self.accesses[n].strides[: self.parallel] for n in self.operands)
 
+    @property
+    def is_plain_product(self) -> bool:
+        """Whether it sums along one axis, and its inner loop does nothing but load two values and multiply them."""
+        loads = [not self.accesses[n].looked_up and not self.accesses[n].writes for n in self.operands]
+        return len(self.summed) == self.reductions == self.inner_operations == 1 and loads == [True, True]
+
+    def waits_for_result(self, target: Target) -> bool:
+        """Whether it updates more than the cache holds, and can walk that row by row from an operand that fits."""
+        late = [access for access in self.accesses if not access.inner and not access.writes]
+        if sum(map(self.footprint, late)) <= 2 * target.l2:
+            return False
+        columns = [axis for axis, stride in enumerate(max(late, key=self.footprint).strides) if stride == 1]
+        reread = (self.accesses[n] for n in self.operands if any(self.accesses[n].strides[axis] for axis in columns))
+        return sum(map(self.footprint, reread)) <= 0.3 * target.l2
+
     def packs_ahead(self, tiling: Tiling) -> bool:
         """Whether the panels are made once for all its runs."""
         return (
@@ -85,6 +102,8 @@ class Tiling(NamedTuple):
     """The access that is first copied into the order in which the inner loop reads it."""
     skipping: int | None = None
     """The access whose zeros the inner loop skips."""
+    streams: bool = False
+    """Whether a large weight is read in bands, in the order that it lies in memory."""
 
 
 @lru_cache(maxsize=4096)
@@ -100,6 +119,7 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
     if not problem.reductions:
         # Stores that overlap must not share a vector, and a stride of one cannot overlap itself.
         lanes = [axis for axis in lanes if axis < problem.parallel]
+    may_pack = problem.is_product and not problem.waits_for_result(target)
     shapes, operands = _tile_shapes(problem, target), problem.operands
     for lane in (*lanes, None):
         axes = [axis for axis in free if axis < problem.parallel or axis == lane]
@@ -112,7 +132,7 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
         }
         for copies in tiles:
             yield Tiling(lane, copies)
-            if lane is None or lane >= problem.parallel or not problem.is_product:
+            if lane is None or lane >= problem.parallel or not may_pack:
                 continue
             others = [axis for axis, _ in copies if axis != lane]
             for number in operands:
@@ -123,15 +143,24 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
                     and not problem.accesses[number].looked_up
                 ):
                     yield Tiling(lane, copies, packed=number)
+                    if _can_stream(problem, number, lane, dict(copies), target):
+                        yield Tiling(lane, copies, streams=True)
         if lane is not None and lane < problem.parallel:
-            yield from _skipping_candidates(problem, lane, target)
+            yield from _skipping_candidates(problem, lane, may_pack, target)
 
 
-def _skipping_candidates(problem: Problem, lane: int, target: Target) -> Iterator[Tiling]:
+def _can_stream(problem: Problem, number: int, lane: int, tile: dict[int, int], target: Target) -> bool:
+    weight, rows = problem.accesses[number], math.prod(problem.extents[: problem.parallel]) // problem.extents[lane]
+    is_far = weight.fixed and weight.strides[lane] == 1 and problem.footprint(weight) > target.l2 // 4
+    # The batch may have far fewer rows than there is room for, so a tile takes few.
+    is_few = rows <= 8 * BAND and math.prod(tile.values()) <= 4 * tile.get(lane, 1)
+    return is_far and is_few and problem.is_plain_product and problem.extents[-1] > BAND
+
+
+def _skipping_candidates(problem: Problem, lane: int, may_pack: bool, target: Target) -> Iterator[Tiling]:
     """Rows have their zeros in different places, so the tile is one row of many vectors."""
     accesses, operands, units = problem.accesses, problem.operands, _units(problem, lane, lane, target)
-    is_plain = len(problem.summed) == problem.reductions == problem.inner_operations == 1 and len(operands) == 2
-    if not is_plain or any(accesses[number].looked_up or accesses[number].writes for number in operands):
+    if not problem.is_plain_product:
         return
     for sparse, other in permutations(operands):
         if accesses[sparse].density == 1 or accesses[sparse].strides[-1] != 1 or accesses[sparse].strides[lane]:
@@ -140,7 +169,12 @@ def _skipping_candidates(problem: Problem, lane: int, target: Target) -> Iterato
         for count in range(min(units, 4), min(units, target.registers - 3, 16) + 1):
             copies, width = ((lane, count),) * (count > 1), 4 * count * target.lanes
             yield Tiling(lane, copies, skipping=sparse)
-            if accesses[other].strides[lane] and BLOCK * width <= 0.85 * target.l1 and 1 < uses <= target.l2 // width:
+            if (
+                may_pack
+                and accesses[other].strides[lane]
+                and BLOCK * width <= 0.85 * target.l1
+                and 1 < uses <= target.l2 // width
+            ):
                 yield Tiling(lane, copies, other, sparse)
 
 
@@ -176,6 +210,7 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         packed = accesses[tiling.packed]
         side_by_side = {axis: min(TRANSPOSE, units[axis]) for axis in problem.summed if packed.strides[axis] == 1}
         each = _access_cycles(packed, lane, side_by_side, target) / math.prod(side_by_side.values()) + 1
+        each += 3 * (packed.fixed and problem.footprint(packed) > target.l2 // 4)
         vectors = math.prod(n for n, stride in zip(units, packed.strides, strict=True) if stride)
         cycles += (20 + vectors * each) / (problem.runs if problem.packs_ahead(tiling) else 1)
         accesses[tiling.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
@@ -184,9 +219,11 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
     skips, in_blocks = tiling.skipping is not None, None not in (tiling.skipping, tiling.packed)
     if tiling.skipping is not None:
         slowdown = accesses[tiling.skipping].density
+    if tiling.streams:
+        slowdown = 1.15
 
     sizes = dict(tiling.copies)
-    if slowdown > 1 and lane in sizes and sizes[lane] * target.lanes % 16:
+    if slowdown > 1 and not tiling.streams and lane in sizes and sizes[lane] * target.lanes % 16:
         slowdown *= 1.1  # neighbouring tiles would each fetch the cache line that they share
     rounds = math.prod(units[axis] for axis in range(problem.parallel) if axis not in sizes)
     steps = math.prod(-(-units[axis] // sizes.get(axis, 1)) for axis in problem.summed)
@@ -201,7 +238,11 @@ def _cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
         memory = sum(_access_cycles(access, lane, tile, target) for access in operands)
         arithmetic = copies * max(problem.inner_operations, 1) / 2
         # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
-        streaming = 0 if in_blocks else sum(_streaming_cycles(problem, a, lane, tile, target) for a in operands)
+        streaming = (
+            0
+            if in_blocks or tiling.streams
+            else sum(_streaming_cycles(problem, a, lane, tile, target) for a in operands)
+        )
         step = (
             max(arithmetic, memory, streaming, 1.1 * _LATENCY if steps > 8 else 0)
             + 0.12 * memory
