@@ -117,6 +117,7 @@ class Workspace:
 
     def start(self, fields: Mapping[int, int]) -> array[int]:
         """The frame of a fresh job. Call `reset` after it."""
+        self.reset()
         self._sums.fill(0)
         frame = self._frame
         for field, value in fields.items():
