@@ -19,10 +19,12 @@ from graphc.footprint import require_room_to_train
 from graphc.identity import digests, identity
 from graphc.programs import feed, non_finite_cause
 from graphc.progress import Progress
-from graphc.settings import Settings
+from graphc.settings import DEFAULTS, Settings
 from graphc.state import State, store_of
 from graphc.transfer import Donor
-from graphc_compiler.spec import Network
+from graphc_compiler.spec import Network, Spec
+from graphc_compiler.spec.diagnostics import render
+from graphc_compiler.spec.lints import lint
 from graphc_compiler.training import Objective
 from graphc_compiler.training.schedules import ReduceOnPlateau
 from graphc_runtime.batches import Batches, Executable
@@ -69,6 +71,7 @@ class Training:
         before.require_single("trained further")
         material = material or Material.read(before, settings, x=x, y=y, validation=validation)
         self.settings, self.dataset, self.notes = settings, material.dataset, list[str]()
+        self._is_first = before.preprocessing is None
         self.state = self._next_state(before, material.donor)
         self.state.provenance = {"data": _source_name(x), "rows": len(self.dataset.train)}
         if validation is not None:  # as much of it as repeating the split needs
@@ -92,6 +95,9 @@ class Training:
     def train(self, handlers: Sequence[Handler] = (), *, progress: bool) -> History:
         self.state.history = self.run.history
         if progress:
+            if self._is_first:
+                written, used = self.state.spec, self.state.resolved_spec  # only the first knows its lines
+                warn_of_slips(written if used.train == {**DEFAULTS, **written.train} else used)
             handlers = [*handlers, Progress([*self.dataset.summary, *self.notes])]
         return self.run.train([*self._handlers, *handlers])
 
@@ -212,6 +218,12 @@ class Training:
 
     def _digests(self) -> list[str]:
         return digests(self.dataset)
+
+
+def warn_of_slips(spec: Spec) -> None:
+    """Those of `graphc check`, since such a spec trains, but badly."""
+    if slips := [found for found in lint(spec) if found.severity == "warning"]:
+        warnings.warn(render(slips), GraphcWarning, stacklevel=2)
 
 
 def _rates(settings: Settings, total: int) -> Rates:

@@ -13,6 +13,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from graphc.fitting import warn_of_slips
 from graphc.model import FilePath, Model, load
 from graphc.settings import assignments, layered
 from graphc.sweeping.candidates import Choice, Waves, waves
@@ -84,6 +85,7 @@ def sweep(
         pool = stack.enter_context(hired(workers, scheduler, executor))
         dispatcher = Dispatcher(pool, Journal(place), progress=progress)
         if progress:
+            warn_of_slips(spec)
             say(f"scoring each choice of settings on {contest.scored_on}, with {count(pool.count, 'worker')}")
         contest.run(first, proposals, dispatcher)
         result = contest.result(dispatcher)

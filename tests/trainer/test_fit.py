@@ -186,6 +186,14 @@ def test_divergence_names_the_step_and_the_node(monkeypatch, seconds_per_snapsho
     assert np.isfinite(model.params["dense_0"]["bias"]).all()
 
 
+def test_a_first_fit_gives_the_warnings_of_check():
+    model = line()
+    with pytest.warns(gc.GraphcWarning, match="counts batches and not epochs") as caught:
+        for _ in range(2):
+            model.fit(*plane(), schedule={"cosine": 3}, epochs=3)
+    assert len(caught) == 1
+
+
 def test_a_last_update_that_overflows_fails_and_leaves_the_weights_as_they_were():
     model, (x, y) = line(), plane(32)
     before = bits(model)
