@@ -8,13 +8,15 @@ from dataclasses import replace
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
-from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, streamed
+from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, pack_all, streamed
 from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
-from graphc_compiler.passes.tiling import BLOCK, INDIRECT, Access, Problem, Tiling, best_tiling
+from graphc_compiler.passes.tiling import BLOCK, INDIRECT, UNPACKED, Access, Problem, Tiling, best_tiling
 from graphc_compiler.target import Target
 
 _MOST_UNROLLED = 48
 _LONG_CHAIN = 15
+_PACKED = 2.5
+"""The size, as a share of the second cache, up to which a packed operand is quick to read again and again."""
 
 
 def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Problem, list[int]]:
@@ -92,7 +94,9 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     if skipping and inner[0].axis.extent > BLOCK:
         return None, in_blocks(nest, numbers[tiling.packed], leading, target)
     if problem.packs_ahead(tiling):
-        return pack_ahead(nest, numbers[tiling.packed], leading, parallel, target)
+        return pack_ahead(nest, numbers[tiling.packed], parallel, target)
+    if not leading:
+        return None, pack_all(nest, numbers[tiling.packed], target)
     return None, pack(nest, numbers[tiling.packed], leading, target)
 
 
@@ -142,7 +146,8 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     order = sorted(range(problem.parallel), key=depth)
     operands = [problem.accesses[number] for number in problem.operands]
     streamed = [access for access in operands if tiling.lane is not None and access.strides[tiling.lane]]
-    if not problem.is_product or not streamed or problem.waits_for_result(target):
+    room = _PACKED if tiling.packed is not None and tiling.skipping is None else UNPACKED
+    if not problem.is_product or not streamed or problem.can_follow_result(room, target):
         return order, 0
     resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
     if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, pruned
+from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Space, pruned
 from graphc_compiler.passes.layout import LINE
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
@@ -26,21 +26,32 @@ def pack(nest: Nest, number: int, leading: int, target: Target) -> Nest:
     return replace(nest, preludes=(copy,), depth=leading)
 
 
-def pack_ahead(nest: Nest, number: int, leading: int, parallel: bool, target: Target) -> tuple[Nest, Nest]:
+def pack_all(nest: Nest, number: int, target: Target) -> Nest:
+    """Each thread copies all the panels first, so that the product's loops can take any order."""
+    copy, nest = _all_panels(nest, number, "private", target)
+    return replace(nest, preludes=(copy,), depth=0)
+
+
+def pack_ahead(nest: Nest, number: int, parallel: bool, target: Target) -> tuple[Nest, Nest]:
     """A nest that copies all the panels, for a product that runs many times in a step; and that product."""
-    lane = _lane(nest)
+    copy, nest = _all_panels(nest, number, "scratch", target)
+    if parallel and copy.cycles >= WORTH_SHARING:
+        copy = replace(copy, outer=tuple(shared_out(list(copy.outer), copy.outer[0].axis, copy, target)))
+    return copy, nest
+
+
+def _all_panels(nest: Nest, number: int, space: Space, target: Target) -> tuple[Nest, Nest]:
+    lane, choosing = _lane(nest), [loop for loop in nest.outer if loop.axis in nest.body[number].at.strides]
     at, size = _beside_tile(lane, _summed_along(nest, number), target)
     terms = [(at, 1), (Affine.of(lane.start), size // lane.size(target.lanes))]
     size *= lane.turns(target.lanes)
-    for loop in nest.outer[:leading]:
+    for loop in choosing:
         if loop is not lane:
             terms.append((Affine.of(loop.axis), size))
             size *= loop.axis.extent
-    copy, nest = _through(nest, number, lane, Buffer("panel", "float32", size), Affine.combine(terms), target)
-    outer = [*(replace(loop, shared=False) for loop in nest.outer[:leading]), *copy.outer]
-    if parallel and copy.cycles >= WORTH_SHARING:
-        outer = shared_out(outer, outer[0].axis, copy, target)
-    return replace(copy, outer=tuple(outer)), nest
+    panels = Buffer("panel", "float32", size, space=space)
+    copy, nest = _through(nest, number, lane, panels, Affine.combine(terms), target)
+    return replace(copy, outer=(*(replace(loop, shared=False) for loop in choosing), *copy.outer)), nest
 
 
 def in_blocks(nest: Nest, number: int, leading: int, target: Target) -> Nest:

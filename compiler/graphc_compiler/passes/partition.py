@@ -23,7 +23,7 @@ LONGEST_CHUNK = 256
 LONG_ROW, ROWS_AHEAD = 128, 4
 """A gather of rows of so many bytes starts to fetch each one so many rows early."""
 _FEW_ROWS = 512
-"""With fewer rows than this, moving a large weight between threads costs more than moving the rows."""
+"""With fewer rows than this, and than a weight has, moving it between threads costs more than moving the rows."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class _Product:
         return self.multiplies // self.weights
 
     def is_weight_bound(self, capacity: int | None, smallest: float) -> bool:
-        return capacity is not None and self.weights >= smallest and capacity * self.positions <= _FEW_ROWS
+        most_rows = min(_FEW_ROWS, math.isqrt(self.weights))
+        return capacity is not None and self.weights >= smallest and capacity * self.positions <= most_rows
 
     def rows_wanted(self, target: Target) -> int:
         """Enough rows in a chunk to pay for streaming the weights, or for adding to their partial gradient."""

@@ -21,6 +21,8 @@ BLOCK = 64
 """The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
 BAND = 16
 """The rows of a weight that a streaming product reads side by side. The prefetcher follows no more."""
+UNPACKED = 0.3
+"""The size, as a share of the second cache, up to which an operand is quick to read again and again as it lies."""
 _LATENCY = 4
 
 
@@ -70,14 +72,14 @@ class Problem(NamedTuple):
         loads = [not self.accesses[n].looked_up and not self.accesses[n].writes for n in self.operands]
         return len(self.summed) == self.reductions == self.inner_operations == 1 and loads == [True, True]
 
-    def waits_for_result(self, target: Target) -> bool:
-        """Whether it updates more than the cache holds, and can walk that row by row from an operand that fits."""
+    def can_follow_result(self, room: float, target: Target) -> bool:
+        """Whether it updates more than the cache holds, and can walk that row by row from an operand within `room`."""
         late = [access for access in self.accesses if not access.inner and not access.writes]
         if sum(map(self.footprint, late)) <= 2 * target.l2:
             return False
         columns = [axis for axis, stride in enumerate(max(late, key=self.footprint).strides) if stride == 1]
         reread = (self.accesses[n] for n in self.operands if any(self.accesses[n].strides[axis] for axis in columns))
-        return sum(map(self.footprint, reread)) <= 0.3 * target.l2
+        return sum(map(self.footprint, reread)) <= room * target.l2
 
     def packs_ahead(self, tiling: Tiling) -> bool:
         """Whether the panels are made once for all its runs."""
@@ -119,7 +121,7 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
     if not problem.reductions:
         # Stores that overlap must not share a vector, and a stride of one cannot overlap itself.
         lanes = [axis for axis in lanes if axis < problem.parallel]
-    may_pack = problem.is_product and not problem.waits_for_result(target)
+    may_pack = problem.is_product and not problem.can_follow_result(UNPACKED, target)
     shapes, operands = _tile_shapes(problem, target), problem.operands
     for lane in (*lanes, None):
         axes = [axis for axis in free if axis < problem.parallel or axis == lane]
