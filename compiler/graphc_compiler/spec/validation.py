@@ -59,6 +59,8 @@ class Checker:
         self.failures = 0
         self.valid: dict[tuple[int, str], tuple[Schema, Any]] = {}
         """What has passed, since networks repeat their layers. Holding the schema keeps its id from being reused."""
+        self.built: dict[int, Any] = {}
+        """The instance that each of those makes, by its id."""
 
     def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
         self.problems.append(error(code, message, *places, help=help))
@@ -152,10 +154,13 @@ class Checker:
     def instance(self, family: Family[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
         """The instance that a kind and its options in full make, and those options."""
         options = self.check(spelled.options, schema, spelled.kind, spelled.span)
+        if id(options) in self.built:
+            return self.built[id(options)], options
         if options is not None:
             try:
                 fields = options_schema(family.kinds[spelled.kind])["properties"]
-                return family.build({spelled.kind: {key: options[key] for key in options if key in fields}}), options
+                self.built[id(options)] = family.build({spelled.kind: {k: options[k] for k in options if k in fields}})
+                return self.built[id(options)], options
             except GraphcError as failure:
                 place = spelled.options.get(getattr(failure, "option", None) or "") or spelled
                 self.report("invalid-value", str(failure), place.span, help=getattr(failure, "help", None))
