@@ -22,7 +22,8 @@ from support.guards import fenced, fenced_copy
 store.aligned_zeros = workspace.aligned_zeros = lambda size: fenced(-(-size // 64) * 64, {at_end})[:size]
 narrow = networks.chain(15, 17, 1, 23)
 for network, size in [(narrow, 7), (narrow, None), (networks.chain(300, 130, 515), 20), (networks.conv_net(3), 40),
-                      (networks.recurrent(False), 3), (networks.attention(), 150)]:
+                      (networks.recurrent(False), 3), (networks.attention(), 150),
+                      (networks.rectified(9, 301, 263, 3), 70), (networks.chain(3, 20, 2), 5000)]:
     function = compiled.descent(network) if size else Function({{"y": network}})
     data = compiled.random_data(function, size or 301, np.random.default_rng(0))
     data = {{name: fenced_copy(array, {at_end}) for name, array in data.items()}}

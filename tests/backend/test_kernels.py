@@ -10,7 +10,7 @@ from graphc_compiler import ir
 from graphc_compiler.ir import BATCH, Function
 from graphc_runtime.program import Feed
 from support.compiled import check, descent
-from support.networks import attention, chain, conv, conv_net, data, dense, recurrent, weight
+from support.networks import attention, chain, conv, conv_net, data, dense, rectified, recurrent, weight
 
 
 @pytest.fixture(params=["avx2", "avx512", "neon"])
@@ -57,8 +57,7 @@ def test_zeros_are_skipped(batch, dtype):
 @pytest.mark.parametrize(("vectors", "batch"), [("avx2", 70), ("avx2", 700), ("neon", None)], indirect=["vectors"])
 @pytest.mark.usefixtures("vectors")
 def test_the_zeros_after_relu_are_skipped_block_by_block(batch):
-    hidden = ir.maximum(dense(ir.maximum(dense(data(9), 301, "first"), 0), 263, "second"), 0)
-    engine = check(descent(dense(hidden, 3, "head")), batch, rows=[batch or 600, 66, 1])
+    engine = check(descent(rectified(9, 301, 263, 3)), batch, rows=[batch or 600, 66, 1])
     assert "sums[" in engine.request({"x": Feed("float32")}, batch).source.text
 
 

@@ -16,11 +16,12 @@ from graphc_runtime.machine import cgroup_quota
 from graphc_runtime.store import Store
 from support import jobs
 from support.compiled import descent, random_data, random_store
-from support.networks import attention, chain, conv_net, recurrent
+from support.networks import attention, chain, conv_net, rectified, recurrent
 
 NETWORKS = {
     "large weights": (lambda: chain(300, 130, 515), 20),
     "odd halves": (lambda: chain(301, 202, 150, 9), 31),
+    "skipped zeros": (lambda: rectified(9, 301, 263, 3), 70),
     "many rows": (lambda: chain(63, 65, 97, 6), 700),
     "batch norm": (lambda: conv_net(19), 200),
     "loop": (lambda: recurrent(reverse=True), 1300),

@@ -24,6 +24,13 @@ def chain(*widths):
     return x
 
 
+def rectified(*widths):
+    x = data(widths[0])
+    for number, units in enumerate(widths[1:-1]):
+        x = ir.maximum(dense(x, units, f"dense_{number}"), 0)
+    return dense(x, widths[-1], "head")
+
+
 def conv(x, filters, name, stride=1, padding=0):
     x = ir.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
     windows = ir.window(x, (3, 3), (stride, stride), (1, 1))
