@@ -38,17 +38,22 @@ class Recipe:
     width: int
     dropout: float
     learning_rate: float
+    weight_decay: float
     batch_size: int
     epochs: int
     validation: float
 
     @staticmethod
     def for_rows(rows: int) -> Recipe:
+        if rows < 500:
+            return Recipe(128, 0.3, 0.003, 1.0, 32, 100, 0.15)
+        if rows < 1_000:
+            return Recipe(128, 0.3, 0.003, 1.0, 32, 50, 0.05)
         if rows < 3_000:
-            return Recipe(128, 0.3, 0.003, 32, 100 if rows < 500 else 50, 0.1 if rows < 200 else 0.05)
+            return Recipe(128, 0.3, 0.003, 0.1, 32, 50, 0.05)
         if rows < 200_000:
-            return Recipe(64, 0, 0.01, 128, 40, 0.05)
-        return Recipe(64, 0, 0.005, 512, 10, 0.01)
+            return Recipe(64, 0, 0.01, 0.1, 128, 40, 0.05)
+        return Recipe(64, 0, 0.005, 0.1, 512, 10, 0.01)
 
 
 def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str:
@@ -78,7 +83,7 @@ def starter_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str
         *(f"  #   {line}" for line in dataset.summary if not line.startswith(("data:", "split:"))),
         "",
         "train:",
-        f"  optimizer: {{adamw: {{learning_rate: {recipe.learning_rate}, weight_decay: 0.1}}}}",
+        f"  optimizer: {{adamw: {{learning_rate: {recipe.learning_rate}, weight_decay: {recipe.weight_decay}}}}}",
         _noted("  schedule: cosine", "the rate falls to zero by the last epoch"),
         f"  batch_size: {recipe.batch_size}",
         _noted(f"  epochs: {recipe.epochs}", "raise it if the best epoch is among the last"),

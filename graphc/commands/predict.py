@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +13,7 @@ from graphc.commands.options import ModelPath, Scheduler, WorkerCount
 from graphc.terminal import complain, say
 from graphc_runtime.errors import GraphcError
 
-_OTHER_FORMATS = (".parquet", ".xlsx", ".npy", ".npz", ".json", ".gz", ".tsv", ".safetensors")
+_OTHER_FORMATS = (".parquet", ".xlsx", ".npy", ".npz", ".json", ".gz", ".tsv", ".safetensors", ".yaml", ".yml")
 
 
 def predict(
@@ -47,7 +49,7 @@ def predict(
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # the same bytes as with -o
         predictor.write(data[0], sys.stdout)
         return
-    outputs = _outputs(model, data, output)
+    outputs = _outputs(data, output, precious=[model, *data, *_learned_from(predictor.state.spec.data, model)])
     if len(data) == 1 and not scheduler:
         _report(predictor.save(data[0], outputs[data[0]]), outputs[data[0]])
         return
@@ -66,7 +68,13 @@ def predict(
         raise GraphcError(f"no predictions were written for {failures:,} of the {len(outputs):,} files")
 
 
-def _outputs(model: Path, sources: list[Path], output: Path) -> dict[Path, Path]:
+def _learned_from(section: Mapping[str, Any], model: Path) -> list[Path]:
+    """Where the model's data may be. It does not record the folder of its spec."""
+    names = [name for key in ("train", "validation", "test") if isinstance(name := section.get(key), str)]
+    return [folder / name for folder in (Path(), model.parent) for name in names]
+
+
+def _outputs(sources: list[Path], output: Path, precious: list[Path]) -> dict[Path, Path]:
     """The file for each source: `output` itself or, for several, one in that folder with the source's name."""
     outputs = {sources[0]: output}
     if len(sources) > 1:
@@ -74,7 +82,7 @@ def _outputs(model: Path, sources: list[Path], output: Path) -> dict[Path, Path]
             raise GraphcError(f"with several files, -o names a folder, and {output} is not one")
         outputs = {source: output / f"{Path(source.name.removesuffix('.gz')).stem}.csv" for source in sources}
     taken: dict[str, Path] = {}
-    inputs = {_identity(path): path for path in (model, *sources) if path.exists()}
+    inputs = {_identity(path): path for path in precious if os.path.exists(path)}  # noqa: PTH110 (Path's can raise)
     for source, path in outputs.items():
         if path.exists() and _identity(path) in inputs:
             raise GraphcError(f"the predictions would replace {inputs[_identity(path)]}; choose another name for -o")

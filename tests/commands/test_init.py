@@ -86,3 +86,12 @@ def test_a_forecast_follows_a_trend_beyond_its_training(folder):
     (folder / "trend.csv").write_text("y\n" + "".join(f"{row + 10 * (row % 4)}\n" for row in range(200)))
     assert graphc("init", "trend.csv", "--target", "y", "--set", "data.window=4", "-o", "spec.yaml").status == 0
     assert graphc("train", "spec.yaml", "--set", "data.test=0.2", "--json").json["test"]["rmse"] < 2
+
+
+@pytest.mark.parametrize("name", ["birds.csv", "birds.yaml"])
+def test_predictions_replace_neither_the_training_data_nor_the_spec(folder, name):
+    graphc("init", "birds.csv", "--target", "species", "-o", "birds.yaml")
+    graphc("train", "birds.yaml", "--set", "train.epochs=1")
+    before = (folder / name).read_bytes()
+    refused = graphc("predict", "birds.safetensors", "penguins", "-o", name)
+    assert (refused.status, name in refused.stderr, (folder / name).read_bytes()) == (1, True, before)
