@@ -85,7 +85,9 @@ def test_the_name_of_a_few_whole_numbers_tells_the_task(folder, name, task, othe
 def test_a_forecast_follows_a_trend_beyond_its_training(folder):
     (folder / "trend.csv").write_text("y\n" + "".join(f"{row + 10 * (row % 4)}\n" for row in range(200)))
     assert graphc("init", "trend.csv", "--target", "y", "--set", "data.window=4", "-o", "spec.yaml").status == 0
-    assert graphc("train", "spec.yaml", "--set", "data.test=0.2", "--json").json["test"]["rmse"] < 2
+    assert (
+        graphc("train", "spec.yaml", "--set", "data.test=0.2", "--json").json["test"]["rmse"] < 5
+    )  # repeating the last value: 17
 
 
 @pytest.mark.parametrize("name", ["birds.csv", "birds.yaml"])

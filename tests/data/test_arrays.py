@@ -214,3 +214,13 @@ def test_a_download_with_the_wrong_checksum_is_not_kept(mirror):
     with pytest.raises(GraphcError, match=r"(?s)cannot download .*GRAPHC_DATA"):
         prepare({"dataset": "mnist"}, request())
     assert not list((mirror.parent / "cache").rglob("*.gz"))
+
+
+def test_two_values_that_cannot_be_indices_are_a_quantity():
+    fitted = prepare({}, request(units=1), x=np.ones((3, 1)), y=[0, 0, 3.16]).preprocessing
+    assert fitted.targets["out"].task == "regression"
+
+
+def test_an_output_for_every_step_is_told_to_pool():
+    with pytest.raises(GraphcError, match="`flatten` or pool"):
+        prepare({}, Request((Input("x"),), (Output("out", (8, 1)),)), x=np.ones((4, 8, 1)), y=np.arange(4.0))

@@ -12,6 +12,7 @@ from graphc_runtime.data.request import Array, Shape, Split
 from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
 
+TARGET = "the target"
 MOST_INDICES = 2**31 - 1
 _SCAN = 2**20
 """Values to look at in one go."""
@@ -35,8 +36,11 @@ def reshaped(array: Array, shape: Shape, what: str) -> Array:
         return array
     have, want = ([size for size in axes if size != 1] for axes in (given, shape))
     if math.prod(given) != math.prod(shape):
-        one_row = math.prod(shape) == array.size
-        advice = "\nhelp: for one example, add a first axis, as in x[None]" if one_row else ""
+        advice = ""
+        if math.prod(shape) == array.size:
+            advice = "\nhelp: for one example, add a first axis, as in x[None]"
+        if what == TARGET and len(shape) > len(given):
+            advice = "\nhelp: to predict once for each row, `flatten` or pool before the last layer"
         raise GraphcError(f"{what} has rows of shape {given}, but the model needs {shape}{advice}")
     if have != want and sorted(have) == sorted(want):
         raise GraphcError(

@@ -128,7 +128,7 @@ class Numbers:
         step, no_gaps = max(_FEWEST_ROWS, _IN_CACHE // self.width), np.zeros(self.width, int)
         stretches = (slice(start, start + step) for start in range(0, len(table), step))
         gaps = sum(mapped(encode_rows, stretches, is_large(len(table))), no_gaps)
-        unexpected = ((self.numbers[at], int(gaps[at])) for at in np.flatnonzero(gaps) if not self.numbers[at].filled)
+        unexpected = ((each, n) for each, n in zip(self.numbers, gaps.tolist(), strict=True) if n and not each.filled)
         return Counter({(each.column, f"filled with {each.fill:g}", "a missing value"): n for each, n in unexpected})
 
 

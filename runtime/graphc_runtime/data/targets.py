@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphc_runtime.data import arrays
+from graphc_runtime.data.arrays import TARGET
 from graphc_runtime.data.encoders import Lookup, in_order
 from graphc_runtime.data.inputs import BYTE_RANGE, InputEncoding
 from graphc_runtime.data.readers.frames import read_columns
@@ -26,10 +27,12 @@ from graphc_runtime.errors import GraphcError
 
 Label: TypeAlias = str | int | float | bool
 
-_WHAT = "the target"
 _MOST_CLASSES = 1_000_000
 _FEW_CLASSES = 20
-_INDEX_ADVICE = "\nhelp: labels in an array are indices from 0; as text or in a table, they are mapped for you"
+_INDEX_ADVICE = (
+    "\nhelp: labels in an array are indices from 0; as text or in a table, they are mapped for you. "
+    "For a quantity, use a loss such as `mean_squared_error`"
+)
 
 
 @dataclass(frozen=True)
@@ -79,21 +82,21 @@ class TargetEncoding:
     def encode_array(self, array: Array) -> Array:
         """Classes can come as labels or as a value for each, whichever they were in training."""
         if self.task == "regression":
-            array = arrays.reshaped(array, self.shape, _WHAT)
+            array = arrays.reshaped(array, self.shape, TARGET)
             if self.scale is None or self.factor != 1:
-                return arrays.as_values(array, _WHAT)
-            return scaled(arrays.as_real(array, _WHAT), self.offset, self.scale)
+                return arrays.as_values(array, TARGET)
+            return scaled(arrays.as_real(array, TARGET), self.offset, self.scale)
         label_shape = self.shape if self.dtype == "int32" else self.shape[:-1]
         if array.ndim > 1 and array.shape[1:] == (*label_shape, self.width):
             return _class_values(array)
         if self.classes is None or (len(self.classes) == 2 and self._is_indexed and _is_soft(array)):
-            return _class_values(arrays.reshaped(array, self.shape or (1,), _WHAT))
-        array = arrays.reshaped(array, label_shape, _WHAT)
+            return _class_values(arrays.reshaped(array, self.shape or (1,), TARGET))
+        array = arrays.reshaped(array, label_shape, TARGET)
         if self._is_indexed and array.dtype.kind in "biuf":
-            return arrays.as_indices(array, _WHAT, len(self.classes), _INDEX_ADVICE)
+            return arrays.as_indices(array, TARGET, len(self.classes), _INDEX_ADVICE)
         labels, present = replace(self, dtype="int32").encode_table(_as_table(array), ("y",))
         if not present.all():
-            raise GraphcError(f"{_WHAT} is missing in row {present.argmin() // math.prod(label_shape)}")
+            raise GraphcError(f"{TARGET} is missing in row {present.argmin() // math.prod(label_shape)}")
         return labels.reshape(array.shape)
 
     def encode_table(self, table: Table, columns: Sequence[str]) -> tuple[Array, Array]:
@@ -111,7 +114,7 @@ class TargetEncoding:
         present = ~np.asarray(np.isnan(values).any(axis=1))
         values = scaled(values, self.offset or 0, self.scale or 1)
         values[~present] = 0
-        return arrays.reshaped(values, self.shape, _WHAT), present
+        return arrays.reshaped(values, self.shape, TARGET), present
 
     def is_consistent(self) -> bool:
         has_classes = self.task == "classification" and bool(self.classes)
@@ -166,19 +169,27 @@ def reproducing(output: Output, source: InputEncoding) -> TargetEncoding:
 
 def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool) -> TargetEncoding:
     """`like_bytes`: the target is an image, to be scaled as the input's bytes are."""
-    given = arrays.row_shape(array, _WHAT)
+    given = arrays.row_shape(array, TARGET)
     per_unit = output.shape is not None and math.prod(given) == math.prod(output.shape)
     values = TargetEncoding(output.name, "regression", output.shape if per_unit and output.shape else given)
     if like_bytes:
         return _in_bytes(values)
     if array.dtype.kind in "USO" and task != "regression" and math.prod(given) == 1:
         return replace(fit_columns(output, _as_table(array), ("y",), task), columns=())
-    array = arrays.as_real(array, _WHAT)
+    array = arrays.as_real(array, TARGET)
     one_each = math.prod(given) == 1
-    task = task or _guess_task(output, array, one_each)
+    if task is None:  # Labels in an array are indices, so two values make classes only if they are whole.
+        task = _guess_task(output, array, one_each)
+        if (
+            task == "classification"
+            and output.width in (None, 1)
+            and array.dtype.kind == "f"
+            and (array != array.round()).any()
+        ):
+            task = "regression"
     if task == "regression":
         if output.shape and not per_unit:
-            arrays.reshaped(array, output.shape, _WHAT)
+            arrays.reshaped(array, output.shape, TARGET)
         return values
     label_shape = () if one_each else given if output.shape is None else output.shape[:-1]
     if output.shape is None and not one_each and array.max() <= 1:
@@ -190,7 +201,7 @@ def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool)
         return replace(values, task=task, classes=(0, 1))
     if one_each and array.dtype.kind in "if" and array.min() == -1 and (np.abs(array) == 1).all():
         return TargetEncoding(output.name, task, (), "int32", (-1, 1))
-    count = max(2, output.width or arrays.index_count(array, _WHAT, _MOST_CLASSES, _INDEX_ADVICE))
+    count = max(2, output.width or arrays.index_count(array, TARGET, _MOST_CLASSES, _INDEX_ADVICE))
     classes = (False, True) if array.dtype == bool and count == 2 else tuple(range(count))
     return TargetEncoding(output.name, task, label_shape, "int32", classes)
 
@@ -269,9 +280,9 @@ def _in_bytes(target: TargetEncoding) -> TargetEncoding:
 
 
 def _class_values(array: Array) -> Array:
-    values = arrays.as_values(array, _WHAT)
+    values = arrays.as_values(array, TARGET)
     if values.size and (values.min() < -1 or values.max() > 1):
-        raise GraphcError(f"{_WHAT} has a value for each class, so none can be beyond 1")
+        raise GraphcError(f"{TARGET} has a value for each class, so none can be beyond 1")
     return values
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from graphc_runtime.data.wording import counted, listed, shown
 from graphc_runtime.errors import GraphcError
@@ -69,7 +70,7 @@ def _unzipped(path: Path) -> Iterator[BufferedReader]:
             names = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
             if len(names) != 1:
                 raise OSError(f"it holds {counted(len(names), 'file')} ({listed(names, 5)}); extract the one to read")
-            with BufferedReader(archive.open(names[0])) as file:  # type: ignore[type-var]
-                yield file
+            with archive.open(names[0]) as file:
+                yield cast(BufferedReader, file)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last for a password or an unknown method
         raise OSError(shown(error, 200)) from error
