@@ -25,7 +25,7 @@ from graphc_runtime.workspace import Support, require_scratch
 
 _SPARSE_BELOW = 0.3
 """The share of non-zeros under which skipping the zeros pays."""
-_SAMPLED_ROWS = 32
+_SAMPLED_ROWS, _NARROWEST_SPARSE = 32, 64
 _FEW_ROWS, _WEIGHTS_PER_ROW = (32, 256), 2048
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
@@ -155,16 +155,21 @@ class Engine:
         if len(x) * self._output_bytes > ALWAYS_FITS:
             return None
         runner = self.runner({name: x}, None, len(x))
-        if len(x) < _SAMPLED_ROWS:  # too few to sample, so the form alone decides the program
+        if len(x) > runner.rows_per_call:
+            return None
+        if len(x) <= _FEW_ROWS[-1] and not _is_sampled(x):  # the form alone decides the program
             self._by_form[x.dtype, x.shape] = runner
-        return runner if len(x) <= runner.rows_per_call else None
+        return runner
+
+
+def _is_sampled(array: NDArray[Any]) -> bool:
+    return len(array) >= _SAMPLED_ROWS and array.size >= _NARROWEST_SPARSE * len(array)
 
 
 def _is_sparse(array: NDArray[Any]) -> bool:
-    if array.size < 64 * len(array):
-        return False
-    if len(array) < _SAMPLED_ROWS:
-        return len(array) == 1  # one row only waits for the weights, so looking for its zeros costs nothing
+    if not _is_sampled(array):
+        # One row only waits for the weights, so looking for its zeros costs nothing.
+        return len(array) == 1 and array.size >= _NARROWEST_SPARSE
     sample = array[:: -(-len(array) // _SAMPLED_ROWS)]
     return bool(np.count_nonzero(sample != 0) < _SPARSE_BELOW * sample.size)
 
