@@ -171,6 +171,16 @@ def test_a_late_marker_or_word_in_a_large_file(tmp_path, monkeypatch):
         prepared(tmp_path, rows + "oops,1\n")
 
 
+def test_categories_that_first_appear_late_in_a_large_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "WORTH_DUCKDB", 0)
+    monkeypatch.setattr(delimited, "BLOCK", 2**17)
+    rows = np.arange(40_000)
+    frame = pd.DataFrame({"few": rows // 15_000, "more": (rows // 6000) ** 3 % 7, "many": rows * (rows > 30_000) % 50})
+    frame = "it's]; " + frame.astype(str)
+    table = Tables(written(tmp_path, frame.to_csv(index=False))).whole(ReadOptions(features=("few", "many")))
+    assert {name: table[name].cells().tolist() for name in frame} == frame.to_dict("list")
+
+
 def test_unbalanced_quotes_in_tab_separated_text_swallow_no_rows(tmp_path, parser):
     path = written(tmp_path, 'a\t"Hello\nb\tthere"\na\t"so" it goes\n')
     table = Tables(path).whole(ReadOptions(column_names=("y", "text")))

@@ -39,7 +39,7 @@ BLOCK = 2**23
 WORTH_DUCKDB = 3 * 2**20
 """Python parses this many bytes in the time that DuckDB takes to start."""
 
-_WIDEST_FOR_DUCKDB = 2000
+_WIDEST_FOR_DUCKDB = 3000
 """Its time grows with the square of the number of columns."""
 _HEAD = 2**22
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
