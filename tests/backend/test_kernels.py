@@ -106,6 +106,15 @@ def test_outputs_of_other_types():
     check(Function({"positive": x > 0, "rounded": ir.to_int(x * 10), "peak": x.max(1)}), None, rows=[1, 2, 700])
 
 
+def test_a_pooled_layer_runs_on_the_pooled_values():
+    x = ir.tanh(dense(data(40, 5), 7, "first"))
+    request = check(descent((x + dense(ir.tanh(dense(x, 128, "second")), 7, "third")).mean(1)), 9).request(
+        {"x": Feed("float32")}, 9
+    )
+    flops = [probe.flops for probe in replace(request, profiled=True).source.probes]
+    assert flops.count(2 * 40 * 7 * 128) == 3  # the second layer and its two gradients
+
+
 @pytest.mark.parametrize("batch", [1, 9])
 def test_products_with_a_repeated_operand(batch):
     check(descent(dense(ir.tanh(dense(data(40, 5), 128, "first")), 7, "second").mean(1)), batch)

@@ -19,7 +19,7 @@ from graphc_compiler.passes.ownership import follow_owners, split_owned_sum
 from graphc_compiler.passes.partition import Partition, candidates
 from graphc_compiler.passes.schedule import Stage, Task, schedule
 from graphc_compiler.passes.simplify import Rule, simplify
-from graphc_compiler.passes.sinking import into_loop
+from graphc_compiler.passes.sinking import into_loop, past_sum
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.passes.verify import verify
 from graphc_compiler.passes.winograd import in_fewer_products
@@ -54,8 +54,8 @@ class Plan:
 
 
 def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> Plan:
-    function = simplify(function)
-    function = _rewritten(function, *(partial(rule, capacity=capacity) for rule in (in_fewer_products, into_loop)))
+    rules = [partial(rule, capacity=capacity) for rule in (in_fewer_products, into_loop)]
+    function = _rewritten(simplify(function), *rules, partial(past_sum, settled=set()))
     plans = (_plan(function, feeds, partition) for partition in candidates(function, capacity, target))
     return min(plans, key=Plan.cycles_per_row)
 
