@@ -106,6 +106,11 @@ def test_outputs_of_other_types():
     check(Function({"positive": x > 0, "rounded": ir.to_int(x * 10), "peak": x.max(1)}), None, rows=[1, 2, 700])
 
 
+def test_zeros_are_skipped_only_in_a_sum_of_products():
+    x, table = ir.expand_dims(ir.maximum(data(200), 0), 2), weight("table", 200, 64)
+    check(Function({"sums": (x + table).sum(1), "peaks": (x * -(table * table)).max(1)}), 40)
+
+
 def test_a_pooled_layer_runs_on_the_pooled_values():
     x = ir.tanh(dense(data(40, 5), 7, "first"))
     request = check(descent((x + dense(ir.tanh(dense(x, 128, "second")), 7, "third")).mean(1)), 9).request(

@@ -24,7 +24,7 @@ from graphc_compiler.codegen.values import (
     shuffle,
     where,
 )
-from graphc_compiler.passes.tiling import TRANSPOSE
+from graphc_compiler.passes.problem import TRANSPOSE
 from graphc_runtime.program import ALIGNMENT
 
 _WORD = 64

@@ -9,8 +9,9 @@ from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, pack_all, streamed
+from graphc_compiler.passes.problem import BLOCK, INDIRECT, UNPACKED, Access, Problem, Tiling
 from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
-from graphc_compiler.passes.tiling import BLOCK, INDIRECT, UNPACKED, Access, Problem, Tiling, best_tiling
+from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.target import Target
 
 _MOST_UNROLLED = 48
@@ -24,6 +25,8 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
     axes, along = (*kernel.axes, *kernel.summed), kernel.varying
     inner, outer = kernel.parts
     accesses, numbers = [], []
+    terms = [kernel.body[instruction.args[0]] for instruction in kernel.body if instruction.op == "sum"]
+    factors = {factor for term in terms if term.op == "multiply" for factor in term.args}
     # A limited sum must be exact, so its tail is masked; the masked loads need whole vectors to read.
     scalar = {axis for axis in kernel.summed if axis.limit and (axis.extent % target.lanes or axis.limit[0] == "slots")}
     scalar |= {axis for axis in kernel.axes if axis.limit and kernel.writes_output}
@@ -35,9 +38,8 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
                 direct = instruction.at.strides
                 strides = tuple(INDIRECT if axis in looked_up else direct.get(axis, 0) for axis in axes)
                 fixed = not buffer.batched and TIME not in direct
-                accesses.append(
-                    Access(strides, instruction.writes, is_inner, fixed, buffer.density, instruction.lookup is not None)
-                )
+                density, is_indirect = buffer.density if number in factors else 1, instruction.lookup is not None
+                accesses.append(Access(strides, instruction.writes, is_inner, fixed, density, is_indirect))
                 numbers.append(number)
                 if instruction.writes:
                     scalar |= looked_up | {axis for axis in kernel.axes if axis not in direct}
@@ -91,7 +93,7 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     )
     if tiling.packed is None:
         return None, streamed(nest) if tiling.streams else nest
-    if skipping and inner[0].axis.extent > BLOCK:
+    if tiling.in_blocks and inner[0].axis.extent > BLOCK:
         return None, in_blocks(nest, numbers[tiling.packed], leading, target)
     if problem.packs_ahead(tiling):
         return pack_ahead(nest, numbers[tiling.packed], parallel, target)

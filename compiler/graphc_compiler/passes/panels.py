@@ -12,8 +12,8 @@ from dataclasses import replace
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Space, pruned
 from graphc_compiler.passes.layout import LINE
 from graphc_compiler.passes.nests import Loop, Nest
+from graphc_compiler.passes.problem import BAND, BLOCK, TRANSPOSE
 from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
-from graphc_compiler.passes.tiling import BAND, BLOCK, TRANSPOSE
 from graphc_compiler.target import Target
 from graphc_runtime.program import align
 

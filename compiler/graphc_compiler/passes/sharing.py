@@ -7,7 +7,7 @@ from dataclasses import replace
 from graphc_compiler.passes.kernels import Axis, Kernel
 from graphc_compiler.passes.nests import Loop
 from graphc_compiler.passes.ownership import owns_rows
-from graphc_compiler.passes.tiling import Problem
+from graphc_compiler.passes.problem import Problem
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
 
