@@ -75,11 +75,11 @@ class Tables:
     def whole(self, options: ReadOptions) -> Table:
         if options not in self._read:
             blocks = self._fitting(self.origin, options) if isinstance(self.origin, Path) else self.blocks(options)
-            self._read[options] = concatenate(blocks)
+            self._read[options] = concatenate(list(blocks))
         return self._read[options]
 
     def _fitting(self, path: Path, options: ReadOptions) -> Iterator[Table]:
-        """The blocks, for as long as it seems that they will fit in memory along with their encoding."""
+        """The blocks, for as long as it seems that they will fit in memory along with the copy that joins them."""
         what, held = f"reading {label(path)}", 0
         ensure_room(2 * path.stat().st_size, what)
         for number, block in enumerate(self.blocks(options)):

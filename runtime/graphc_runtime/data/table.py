@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, count
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_runtime.data.parallel import is_large, mapped
 from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import Spelling, looks_numeric, name_key, number_label
 from graphc_runtime.data.wording import choices, counted, quoted
@@ -188,32 +189,26 @@ def _overflows(numbers: Array) -> bool:
     return bool(max(np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)) > _LARGEST)
 
 
-def concatenate(tables: Iterable[Table]) -> Table:
-    """The rows of tables that have the same columns. Each is let go of before the next, and so is its memory."""
-    tables = iter(tables)
-    first, second = next(tables), next(tables, None)
-    if second is None:
+def concatenate(tables: Sequence[Table]) -> Table:
+    """The rows of tables that have the same columns."""
+    first = tables[0]
+    if len(tables) == 1:
         return first
-    stretches: list[list[Text | bytearray]] = [[] for _ in first.columns]
-    lines, skipped = [], Counter[str]()
-    for table in chain([first, second], tables):
-        lines.append(table.lines)
-        skipped += table.skipped
-        for parts, column in zip(stretches, table.columns, strict=True):
-            if isinstance(column, Text):
-                parts.append(column)
-            elif parts and isinstance(parts[-1], bytearray):
-                parts[-1] += column.data  # which grows in place, as an array cannot
-            else:
-                parts.append(bytearray(column))
-    columns = tuple(_joined(parts, first.spelling.decimal) for parts in stretches)
-    return replace(first, columns=columns, lines=np.concatenate(lines), skipped=skipped, moments=None)
+    threaded = is_large(sum(map(len, tables)))
+    by_column = zip(*(table.columns for table in tables), strict=True)
+    return replace(
+        first,
+        columns=tuple(mapped(partial(_joined, decimal=first.spelling.decimal), by_column, threaded)),
+        lines=np.concatenate([table.lines for table in tables]),
+        skipped=sum((table.skipped for table in tables), Counter()),
+        moments=None,
+    )
 
 
-def _joined(stretches: Sequence[Text | bytearray], decimal: str) -> Column:
-    parts: list[Column] = [part if isinstance(part, Text) else np.frombuffer(part) for part in stretches]
-    if len(parts) == 1:
-        return parts[0]
+def _joined(parts: Sequence[Column], decimal: str) -> Column:
+    numbers = [part for part in parts if not isinstance(part, Text)]
+    if len(numbers) == len(parts):
+        return np.concatenate(numbers)
     texts = [as_text(part, decimal) for part in parts]
     merged = Text.of(list(chain.from_iterable(text.values for text in texts)))
     recodings = np.split(merged.codes, np.cumsum([len(text.values) for text in texts[:-1]]))
