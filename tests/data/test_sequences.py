@@ -9,6 +9,7 @@ from support.tables import predicted, prepared, request, rows_of, written
 
 TEXTS = 'message,y\n"The cat, the HAT",a\n...,b\nthe cat sat on the mat,b\n'
 SERIES = "day,y\n2024-01-03,3\n2024-01-01,1\n2024-01-02,2\n2024-01-04,4\n2024-01-05,5\n2024-01-06,6\n"
+SHOPS = "day,shop,y\n2024-01-01,a,1\n2024-01-02,a,2\n2024-01-01,b,70\n2024-01-02,b,80\n"
 
 
 def next_integer(windows):
@@ -96,6 +97,7 @@ def test_a_row_with_no_year_is_named_in_prediction(tmp_path):
 @pytest.mark.parametrize(
     ("content", "section", "message"),
     [
+        (SHOPS, {"window": 1}, "2 series, one for each `shop`"),
         (SERIES, {"window": 6}, "too few for a window of 6"),
         (SERIES, {"window": 2, "split": "shuffled"}, "needs `split: ordered`"),
         (SERIES.replace("2024-01-04", "soon"), {"window": 2}, "line 5, column `day`: `soon` is not a date"),
@@ -105,6 +107,11 @@ def test_a_row_with_no_year_is_named_in_prediction(tmp_path):
 def test_refusals(tmp_path, content, section, message):
     with pytest.raises(GraphcError, match=message):
         prepared(tmp_path, content, **section)
+
+
+def test_rows_of_one_date_can_be_said_to_follow_one_another(tmp_path):
+    data = prepared(tmp_path, SHOPS, window=1, categorical=["shop"], normalize="none")
+    assert rows_of(data.train)[1].ravel().tolist() == [70, 2, 80]
 
 
 def test_predictions_stay_beside_their_rows(tmp_path):

@@ -15,7 +15,7 @@ from graphc_runtime.data.fitting import Earlier, Fitted, strata, with_positive
 from graphc_runtime.data.preprocessing import Preprocessing, attach_targets, warn
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Array, Output, Request
-from graphc_runtime.data.series import in_time_order, time_columns
+from graphc_runtime.data.series import in_time_order, require_one_series, time_columns
 from graphc_runtime.data.settings import Settings
 from graphc_runtime.data.spelling import name_key
 from graphc_runtime.data.splits import hold_out
@@ -36,7 +36,7 @@ def fit_table(
     all_targets = list(dict.fromkeys(name for goal in goals for name in goal.columns))
 
     settings = replace(settings, window=earlier.preprocessing.window) if earlier else settings
-    table, times = _as_series(table, settings.window, all_targets) if settings.window else (table, ())
+    table, times = _as_series(table, settings.window, settings, all_targets) if settings.window else (table, ())
     window = settings.window or 0
 
     # The split depends on the classes, and all the rest on the split.
@@ -125,9 +125,13 @@ def _goals(
     return table, goals
 
 
-def _as_series(table: Table, window: int, target_columns: list[str]) -> tuple[Table, tuple[str, ...]]:
+def _as_series(
+    table: Table, window: int, settings: Settings, target_columns: list[str]
+) -> tuple[Table, tuple[str, ...]]:
     """The rows in order of time, and the columns that tell it."""
     if len(table) <= window:
         raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, too few for a window of {window}")
-    times = time_columns(table, [name for name in table.names if name not in target_columns])
+    others = [name for name in table.names if name not in target_columns]
+    times, stated = time_columns(table, others), set(map(name_key, settings.categorical + settings.features))
+    require_one_series(table, times, (name for name in others if name_key(name) not in stated))
     return table.take(in_time_order(table, times)), times

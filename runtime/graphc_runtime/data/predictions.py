@@ -137,14 +137,14 @@ class _Job:
             return kept + self._results(fitted.encode_table(table, surprises, targets))
         order = in_time_order(table, fitted.times)
         results = self._results(fitted.encode_table(table.take(order), surprises, targets))
-        return kept + [(name, _spread(values, order[fitted.window :], len(table))) for name, values in results]
+        return kept + [(name, _scattered(values, order[fitted.window :], len(table))) for name, values in results]
 
     def _results(self, split: Split) -> Columns:
         everything = Split(split.inputs, {})
         columns = self._columns(self.predict(everything))
         if self.losses:
             losses = np.ravel(self.losses(split)) if len(split) else np.empty(0, np.float32)
-            columns.append(("loss", _spread(losses, split.row_numbers(), len(everything))))
+            columns.append(("loss", _scattered(losses, split.row_numbers(), len(everything))))
         return columns
 
     def _columns(self, outputs: Mapping[str, Array]) -> Columns:
@@ -189,7 +189,7 @@ def _numbered(title: str, values: Array, names: Sequence[str] | None) -> Columns
     return [(f"{title}_{suffix}", column) for suffix, column in zip(suffixes, flat.T, strict=True)]
 
 
-def _spread(values: Text | Array, rows: Array, length: int) -> Text | Array:
+def _scattered(values: Text | Array, rows: Array, length: int) -> Text | Array:
     """A longer column that is empty but for `rows`."""
     if isinstance(values, Text):
         codes = np.full(length, len(values.values), np.int32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, product, takewhile
@@ -78,6 +78,28 @@ def in_time_order(table: Table, columns: Sequence[str]) -> Array:
         f"{table.source}: the dates in {quoted(columns[0])} could put the day or the month first\n"
         "help: write them as 2024-01-31, or sort the rows by date"
     )
+
+
+def require_one_series(table: Table, times: Sequence[str], candidates: Iterable[str]) -> None:
+    """Sorting by date would shuffle several series, such as one for each shop, into the same windows."""
+    keys = [name for name in candidates if name not in times and not is_numeric(table, name)]
+    if not (times and keys):
+        return
+    moments = np.ravel_multi_index(*zip(*(_codes(table, name) for name in times), strict=True))
+    most = np.unique(moments, return_counts=True)[1].max()
+    for name in keys:
+        codes, count = _codes(table, name)
+        if count == most > 1 and len(np.unique(moments * count + codes)) == len(table):
+            raise GraphcError(
+                f"{table.source} seems to hold {count:,} series, one for each {quoted(name)}, and a window would mix them\n"
+                "help: keep the rows of one, or give each its own columns; if the rows do follow one another, "
+                f"list {quoted(name)} under `data.categorical`"
+            )
+
+
+def _codes(table: Table, name: str) -> tuple[Array, int]:
+    text = as_text(table[name])
+    return text.codes, len(text.values)
 
 
 def windows(rows: Array, length: int) -> Array:
