@@ -128,7 +128,7 @@ def test_a_forecast_feeds_on_its_own_predictions(tmp_path):
 
 def test_a_forecast_says_which_features_it_held_still(tmp_path):
     fitted = prepared(tmp_path, "rain,y\n5,1\n6,2\n4,3\n", window=1, normalize="none").preprocessing
-    with pytest.warns(GraphcWarning, match="`rain` .* held at the last value"):
+    with pytest.warns(GraphcWarning, match="held at the last value: rain"):
         rows = predicted(fitted, written(tmp_path, "rain,y\n10,1\n"), lambda x: x.sum(-1), horizon=2)
     assert rows[1:] == [["1", "11"], ["2", "21"]]
 

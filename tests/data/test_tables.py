@@ -325,3 +325,12 @@ def test_numbers_are_filled_and_scaled_as_pandas_would_across_groups(monkeypatch
     frame.insert(2, "colour", "red")
     inputs = prepare({}, request(), x=frame, y=np.arange(shape[0])).train.inputs["x"]
     np.testing.assert_allclose(np.delete(inputs, 2, 1), (filled - filled.mean()) / filled.std(ddof=0), atol=1e-6)
+
+
+def test_new_rows_can_be_records(tmp_path):
+    fitted = prepared(tmp_path, MIXED, normalize="none").preprocessing
+    row = {"colour": "red", "A": 3}
+    for new in [row, pd.Series(row), [row]]:
+        assert fitted.encode(new).inputs["x"].tolist() == [[3, 0, 1]]
+    with pytest.warns(GraphcWarning, match="filled with 2"):
+        assert fitted.encode([{"colour": "blue"}, row]).inputs["x"].tolist() == [[2, 1, 0], [3, 0, 1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from graphc_runtime.data.sources import Bundle, Source, Tables, as_array, open_n
 from graphc_runtime.data.table import Table, Text, as_text, concatenate
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.data.wording import listed, quoted
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.errors import GraphcError, GraphcWarning
 
 Columns: TypeAlias = list[tuple[str, Text | Array]]
 
@@ -100,7 +101,8 @@ class _Job:
             table = concatenate([table.take(slice(1, None)), following])
             yield [("step", np.array([step])), *self._columns(outputs)]
         if horizon > 1 and (held := [name for name in fitted.columns if name not in foreseen]):
-            surprises[listed(held), "held at the last value", "no forecast of its own"] = horizon - 1
+            message = f"features that the model does not forecast were held at the last value: {listed(held)}"
+            warnings.warn(f"{table.source}: {message}", GraphcWarning, stacklevel=2)
         warn(table.source, table.skipped, surprises)
 
     @property

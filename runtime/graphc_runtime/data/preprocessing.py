@@ -16,7 +16,7 @@ import numpy as np
 from graphc_runtime.data import arrays, saving
 from graphc_runtime.data.encoders import Encoder, Number, Surprises
 from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.readers.frames import is_frame, read_columns, read_frame
+from graphc_runtime.data.readers.frames import by_column, is_frame, read_columns, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.request import Request, Split
 from graphc_runtime.data.series import in_time_order, windows
@@ -58,6 +58,7 @@ class Preprocessing:
 
     def encode(self, x: Any, y: Any = None, *, targets: bool = False) -> Split:
         """New data, as the model takes it. With targets, rows that have none are left out."""
+        x = by_column(x, self.columns) if self.reading else x
         return self.encode_source(open_new(x), y, targets=targets or y is not None)
 
     def encode_source(self, source: Source, y: Any = None, *, targets: bool) -> Split:

@@ -91,7 +91,7 @@ def require_one_series(table: Table, times: Sequence[str], candidates: Iterable[
         codes, count = _codes(table, name)
         if count == most > 1 and len(np.unique(moments * count + codes)) == len(table):
             raise GraphcError(
-                f"{table.source} seems to hold {count:,} series, one for each {quoted(name)}, and a window would mix them\n"
+                f"{table.source} seems to hold {count:,} series, one for each {quoted(name)}; windows would mix them\n"
                 "help: keep the rows of one, or give each its own columns; if the rows do follow one another, "
                 f"list {quoted(name)} under `data.categorical`"
             )

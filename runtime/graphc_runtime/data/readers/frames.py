@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.spelling import Spelling
+from graphc_runtime.data.spelling import Spelling, name_key
 from graphc_runtime.data.table import Column, Table, Text
 from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
@@ -48,6 +48,25 @@ def _read_pandas(frame: Any, options: ReadOptions) -> Table:
         categorical=tuple(name for name, values in categories.items() if values.dtype.kind in "iuf"),
         moments=frame.index.asi8 if hasattr(frame.index, "year") else None,
     )
+
+
+def by_column(x: Any, names: Collection[str]) -> Any:
+    """One row or a list of rows, each a dict or a pandas Series with some of these names, as a dict of columns."""
+    rows = x if isinstance(x, list) else [x]
+    if not rows or not all(isinstance(row, Mapping) or _is_pandas_row(row) for row in rows):
+        return x
+    keys = set(map(name_key, names))
+    if not any(
+        name_key(str(key)) in keys and (isinstance(cell, str) or not isinstance(cell, Sized))
+        for key, cell in rows[0].items()
+    ):
+        return x
+    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(key for row in rows for key, _ in row.items())}
+
+
+def _is_pandas_row(value: Any) -> bool:
+    """A Series whose index holds names. One with the usual index is a column."""
+    return _library(value) == "pandas" and hasattr(value, "index") and value.ndim == 1 and value.index.dtype.kind == "O"
 
 
 def read_columns(source: str, names: Sequence[str], series: Sequence[Any], options: ReadOptions) -> Table:
