@@ -85,21 +85,18 @@ def require_one_series(table: Table, times: Sequence[str], candidates: Iterable[
     keys = [name for name in candidates if name not in times and not is_numeric(table, name)]
     if not (times and keys):
         return
-    moments = np.ravel_multi_index(*zip(*(_codes(table, name) for name in times), strict=True))
+    parts = [as_text(table[name]) for name in times]
+    moments = np.ravel_multi_index([part.codes for part in parts], [len(part.values) for part in parts])
     most = np.unique(moments, return_counts=True)[1].max()
     for name in keys:
-        codes, count = _codes(table, name)
-        if count == most > 1 and len(np.unique(moments * count + codes)) == len(table):
+        column = as_text(table[name])
+        count = len(column.values)
+        if count == most > 1 and len(np.unique(moments * count + column.codes)) == len(table):
             raise GraphcError(
                 f"{table.source} seems to hold {count:,} series, one for each {quoted(name)}; windows would mix them\n"
                 "help: keep the rows of one, or give each its own columns; if the rows do follow one another, "
                 f"list {quoted(name)} under `data.categorical`"
             )
-
-
-def _codes(table: Table, name: str) -> tuple[Array, int]:
-    text = as_text(table[name])
-    return text.codes, len(text.values)
 
 
 def windows(rows: Array, length: int) -> Array:
