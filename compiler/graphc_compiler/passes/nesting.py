@@ -15,6 +15,8 @@ from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.target import Target
 
 _MOST_UNROLLED = 48
+_WORTH_UNROLLING = 200_000
+"""Cycles in a step. The gain is a few percent, and compiling takes longer."""
 _LONG_CHAIN = 15
 _PACKED = 2.5
 """The size, as a share of the second cache, up to which a packed operand is quick to read again and again."""
@@ -75,6 +77,8 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
     inner = [
         Loop(axes[n], copies.get(n, 1), n == tiling.lane, skipping=skipping) for n in _inner_order(problem, tiling)
     ]
+    if problem.is_product and cycles * runs > _WORTH_UNROLLING:
+        inner[-1] = _unroll_long(inner[-1])
     if problem.shared is not None:
         outer = shared_out(outer, axes[problem.shared], kernel, target)
     nest = Nest(
@@ -164,6 +168,11 @@ def _inner_order(problem: Problem, tiling: Tiling) -> list[int]:
         return axis == tiling.lane, -sum(abs(access.strides[axis]) for access in unpacked)
 
     return sorted(problem.summed, key=reach)
+
+
+def _unroll_long(loop: Loop) -> Loop:
+    is_plain = not (loop.vector or loop.skipping or loop.axis.limit)
+    return replace(loop, copies=4) if is_plain and loop.axis.extent >= 32 else loop
 
 
 def _unroll_short(inner: list[Loop], operations: int) -> tuple[Loop, ...]:
