@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import graphc
+from graphc.core.state import State, require_finite
 from graphc.extras import needs_extra
-from graphc.state import State, require_finite
 from graphc_compiler.ir import BATCH, Origin, Tensor, table, tracing, where
 from graphc_runtime import files, model_file
 from graphc_runtime.data.encoders import PADDING, UNKNOWN_WORD, Category, Encoder, Number

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc.programs import Programs
-from graphc.state import State
+from graphc.core.programs import Programs
+from graphc.core.state import State
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.dense import Dense
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
-from graphc.fitting import Training
+from graphc.core.params import Params, by_node
+from graphc.core.settings import Settings, assignments
+from graphc.core.state import State, load_state, new_state
 from graphc.history import History
-from graphc.params import Params, by_node
-from graphc.settings import Settings, assignments
-from graphc.state import State, load_state, new_state
+from graphc.training.fitting import Training
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
 from graphc_runtime import model_file

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc.core.settings import Settings, assignments
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
-from graphc.settings import Settings, assignments
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.layers.definition import Spelling, spell
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec

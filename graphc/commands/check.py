@@ -17,7 +17,7 @@ def check(
 ) -> None:
     """Report every error and warning in specs, without compiling."""
     from graphc.commands.reading import read_spec
-    from graphc.misfits import misfits
+    from graphc.tools.misfits import misfits
     from graphc_compiler.spec import SpecError
     from graphc_compiler.spec.diagnostics import Source, Span, error, in_order, render
     from graphc_compiler.spec.lints import lint

@@ -27,8 +27,8 @@ def compile(
     overrides: Overrides = None,
 ) -> None:
     """Compile a spec's training step, and write it as a Numba module with `forward` and `backward`."""
-    from graphc.rehearsal import rehearse
-    from graphc.state import load_state
+    from graphc.core.state import load_state
+    from graphc.tools.rehearsal import rehearse
     from graphc_compiler.target import target_named
     from graphc_runtime import files
     from graphc_runtime.cache import cached

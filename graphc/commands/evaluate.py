@@ -8,7 +8,7 @@ from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, prin
 from graphc.terminal import columns, printable
 
 if TYPE_CHECKING:
-    from graphc.state import State
+    from graphc.core.state import State
     from graphc_runtime.data import Split
 
 MOST_CLASSES_SHOWN = 30
@@ -16,7 +16,7 @@ MOST_CLASSES_SHOWN = 30
 
 def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Show a model's loss and metrics on some data, and a classifier's confusion matrix."""
-    from graphc.state import read_model
+    from graphc.core.state import read_model
 
     state = read_model(model, overrides or ())
     programs = state.programs
@@ -38,7 +38,7 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
 
 def _members(state: State, split: Split) -> dict[str, Any]:
     """How an ensemble's members score on their own."""
-    from graphc.ensemble import mean_and_spread
+    from graphc.core.ensemble import mean_and_spread
 
     each = [state.member(number).programs.evaluate(split, state.settings) for number in range(len(state.members))]
     mean, spread = mean_and_spread(each)

@@ -17,8 +17,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
+    from graphc.core.state import read_model
     from graphc.export import serialize, write
-    from graphc.state import read_model
 
     contents = serialize(read_model(model))
     path = output or model.with_suffix(".onnx")

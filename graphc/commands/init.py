@@ -23,7 +23,7 @@ def init(
     """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
     import shlex
 
-    from graphc.starter import CLASS_NAMES, may_be_classes, starter_spec, suspected_markers
+    from graphc.tools.starter import CLASS_NAMES, may_be_classes, starter_spec, suspected_markers
     from graphc_compiler.spec import parse_spec
     from graphc_runtime import files
     from graphc_runtime.data import Input, Output, Request, datasets, prepare

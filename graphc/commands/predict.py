@@ -38,8 +38,8 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Write a model's predictions as CSV: a row for each row of the data, in order."""
-    from graphc.predicting import Predictor
-    from graphc.state import read_model
+    from graphc.core.state import read_model
+    from graphc.tools.predicting import Predictor
 
     predictor = Predictor(read_model(model), keep or (), loss, horizon)
     if output is None and (len(data) > 1 or scheduler):

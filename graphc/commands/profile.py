@@ -8,7 +8,7 @@ from graphc.commands.options import AsJson, Overrides, SpecPath, print_json
 from graphc.terminal import columns
 
 if TYPE_CHECKING:
-    from graphc.profiling import Profile
+    from graphc.tools.profiling import Profile
 
 
 def profile(
@@ -18,9 +18,9 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Time each kernel of a training step, on the spec's data or on random rows."""
-    from graphc import profiling
-    from graphc.rehearsal import rehearse
-    from graphc.state import load_state
+    from graphc.core.state import load_state
+    from graphc.tools import profiling
+    from graphc.tools.rehearsal import rehearse
 
     summary = _summarize(profiling.profile(*rehearse(load_state(spec, overrides or ()), read_data=True), seconds))
     if as_json:

@@ -12,7 +12,7 @@ from graphc_runtime.model_file import is_model_file
 def read_spec(path: Path, overrides: Sequence[str]) -> Spec:
     """From YAML, or the one inside a model file."""
     if is_model_file(path):
-        from graphc.state import read_model
+        from graphc.core.state import read_model
 
         return read_model(path, overrides).spec
     return load_spec(path, overrides)

@@ -22,7 +22,7 @@ def report(
     overrides: Overrides = None,
 ) -> None:
     """Write a web page of a model's graph, its learning curves and, given data, its mistakes."""
-    from graphc.state import read_model
+    from graphc.core.state import read_model
 
     state = read_model(model, overrides or ())
     from graphc.visual.report import check_destination, render, write

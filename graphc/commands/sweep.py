@@ -42,9 +42,9 @@ def sweep(
 ) -> None:
     """Train many models, rank them, and save the best: grids, ensembles, cross-validation and search."""
     from graphc import sweeping
-    from graphc.destination import Destination
     from graphc.model import load
     from graphc.sweeping.candidates import parse_grid
+    from graphc.tools.destination import Destination
 
     started = time.perf_counter()
     model = load(spec, overrides or ())

@@ -13,7 +13,7 @@ from graphc.terminal import columns, printable, say
 from graphc_runtime.errors import GraphcError
 
 if TYPE_CHECKING:
-    from graphc.fitting import Training
+    from graphc.training.fitting import Training
 
 
 def train(
@@ -28,8 +28,8 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a spec's model, and save it."""
-    from graphc.fitting import Training
-    from graphc.state import load_state
+    from graphc.core.state import load_state
+    from graphc.training.fitting import Training
 
     started = time.perf_counter()
     given = [("--data", data), ("-o", output), *(("--set", each) for each in overrides or ())]
@@ -39,7 +39,7 @@ def train(
         _lead(Training(state, state.settings_for_fit({}), x=data), output, resume, words, as_json, started)
         return
 
-    from graphc.distributed import joined
+    from graphc.training.distributed import joined
 
     with joined(lambda: load_state(spec, overrides or ()), data) as training:
         if training:
@@ -51,7 +51,7 @@ def _lead(
     training: Training, output: Path | None, resume: bool, words: list[str], as_json: bool, started: float
 ) -> None:
     """Trains, saves and reports. `words` are the command that would resume, less its `--resume`."""
-    from graphc.destination import Destination
+    from graphc.tools.destination import Destination
     from graphc_runtime import model_file
     from graphc_runtime.data import explain_non_finite
     from graphc_runtime.training.divergence import Diverged

@@ -13,9 +13,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from graphc.fitting import warn_of_slips
+from graphc.core.settings import assignments, layered
 from graphc.model import FilePath, Model, load
-from graphc.settings import assignments, layered
 from graphc.sweeping.candidates import Choice, Waves, waves
 from graphc.sweeping.dispatch import Dispatcher
 from graphc.sweeping.journal import Journal, facts_of
@@ -23,6 +22,7 @@ from graphc.sweeping.planning import Job, Plan, Stockroom
 from graphc.sweeping.results import Ranking, Standing, Sweep
 from graphc.sweeping.trial import Outcome, bench
 from graphc.terminal import as_json, say
+from graphc.training.fitting import warn_of_slips
 from graphc.workers import hired
 from graphc_compiler.spec import Spec, check_train
 from graphc_compiler.text import count

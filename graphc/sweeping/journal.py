@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graphc.state import store_of
+from graphc.core.state import store_of
 from graphc.sweeping.trial import Outcome
 from graphc.terminal import as_json
 from graphc_runtime import model_file

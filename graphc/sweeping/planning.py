@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import graphc
-from graphc.binding import request_of
-from graphc.fitting import Material, Training
-from graphc.identity import digests
-from graphc.state import State, new_state
+from graphc.core.binding import request_of
+from graphc.core.state import State, new_state
 from graphc.sweeping.trial import Trial, bench, materials
+from graphc.training.fitting import Material, Training
+from graphc.training.identity import digests
 from graphc_compiler.spec import Spec
 from graphc_runtime import model_file
 from graphc_runtime.data import Fold

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from graphc.ensemble import mean_and_spread
+from graphc.core.ensemble import mean_and_spread
 from graphc.model import Model
 from graphc.sweeping.candidates import Choice
 from graphc.sweeping.trial import Outcome

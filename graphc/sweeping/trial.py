@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
-from graphc.fitting import Material, Training
-from graphc.settings import Settings
-from graphc.state import State, store_of
+from graphc.core.settings import Settings
+from graphc.core.state import State, store_of
+from graphc.training.fitting import Material, Training
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
 from graphc_runtime.training.divergence import Diverged

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphc.state import State
+from graphc.core.state import State
 from graphc.visual.sampling import sample
 from graphc_compiler.display.costs import flops
 from graphc_runtime.data import Preprocessing, Split

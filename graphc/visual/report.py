@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import graphc
+from graphc.core.state import State
 from graphc.extras import needs_extra
 from graphc.inspection import describe
-from graphc.state import State
 from graphc.visual import svg
 from graphc.visual.importance import SHUFFLES, permutation_importance
 from graphc.visual.sampling import sample

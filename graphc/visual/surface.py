@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc.programs import Programs
-from graphc.state import State, store_of
+from graphc.core.programs import Programs
+from graphc.core.state import State, store_of
 from graphc.visual.sampling import sample
 from graphc_runtime.data.request import Array
 from graphc_runtime.data.wording import choices, quoted

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphc.state import State
+from graphc.core.state import State
 from graphc.visual.images import as_images, png
 from graphc.visual.sampling import take
 from graphc_runtime.data import Split

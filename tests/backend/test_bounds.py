@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler import ir
 from graphc_compiler.passes import layout
 from graphc_compiler.passes.pipeline import make_plan

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler import ir
 from graphc_compiler.ir.elementwise import RULES
 from graphc_runtime.store import Store

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler.ir import BATCH, Function, placeholder
 from graphc_runtime.batches import Batches
 from graphc_runtime.machine import cgroup_quota

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import parse_spec

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler.ir import Function, gradients, placeholder
 from graphc_compiler.layers.scope import layer
 from graphc_runtime.store import Store

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler.ir import Function, gradients, row_count
 from graphc_compiler.ir.interpreter import interpret
 from graphc_runtime.batches import Batches

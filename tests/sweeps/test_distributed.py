@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler.ir import Function
 from graphc_runtime import model_file
 from graphc_runtime.batches import Batches
@@ -133,7 +133,7 @@ def test_a_failure_is_reported_once(override, message):
     [
         ("os.chdir('..')", "on rank 1:"),
         ("import sys; sys.argv += ['--set', 'train.seed=1']", "rank 1 has another spec or other data"),
-        ("import graphc.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
+        ("import graphc.training.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
     ],
 )
 def test_a_fault_of_one_rank_leaves_none_waiting(fault, message):

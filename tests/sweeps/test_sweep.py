@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc.fitting import Training
 from graphc.sweeping.candidates import parse_grid
+from graphc.training.fitting import Training
 from graphc_runtime.data import Fold, Input, Output, Request, prepare
 from support.commands import graphc
 from support.models import bits, blobs, classifier, fit, write_blobs

@@ -12,9 +12,9 @@ from graphc_compiler.text import width
 SETUP = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
-import graphc.progress
+import graphc.training.progress
 from support.models import line, plane
-graphc.progress.SECONDS_BEFORE_BAR = graphc.progress.SECONDS_PER_FRAME = 0
+graphc.training.progress.SECONDS_BEFORE_BAR = graphc.training.progress.SECONDS_PER_FRAME = 0
 model = line()
 """
 FIT = "history = model.fit(*plane(), epochs=12, optimizer={'sgd': 0.02})"

@@ -8,7 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
-from graphc.engine import Engine
+from graphc.core.engine import Engine
 from graphc_compiler import backend
 from graphc_compiler.target import host
 from graphc_runtime.cache import cached

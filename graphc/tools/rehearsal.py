@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.binding import request_of
-from graphc.engine import Engine
-from graphc.fitting import Training
-from graphc.state import State, new_state
+from graphc.core.binding import request_of
+from graphc.core.engine import Engine
+from graphc.core.state import State, new_state
+from graphc.training.fitting import Training
 from graphc_runtime.training.loop import Run
 
 _BATCHES = 8

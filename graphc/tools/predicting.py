@@ -15,9 +15,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from graphc.programs import Outputs
-from graphc.settings import Settings
-from graphc.state import State
+from graphc.core.programs import Outputs
+from graphc.core.settings import Settings
+from graphc.core.state import State
 from graphc_runtime.data import Split, write_predictions
 from graphc_runtime.data.predictions import spread_key
 from graphc_runtime.errors import GraphcError, GraphcWarning

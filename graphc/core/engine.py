@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.forking import preparing
+from graphc.core.forking import preparing
 from graphc_compiler import backend
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.leaves import Role

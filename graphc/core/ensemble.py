@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.programs import Outputs, Programs, run_over
-from graphc.settings import Settings
+from graphc.core.programs import Outputs, Programs, run_over
+from graphc.core.settings import Settings
 from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, tracing
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network

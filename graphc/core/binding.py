@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.settings import Settings
+from graphc.core.settings import Settings
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.spec import InputFacts, Network, Spec
 from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split

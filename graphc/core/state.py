@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 import graphc
-from graphc.binding import parts_of, request_of, require_agreement
-from graphc.footprint import require_room_to_draw
-from graphc.params import Params
-from graphc.programs import Programs
-from graphc.settings import Settings, lasting, layered
+from graphc.core.binding import parts_of, request_of, require_agreement
+from graphc.core.footprint import require_room_to_draw
+from graphc.core.params import Params
+from graphc.core.programs import Programs
+from graphc.core.settings import Settings, lasting, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays
@@ -109,7 +109,7 @@ class State:
                 "help: train it first, or give every input a `shape` and every `units: auto` a number"
             )
         if self.members:
-            from graphc.ensemble import Ensemble
+            from graphc.core.ensemble import Ensemble
 
             assert self.preprocessing
             return Ensemble(network, self.members, self.preprocessing, self.class_weights, settings)

@@ -19,14 +19,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.binding import parts_of
-from graphc.engine import Engine
+from graphc.core.binding import parts_of
+from graphc.core.engine import Engine
+from graphc.core.programs import Programs, feed
+from graphc.core.state import State
 from graphc.extras import needs_extra
-from graphc.fitting import Training
-from graphc.identity import STRETCHES, digests
-from graphc.programs import Programs, feed
-from graphc.state import State
 from graphc.terminal import complain
+from graphc.training.fitting import Training
+from graphc.training.identity import STRETCHES, digests
 from graphc_compiler.ir import placeholder
 from graphc_compiler.ir.elementwise import to_int
 from graphc_compiler.training import Objective

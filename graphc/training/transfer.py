@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from graphc.state import read_model
+from graphc.core.state import read_model
 from graphc_compiler.spec import Network
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError

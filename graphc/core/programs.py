@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.engine import Engine
-from graphc.settings import Goal, Settings
+from graphc.core.engine import Engine
+from graphc.core.settings import Goal, Settings
 from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network

@@ -17,7 +17,7 @@ from graphc_compiler.spec.located import VARIABLE
 from graphc_runtime.data import Dataset, TargetEncoding
 from graphc_runtime.data.encoders import Number
 
-SCHEMA = Path(__file__).resolve().with_name("spec.schema.json")
+SCHEMA = Path(__file__).resolve().parents[1] / "spec.schema.json"
 """What `graphc schema` prints, for editors to read."""
 
 CLASS_NAMES = re.compile(r"(?i)(.*[\W_])?(target|label|class|category|type|species|digit)([\W_]id)?")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from graphc.settings import Goal, Settings
+from graphc.core.settings import Goal, Settings
 from graphc_compiler.spec import Spec
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, error
 

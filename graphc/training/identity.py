@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from graphc.programs import feed
-from graphc.state import State
+from graphc.core.programs import feed
+from graphc.core.state import State
 from graphc_compiler.layers.definition import spell
 from graphc_runtime.batches import Arrays
 from graphc_runtime.data import Dataset

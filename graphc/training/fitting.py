@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.binding import class_weights_of, parts_of, request_of, resolve
-from graphc.footprint import require_room_to_train
-from graphc.identity import digests, identity
-from graphc.programs import feed, non_finite_cause
-from graphc.progress import Progress
-from graphc.settings import DEFAULTS, Settings
-from graphc.state import State, store_of
-from graphc.transfer import Donor
+from graphc.core.binding import class_weights_of, parts_of, request_of, resolve
+from graphc.core.footprint import require_room_to_train
+from graphc.core.programs import feed, non_finite_cause
+from graphc.core.settings import DEFAULTS, Settings
+from graphc.core.state import State, store_of
+from graphc.training.identity import digests, identity
+from graphc.training.progress import Progress
+from graphc.training.transfer import Donor
 from graphc_compiler.spec import Network, Spec
 from graphc_compiler.spec.diagnostics import render
 from graphc_compiler.spec.lints import lint
@@ -212,7 +212,7 @@ class Training:
         return Watch(monitor, rising[monitor], min_delta)
 
     def _explain(self, run: Run, rate: float) -> str:
-        from graphc.diagnosis import explain_step
+        from graphc.training.diagnosis import explain_step
 
         return explain_non_finite(self.dataset.train) or explain_step(self.step.function, run, rate)
 

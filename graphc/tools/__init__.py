@@ -1,0 +1,1 @@
+"""The work behind the commands, kept apart so that reading the command line imports none of it."""
