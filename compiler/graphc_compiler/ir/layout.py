@@ -36,6 +36,14 @@ class IndexMap:
         corner = base[tuple(slice(index, None) for index in self.start)] if self.start else base
         return as_strided(corner, [rows if size == BATCH else size for size in self.shape], strides, writeable=False)
 
+    def visits(self, axis: int, length: int) -> Array:
+        """How often it reaches each index along one axis of the base, while its other axes stand still."""
+        indices = np.array(self.start[axis])
+        for size, step in zip(self.shape, self.steps, strict=True):
+            if step and step[0] == axis:
+                indices = np.add.outer(indices, step[1] * np.arange(size))
+        return np.bincount(indices.ravel(), minlength=length)
+
     def after(self, inner: IndexMap) -> IndexMap:
         """The map through this one and then `inner`, whose shape is this one's base."""
         start = list(inner.start)
@@ -103,6 +111,17 @@ class Place(Primitive):
 
     def gradient(self, result: Tensor, cotangent: Tensor, position: int) -> Tensor:
         return view(cotangent, self.maps[position])
+
+    def overlaps(self) -> bool:
+        """Whether any values meet: of one input along some axis, or of two inputs along every axis."""
+        meet = ~np.eye(len(self.maps), dtype=bool)
+        for axis, length in enumerate(self.shape):
+            if length != BATCH:
+                visits = np.stack([part.visits(axis, length) for part in self.maps])
+                if visits.max() > 1:
+                    return True
+                meet &= np.float32(visits) @ np.float32(visits).T > 0
+        return bool(meet.any())
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
 
-import numpy as np
-
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import ScatterAdd
@@ -16,7 +14,7 @@ from graphc_compiler.ir.layout import Place, View
 from graphc_compiler.ir.leaves import Input, Table
 from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.ir.tensor import BATCH, Origin, Tensor, topological_order, tracing
+from graphc_compiler.ir.tensor import Origin, Tensor, topological_order, tracing
 from graphc_compiler.passes.kernels import (
     ROWS,
     SLOTS,
@@ -263,10 +261,8 @@ class _Lowering:
         self._emit(x, statement, [ROWS, axis] if x.batched else [axis])
 
     def _place(self, x: Tensor, place: Place, buffer: Buffer) -> None:
-        one_row = np.arange(buffer.size).reshape([1 if size == BATCH else size for size in x.shape])
-        writes = np.bincount(np.concatenate([part.read(one_row, 1).ravel() for part in place.maps]), None, buffer.size)
-        overlaps = writes.max() > 1
-        if overlaps or not writes.all():
+        overlaps = place.overlaps()
+        if overlaps or sum(map(row_size, x.inputs)) < buffer.size:
             self._fill(x, buffer, place.fill)
         # Parts of one shape are written by one kernel, so that they can share what they load and compute.
         parts = zip(place.maps, x.inputs, strict=True)

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 from graphc_compiler.ir.layout import IndexMap, Place, View, concat, pad, slice_axis, view, window, window_map
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Shape, Tensor
+from graphc_compiler.passes.partition import row_size
 
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
@@ -22,6 +23,8 @@ _RESULTS: Matrix = ((1, 0), (1, 1), (1, -1), (0, -1))
 
 _FEWEST_CHANNELS, _FEWEST_POSITIONS, _FEWEST_IN_A_STEP = 24, 32, 256
 """With fewer, transforming the data or the taps costs more than is saved."""
+_LARGEST_ROW = 160_000
+"""Values. A row's transforms are four times its size, and must stay in the caches."""
 
 
 class _Slide(NamedTuple):
@@ -44,6 +47,8 @@ def in_fewer_products(x: Tensor, capacity: int | None) -> Tensor | None:
     if left[-1] == right[-1] == result[-1] or min(windows.shape[-1], other.shape[-1], x.shape[-1]) < _FEWEST_CHANNELS:
         return None
     if positions < _FEWEST_POSITIONS or positions * (capacity or _FEWEST_IN_A_STEP) < _FEWEST_IN_A_STEP:
+        return None
+    if max(row_size(y) for y in (windows.inputs[0], other, x) if y.batched) > _LARGEST_ROW:
         return None
 
     inward, outward = _TAPS, _RESULTS
