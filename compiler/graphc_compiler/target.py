@@ -28,6 +28,10 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def is_linux(self) -> bool:
+        return "linux" in self.triple
+
 
 TARGETS = {
     "avx2": Target("avx2", "x86_64-unknown-linux-gnu", "x86-64-v3", "", lanes=8, registers=16),

@@ -22,7 +22,7 @@ ROWS_SCALAR, RATE_SCALAR, STEP_SCALAR, SEED_SCALAR, FIRST_ROW_SCALAR, LAST_ROW_S
 
 # The pool is a header and then a seat for each thread, all of SEAT words, so that no two share a cache line.
 SEAT = 32
-BUSY, WORKERS, POSTED, CLAIMS = 0, 1, 2, 16
+BUSY, WORKERS, POSTED, CALLERS_CORE, CLAIMS = 0, 1, 2, 3, 16
 MOST_SLOTS = SEAT - CLAIMS
 """Each has a word in the header, which holds the last stage in which a thread claimed it."""
 STATE, LOCK, NUMBER, ARRIVALS = 0, 1, 2, 16

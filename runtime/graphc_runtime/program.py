@@ -29,6 +29,7 @@ def pack(shapes: Mapping[str, Shape], itemsize: int, alignment: int = ALIGNMENT)
 C_SYMBOLS = (
     *("memset", "memcpy", "memmove", "bzero", "fmaf"),
     *("sched_yield", "usleep", "gettimeofday", "PyThread_acquire_lock", "PyThread_release_lock"),
+    *("sched_getcpu", "sched_getaffinity", "sched_setaffinity"),
 )
 """All that machine code may need of the process: what LLVM calls of its own accord, and what threads wait with."""
 

@@ -65,6 +65,18 @@ print(available_cores(), *{digest(8) for _ in range(20)})"""
     assert jobs.finish(jobs.start(code)) == f"1 {jobs.digest(1)}"
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs processor affinity")
+def test_a_worker_that_moves_off_its_callers_core_keeps_its_affinity():
+    code = """
+import time
+engine, data = wide_engine(3)
+for _ in range(20):
+    engine.run(data)
+    time.sleep(0.005)
+print(len({frozenset(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task")}))"""
+    assert jobs.finish(jobs.start(code)) == "1"
+
+
 def test_a_forked_child_starts_its_own_workers():
     code = """
 engine, data = wide_engine(2)

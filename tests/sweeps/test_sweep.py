@@ -111,7 +111,7 @@ def test_failures_are_recorded_and_the_rest_go_on(spec):
     assert "2 of 2 trials with" in outcome.stderr
 
 
-def test_a_trial_that_kills_its_process_fails_alone(spec, monkeypatch):
+def test_a_trial_that_kills_its_process_fails_alone(spec, monkeypatch, recwarn):
     train = Training.train
 
     def fatal(self, **keys):
@@ -120,8 +120,8 @@ def test_a_trial_that_kills_its_process_fails_alone(spec, monkeypatch):
         return train(self, **keys)
 
     monkeypatch.setattr(Training, "train", fatal)  # forked workers inherit it
-    with pytest.warns(gc.GraphcWarning, match="process that trained it died"):
-        result = sweep(spec, over={RATE: [0.02, 0.5, 1e-5]}, folds=2, workers=2, folder="out")
+    result = sweep(spec, over={RATE: [0.02, 0.5, 1e-5]}, folds=2, workers=2, folder="out")
+    assert "process that trained it died" in str(recwarn.pop(gc.GraphcWarning).message)
     assert [(each.settings[RATE], each.failed) for each in result.leaderboard] == [(0.02, 0), (1e-5, 0), (0.5, 2)]
     monkeypatch.setattr(Training, "train", train)
     assert not any(each.failed for each in sweep(spec, over={RATE: [0.5]}, folds=2, folder="out").leaderboard)

@@ -10,7 +10,16 @@ from llvmlite import ir
 from graphc_compiler.codegen import pacing
 from graphc_compiler.codegen.library import Library
 from graphc_compiler.codegen.loops import counting, when
-from graphc_compiler.codegen.system import Array, Frame, Variable, call, flushing_subnormals, forever
+from graphc_compiler.codegen.system import (
+    Array,
+    Frame,
+    Variable,
+    call,
+    flushing_subnormals,
+    forever,
+    leave_processor,
+    processor,
+)
 from graphc_compiler.codegen.teamwork import barrier, seat, wait_until
 from graphc_compiler.codegen.values import F32, I32, Value, equal, minimum, to_float, to_int, where
 from graphc_compiler.target import Target
@@ -141,6 +150,7 @@ def _cycles(job: Frame, rows: Value) -> Value:
 
 
 def _call_workers(job: Frame) -> None:
+    Array(job.pool)[at.CALLERS_CORE] = processor()
     for slot in counting(job.slots):
         Array(job.pool)[at.CLAIMS + slot] = 0
     for thread in counting(job.threads):
@@ -162,5 +172,8 @@ def serve(address: Value) -> None:
 
     with forever():
         wait_until(lambda: equal(own.acquire(at.STATE), at.CALLED), sleep)
+        # A system may wake it on the caller's core, and take many milliseconds to notice that another is idle.
+        with when(equal(core := processor(), pool[at.CALLERS_CORE]) & (core >= 0)):
+            leave_processor(core)
         call("run", pool[at.POSTED], own[at.NUMBER])
         own.release(at.STATE, at.IDLE)

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from graphc_compiler.codegen.loops import Count, Index, count, counting, lookup
-from graphc_compiler.codegen.values import I32, I64, Number, Value, current, literal, minimum
+from graphc_compiler.codegen.loops import Count, Index, count, counting, lookup, when
+from graphc_compiler.codegen.values import I32, I64, Number, Value, current, equal, literal, minimum
 from graphc_runtime import frame as at
 
 _X86_MODE = 0x9FC0
 """Round to nearest, trap nothing, and treat subnormals as zero."""
 _ARM_MODE = 1 << 24
+_MASK_WORDS = 16
+"""A bit for each core. On a machine with more, asking for the mask fails."""
 
 
 class Array:
@@ -123,6 +125,26 @@ def call(function: str | Value, *arguments: Count) -> None:
     else:
         kind = ir.FunctionType(ir.VoidType(), [I64] * len(values))
         emitter.builder.call(emitter.builder.inttoptr(function.llvm, kind.as_pointer()), values)
+
+
+def processor() -> Value:
+    """The number of the core that this thread is on, where the system tells."""
+    emitter = current.get()
+    return Value(emitter.intrinsic("sched_getcpu", I32)).convert("sext", I64) if emitter.target.is_linux else count(-1)
+
+
+def leave_processor(number: Value) -> None:
+    """Moves this thread to another of the cores that it may use, and leaves it as free as it was."""
+    emitter = current.get()
+    if not emitter.target.is_linux:
+        return
+    allowed = Array(Value(emitter.builder.ptrtoint(emitter.variable(I64, _MASK_WORDS), I64)))
+    failed = emitter.intrinsic("sched_getaffinity", I32, I64(0), I64(8 * _MASK_WORDS), allowed.address.llvm)
+    with when(equal(Value(failed), 0)):
+        word = allowed[number >> 6]
+        for bits in (word & ~(1 << (number & 63)), word):
+            allowed[number >> 6] = bits
+            call("sched_setaffinity", 0, 8 * _MASK_WORDS, allowed.address)
 
 
 def pause() -> None:
