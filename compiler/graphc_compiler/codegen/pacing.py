@@ -42,3 +42,6 @@ def _judge(pace: Array, alone: Value) -> None:
     pace[own] = where(known > 0, minimum(seen, known + (known >> 2)), seen - (seen >> 2) * (1 - alone))
     pace[at.ALONE] = where(pace[other] < pace[own], 1 - alone, alone)
     pace[other] -= pace[other] >> 7
+    # Beside a busy process threads can seem very slow, which must not keep them idle long after it has gone.
+    with when(alone > 0):
+        pace[other] = minimum(pace[other], pace[own] + (pace[own] >> 1))

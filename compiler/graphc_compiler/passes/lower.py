@@ -35,6 +35,7 @@ from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of
 from graphc_runtime.program import Feed, align
 
 _START = Affine()
+_BYTES_AHEAD = 4096
 _WORTH_SKIPPING = 32
 """The multiplications that a value must be expected to save, to pay for its transposition."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
@@ -182,8 +183,9 @@ class _Lowering:
             first, last = (statement.access("load", limit, _START) for limit in self._row_range)
             return statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
 
-        if source.size * source.itemsize >= LONG_ROW and self.partition.capacity:
-            statement.access("prefetch", source, at, row(ROWS_AHEAD), stride=source.size)
+        if (length := source.size * source.itemsize) >= LONG_ROW and self.partition.capacity:
+            ahead = min(max(_BYTES_AHEAD // length, 4), ROWS_AHEAD)
+            statement.access("prefetch", source, at, row(ahead), stride=source.size)
         value = statement.access("load", source, at, row(0), stride=source.size)
         if source.dtype != x.dtype:
             value = statement.apply("to_float" if x.dtype == "float32" else "to_int", value, dtype=x.dtype)

@@ -20,8 +20,8 @@ from graphc_runtime.frame import MOST_SLOTS
 from graphc_runtime.program import CYCLES_PER_THREAD, align
 
 LONGEST_CHUNK = 256
-LONG_ROW, ROWS_AHEAD = 128, 4
-"""A gather of rows of so many bytes starts to fetch each one so many rows early."""
+LONG_ROW, ROWS_AHEAD = 128, 16
+"""A gather of rows of so many bytes starts to fetch each one early, by up to so many rows."""
 _FEW_ROWS = 512
 """With fewer rows than this, and than a weight has, moving it between threads costs more than moving the rows."""
 
