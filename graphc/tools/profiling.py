@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass
+from statistics import mode
 from time import perf_counter
 
 import numpy as np
@@ -54,21 +55,22 @@ def profile(engine: Engine, run: Run, seconds: float) -> Profile:
         threads=engine.threads,
         profiled=True,
     )
-    step, rows = _time_steps(engine, run, seconds / 2)
+    step, rows, threads = _time_steps(engine, run, seconds / 2)
     _time_steps(timed, run, seconds / 2)
     job = timed.job(run.data, run.batches)
     kernels = zip(job.runner.program.probes, job.times / job.times.sum() * step, strict=True)
-    return Profile(list(kernels), rows, job.threads_used, measure_peak())
+    return Profile(list(kernels), rows, threads, measure_peak())
 
 
-def _time_steps(engine: Engine, run: Run, seconds: float) -> tuple[float, float]:
-    """The median time of a step, and its mean rows. The rate is zero, so that random data cannot make it diverge."""
-    count, step, rows, times = 1, 0, 0, list[float]()
+def _time_steps(engine: Engine, run: Run, seconds: float) -> tuple[float, float, int]:
+    """A step's median time, mean rows and usual threads. The rate is zero, so that random data cannot diverge."""
+    count, step, rows, times, threads = 1, 0, 0, list[float](), list[int]()
     while sum(times[1:]) < seconds:
         started = perf_counter()
         rows += engine.train(run.data, run.batches, step, np.zeros(count, np.float32)).rows
         elapsed, step = perf_counter() - started, step + count
         times.append(elapsed)
+        threads.append(engine.job(run.data, run.batches).threads_used)
         if elapsed < seconds / 20:
             count, times = count * 2, times[:1]
-    return float(np.median(times[1:])) / count, rows / step
+    return float(np.median(times[1:])) / count, rows / step, mode(threads)
