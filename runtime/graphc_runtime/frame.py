@@ -12,9 +12,11 @@
     THREADS, PACED, ROWS_RUN, FINITE,
     # Where a thread has got to.
     THREAD, ROWS, ROWS_DONE, STAGE, SLOTS_USED, SLOTS_TRIED, SLOT, FRESH, CHUNK_NUMBER, CHUNK_START, CHUNK_ROWS, CLOCK,
+    # The turns of queued loops that it has left behind; and, if it has no pool, those that it has taken.
+    TURNS_PASSED, OWN_TURNS_TAKEN,
     # The address of each input, then of each output.
     PORTS,
-) = range(49)  # fmt: skip
+) = range(51)  # fmt: skip
 
 # What kernels read of the step: four bytes each, in the first cache line of a thread's local memory.
 SCALARS = ("rows", "rate", "step", "seed", "first_row", "last_row")
@@ -22,7 +24,7 @@ ROWS_SCALAR, RATE_SCALAR, STEP_SCALAR, SEED_SCALAR, FIRST_ROW_SCALAR, LAST_ROW_S
 
 # The pool is a header and then a seat for each thread, all of SEAT words, so that no two share a cache line.
 SEAT = 32
-BUSY, WORKERS, POSTED, CALLERS_CORE, CLAIMS = 0, 1, 2, 3, 16
+BUSY, WORKERS, POSTED, CALLERS_CORE, TURNS_TAKEN, CLAIMS = 0, 1, 2, 3, 8, 16
 MOST_SLOTS = SEAT - CLAIMS
 """Each has a word in the header, which holds the last stage in which a thread claimed it."""
 STATE, LOCK, NUMBER, ARRIVALS = 0, 1, 2, 16

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc_compiler import ir
+from graphc_compiler import ir, target
 from graphc_compiler.ir import BATCH, Function
 from graphc_runtime.program import Feed
 from support.compiled import check, descent
@@ -15,7 +15,10 @@ from support.networks import attention, chain, conv, conv_net, data, dense, rect
 
 @pytest.fixture(params=["avx2", "avx512", "neon"])
 def vectors(request, monkeypatch):
+    """Code for another processor, with the usual caches, so that the passes choose alike on every machine."""
     monkeypatch.setenv("GRAPHC_VECTORS", request.param)
+    monkeypatch.setattr(target, "_cache_sizes", dict)
+    monkeypatch.setattr(target, "_host", target._host.__wrapped__)
 
 
 @pytest.mark.usefixtures("vectors")
@@ -38,9 +41,17 @@ def test_large_weights(batch, widths):
     check(descent(chain(*widths)), batch, rows=None if batch else [2, 1000])
 
 
+@pytest.mark.parametrize("vectors", ["avx2"], indirect=True)
+@pytest.mark.usefixtures("vectors")
 def test_few_rows_stream_a_large_weight():
     engine = check(descent(chain(403, 261, 5)), 12, rows=[12, 5, 1])
     assert re.search(r"for \w in loop\(16\):", engine.request({"x": Feed("float32")}, 12).source.text)
+
+
+@pytest.mark.usefixtures("vectors")
+def test_threads_queue_for_the_tiles_of_a_long_product():
+    engine = check(descent(chain(1030, 1100, 3)), 130, rows=[130, 3], threads=3)
+    assert "share=queue(frame)" in engine.request({"x": Feed("float32")}, 130).source.text
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

@@ -22,6 +22,8 @@ NETWORKS = {
     "large weights": (lambda: chain(300, 130, 515), 20),
     "odd halves": (lambda: chain(301, 202, 150, 9), 31),
     "skipped zeros": (lambda: rectified(9, 301, 263, 3), 70),
+    "queued tiles": (lambda: chain(1030, 1100, 3), 130),
+    "few rows of large weights": (lambda: chain(7, 700, 900), 3),
     "many rows": (lambda: chain(63, 65, 97, 6), 700),
     "batch norm": (lambda: conv_net(19), 200),
     "loop": (lambda: recurrent(reverse=True), 1300),

@@ -18,6 +18,7 @@ from graphc_compiler.codegen.values import (
     Value,
     compare,
     current,
+    join,
     lift,
     mangle,
     matched,
@@ -73,12 +74,14 @@ class Pointer:
                     self._store(index + start, shuffle(value, value, range(start, start + width)))
 
     def prefetch(self, at: Index | int) -> None:
-        index, lanes = Index() + at, current.get().target.lanes
+        index, emitter = Index() + at, current.get()
+        lanes = emitter.target.lanes
         if index.by_lane or (index.lane_stride == 1 and index.offset * self.itemsize % ALIGNMENT):
             return  # each lane's row is a stream already, or a neighbour in the tile fetches this line
         for offset in range(0, lanes if index.lane_stride == 1 else 1, ALIGNMENT // self.itemsize):
-            address = self._address(index + offset)
-            current.get().intrinsic("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+            if (key := (self, "prefetch", index.terms, index.offset + offset)) not in emitter.known:
+                arguments = self._address(index + offset), I32(0), I32(3), I32(1)
+                emitter.known[key] = emitter.intrinsic("llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     def _key(self, index: Index) -> tuple[object, ...]:
         return self, self._version, index.terms, index.offset, index.lane_stride, self._lanes_in(index)
@@ -132,7 +135,7 @@ class Pointer:
             return
         back = run.position % TRANSPOSE
         quads = [self._load(start - back, ir.VectorType(self.element, TRANSPOSE)) for start in starts]
-        for number, column in enumerate(_transpose([_join(quads[row::TRANSPOSE]) for row in range(TRANSPOSE)])):
+        for number, column in enumerate(_transpose([join(quads[row::TRANSPOSE]) for row in range(TRANSPOSE)])):
             emitter.known[self._key(index + (number - back))] = Value(column)
 
     def _of_lane(self, index: Index, lane: int) -> Index:
@@ -142,13 +145,6 @@ class Pointer:
                 emitter.known[value, "lane", lane] = Value(emitter.builder.extract_element(value.llvm, I32(lane)))
             terms.append((emitter.known[value, "lane", lane] if value.is_vector else value, factor))
         return Index(tuple(terms), index.offset + lane * index.lane_stride)
-
-
-def _join(parts: list[ir.Value]) -> ir.Value:
-    if len(parts) == 1:
-        return parts[0]
-    left, right = _join(parts[: len(parts) // 2]), _join(parts[len(parts) // 2 :])
-    return shuffle(left, right, range(2 * left.type.count))
 
 
 def _transpose(rows: list[ir.Value]) -> list[ir.Value]:

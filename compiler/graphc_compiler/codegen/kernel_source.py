@@ -41,8 +41,11 @@ class KernelSource:
                 letters = outer if loop in nest.outer else inner
                 name = loop.axis.limit[0][0] if loop.axis.limit else next(letters, f"i{len(self._names)}")
                 self._names |= {loop.axis: name, loop.start: f"{name}_tile.start"}
-        self._shared = [loop for loop in nest.outer if loop.shared]
-        if nest.shared:
+        shared = [loop for loop in nest.outer if loop.shared]
+        self._shares = {loop: "team.apart" if loop is shared[-1] else "team.in_groups" for loop in shared}
+        if nest.queued:
+            self._shares[shared[0]] = f"queue({self._count('frame', 'Frame')})"
+        elif shared:
             self._line(f"team = Team({self._count('thread')}, {self._count('threads')})")
         if any(loop.portion for _, loops in nest.family() for loop in loops):
             self._line("cursor = Cursor()")
@@ -76,6 +79,8 @@ class KernelSource:
                 copy = ", ".join(self._names[loop.axis] for loop in tile)
                 self._unroll(sorted(tile, key=lambda loop: loop.vector))
                 self._statements(nest.body, outer, {n: f"{name}.result({copy})" for n, name in sums.items()}, {})
+                if tile and sums and sum(nest.body[number].writes for number in outer) > 1:
+                    self._line("in_order()  # or the copies' values would overflow the registers")
 
     def _prefetch(self, nest: Nest, tile: list[Loop]) -> None:
         with self._indented():
@@ -192,7 +197,7 @@ class KernelSource:
                 return f"exact_vectors({limit}, {loop.copies})"
             options += f", until={limit}" + f", passed={self._index(first)}" * (first != Affine())
         if loop.shared:
-            options += f", share=team.{'apart' if loop is self._shared[-1] else 'in_groups'}"
+            options += f", share={self._shares[loop]}"
         if loop.skipping:
             start = self._index(loop.skipping.at.substitute({loop.axis: Affine()}))
             return f"nonzeros({self._pointer(loop.skipping)}, {start}, {extent}{options})"

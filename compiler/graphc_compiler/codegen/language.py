@@ -23,7 +23,8 @@ from graphc_compiler.codegen.loops import (
 )
 from graphc_compiler.codegen.maths import erf, exp, expm1, log, log1p, mix, sigmoid, softplus, sqrt, tanh, unit_interval
 from graphc_compiler.codegen.system import Cursor, Frame
-from graphc_compiler.codegen.values import Value, equal, maximum, minimum, to_float, to_int, where
+from graphc_compiler.codegen.teamwork import queue
+from graphc_compiler.codegen.values import Value, equal, in_order, maximum, minimum, to_float, to_int, where
 from graphc_compiler.target import target_named
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "exact_vectors",
     "exp",
     "expm1",
+    "in_order",
     "inf",
     "log",
     "log1p",
@@ -56,6 +58,7 @@ __all__ = [
     "nan",
     "nonzeros",
     "position",
+    "queue",
     "sigmoid",
     "softplus",
     "sqrt",

@@ -12,8 +12,8 @@ from graphc_compiler.codegen.values import I64, Value, current, integers, litera
 Count: TypeAlias = Value | int
 
 
-Share: TypeAlias = Callable[[Value], tuple[Value, Value]]
-"""From a loop's number of turns, the range of them that is this thread's."""
+Share: TypeAlias = Callable[[Value], Iterator[tuple[Value, Value]]]
+"""From a loop's number of turns, the ranges of them that are this thread's."""
 
 
 @dataclass
@@ -24,16 +24,16 @@ class Team:
     threads: Value
     _group: Team | None = None
 
-    def apart(self, turns: Value) -> tuple[Value, Value]:
+    def apart(self, turns: Value) -> Iterator[tuple[Value, Value]]:
         """Each turn goes to one thread: of the group, within a loop that `in_groups` divides."""
-        return (self._group or self)._range(turns)
+        yield (self._group or self)._range(turns)
 
-    def in_groups(self, turns: Value) -> tuple[Value, Value]:
+    def in_groups(self, turns: Value) -> Iterator[tuple[Value, Value]]:
         """Where threads outnumber turns, a group of them takes each turn, to divide an inner loop."""
         (begin, end), some, few = self._range(turns), maximum(turns, 1), turns < self.threads
         first, following = (((begin + step) * self.threads + some - 1) // some for step in (0, 1))
         self._group = Team(where(few, self.thread - first, 0), where(few, following - first, 1))
-        return begin, minimum(maximum(end, begin + 1), turns)
+        yield begin, minimum(maximum(end, begin + 1), turns)
 
     def _range(self, turns: Value) -> tuple[Value, Value]:
         return turns * self.thread // self.threads, turns * (self.thread + 1) // self.threads
@@ -165,12 +165,16 @@ def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
 
 def _turns(extent: int, size: int, until: Count | None, share: Share | None) -> Iterator[tuple[Index, int]]:
     """The start and length of each turn. The last turn before `until` is finished, even if that passes it."""
+    end = extent if until is None else until
+    if not share:
+        yield from _turns_between(0, end, extent, size)
+        return
+    for first, last in share((count(end) + (size - 1)) // size):
+        yield from _turns_between(first * size, last * size, extent, size)
+
+
+def _turns_between(begin: Count, end: Count, extent: int, size: int) -> Iterator[tuple[Index, int]]:
     whole = extent - extent % size
-    begin: Count = 0
-    end: Count = extent if until is None else until
-    if share:
-        first, last = share((count(end) + (size - 1)) // size)
-        begin, end = first * size, last * size
     if whole:
         stop = end if whole == extent else minimum(end, whole) if isinstance(end, Value) else whole
         for start in _counter(begin, stop, size):

@@ -171,7 +171,7 @@ class ModuleSource:
 
 def _count(name: str, chunked: bool) -> str:
     chunk = {"rows": "frame.chunk_rows", "first": "frame.chunk_start"} if chunked else {"first": "0"}
-    return {"t": "t", "slots": "frame.slots_used", **chunk}.get(name, f"frame.{name}")
+    return {"t": "t", "frame": "frame.address", "slots": "frame.slots_used", **chunk}.get(name, f"frame.{name}")
 
 
 def _with_fields_named(lines: list[str]) -> list[str]:

@@ -150,7 +150,7 @@ def _cycles(job: Frame, rows: Value) -> Value:
 
 
 def _call_workers(job: Frame) -> None:
-    Array(job.pool)[at.CALLERS_CORE] = processor()
+    Array(job.pool)[at.CALLERS_CORE], Array(job.pool)[at.TURNS_TAKEN] = processor(), 0
     for slot in counting(job.slots):
         Array(job.pool)[at.CLAIMS + slot] = 0
     for thread in counting(job.threads):

@@ -1,12 +1,12 @@
-"""How threads meet and share out chunks. Programs call these from `step`, each thread with its own frame."""
+"""How threads meet and share out work. Programs call these from `step`, each thread with its own frame."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from graphc_compiler.codegen.loops import Count, count, counting, when
+from graphc_compiler.codegen.loops import Count, Share, count, counting, when
 from graphc_compiler.codegen.system import Array, Frame, Variable, call, cycle_count, forever, pause
-from graphc_compiler.codegen.values import Value, equal, minimum, where
+from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
 from graphc_runtime import frame as at
 
 _SPINS, _YIELDS = 2000, 4000
@@ -72,6 +72,26 @@ def _claim_slot(frame: Frame) -> None:
         frame.slot = where(tried < own, first + tried, where(backwards < 0, backwards + slots, backwards))
         leave_if(~contested)
         leave_if(Array(frame.pool).exchange(at.CLAIMS + frame.slot, stage) < stage)
+
+
+def queue(frame: Frame) -> Share:
+    """Threads take a loop's turns as they come free, fewer at a time towards the end, so none waits for a slow core.
+
+    One count runs through all such loops of a job, so that it never has to be reset.
+    """
+
+    def share(turns: Value) -> Iterator[tuple[Value, Value]]:
+        pooled, own = frame.pool + 8 * at.TURNS_TAKEN, frame.address + 8 * at.OWN_TURNS_TAKEN
+        counter, passed = Array(where(frame.threads > 1, pooled, own)), frame.turns_passed
+        frame.turns_passed = passed + turns
+        with forever() as leave_if:
+            first = counter.acquire(0) - passed
+            leave_if(first >= turns)
+            last = first + maximum((turns - first) // (2 * frame.threads), 1)
+            with when(counter.replace(0, passed + first, passed + last)):
+                yield first, last
+
+    return share
 
 
 def tick(frame: Frame, probe: int) -> None:

@@ -117,10 +117,10 @@ class Place(Primitive):
         meet = ~np.eye(len(self.maps), dtype=bool)
         for axis, length in enumerate(self.shape):
             if length != BATCH:
-                visits = np.stack([part.visits(axis, length) for part in self.maps])
+                visits = np.stack([part.visits(axis, length) for part in self.maps]).astype(np.float32)
                 if visits.max() > 1:
                     return True
-                meet &= np.float32(visits) @ np.float32(visits).T > 0
+                meet &= visits @ visits.T > 0
         return bool(meet.any())
 
 

@@ -36,8 +36,10 @@ from graphc_runtime.program import Feed, align
 
 _START = Affine()
 _BYTES_AHEAD = 4096
-_WORTH_SKIPPING = 32
-"""The multiplications that a value must be expected to save, to pay for its transposition."""
+_WORTH_SKIPPING = 4
+"""The vector multiplications that a value must be expected to save, to pay for its transposition."""
+_NEAR_PAGES = 64 * 4096
+"""The bytes whose addresses a core translates without delay. Long strides through more are slow."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 
 
@@ -222,8 +224,9 @@ class _Lowering:
         rows = partition.chunk * (partition.chunks if whole else 1)
         if load.buffer is None or len(load.at.terms) != 1 or partition.chunk % partition.target.lanes:
             return factor
-        skips_zeros = rows >= 32 and (1 - load.buffer.density) * gradient.shape[-1] >= _WORTH_SKIPPING
-        if not skips_zeros and 4 * rows * load.buffer.size <= partition.target.l2 // 2:
+        saved = (1 - load.buffer.density) * gradient.shape[-1] / partition.target.lanes
+        skips_zeros = rows >= 32 and saved >= _WORTH_SKIPPING
+        if not skips_zeros and 4 * rows * load.buffer.size <= _NEAR_PAGES:
             return factor
         copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)
         self.items.append(self._duplicate(load.buffer, copy, gradient.origin))

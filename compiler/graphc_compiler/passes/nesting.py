@@ -9,7 +9,7 @@ from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, pack_all, streamed
-from graphc_compiler.passes.problem import BLOCK, INDIRECT, UNPACKED, Access, Problem, Tiling
+from graphc_compiler.passes.problem import BLOCK, INDIRECT, PACKED, UNPACKED, Access, Problem, Tiling
 from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.target import Target
@@ -18,8 +18,6 @@ _MOST_UNROLLED = 48
 _WORTH_UNROLLING = 200_000
 """Cycles in a step. The gain is a few percent, and compiling takes longer."""
 _LONG_CHAIN = 15
-_PACKED = 2.5
-"""The size, as a share of the second cache, up to which a packed operand is quick to read again and again."""
 
 
 def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Problem, list[int]]:
@@ -152,7 +150,7 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
     order = sorted(range(problem.parallel), key=depth)
     operands = [problem.accesses[number] for number in problem.operands]
     streamed = [access for access in operands if tiling.lane is not None and access.strides[tiling.lane]]
-    room = _PACKED if tiling.packed is not None and tiling.skipping is None else UNPACKED
+    room = PACKED if tiling.packed is not None and tiling.skipping is None else UNPACKED
     if not problem.is_product or not streamed or problem.can_follow_result(room, target):
         return order, 0
     resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]

@@ -9,6 +9,9 @@ from functools import cached_property
 
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Kernel
 
+_WORTH_QUEUEING = 2_000_000
+"""Cycles. A shorter kernel gains more from finding its own share still in its core's cache."""
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -51,6 +54,12 @@ class Nest(Kernel):
     @property
     def chunked(self) -> bool:
         return not self.whole
+
+    @property
+    def queued(self) -> bool:
+        """Whether threads take the turns of its first loop as they come free, in place of equal shares."""
+        is_first_only = [loop for loop in self.outer if loop.shared] == [*self.outer[:1]]
+        return self.shared and is_first_only and self.cycles >= _WORTH_QUEUEING
 
     @property
     def shared(self) -> bool:

@@ -17,6 +17,9 @@ from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
 from graphc_compiler.target import Target
 from graphc_runtime.program import align
 
+_ROWS_AHEAD, _VALUES_AHEAD = 8, 256
+"""How early a copy fetches its source, and a product its panel, where the nearest cache cannot hold them."""
+
 
 def pack(nest: Nest, number: int, leading: int, target: Target) -> Nest:
     """Each thread copies a panel of the load `number` just before it is needed."""
@@ -129,6 +132,15 @@ def _through(nest: Nest, number: int, lane: Loop, panel: Buffer, at: Affine, tar
         Loop(loop.axis, TRANSPOSE if transposing and strides[loop.axis] == 1 else 1)
         for loop in _summed_along(nest, number)
     )
-    body = (load, Instruction("store", (0,), panel, at))
-    copy = Nest((), (), body, nest.origins, True, outer=loops, cycles=2 * panel.size / target.lanes)
-    return copy, replace(nest, body=(*nest.body[:number], load._replace(buffer=panel, at=at), *nest.body[number + 1 :]))
+    copying, product = [load, Instruction("store", (0,), panel, at)], list(nest.body)
+    product[number] = load._replace(buffer=panel, at=at)
+    if not transposing and load.buffer and 4 * load.buffer.size > 4 * target.l1:
+        copying.append(_ahead(load, _ROWS_AHEAD * strides[loops[-1].axis]))
+    if 4 * panel.size > target.l1 and lane.size(target.lanes) % LINE == 0 and not nest.inner[-1].skipping:
+        product.append(_ahead(product[number], _VALUES_AHEAD))
+    copy = Nest((), (), tuple(copying), nest.origins, True, outer=loops, cycles=2 * panel.size / target.lanes)
+    return copy, replace(nest, body=tuple(product))
+
+
+def _ahead(load: Instruction, distance: int) -> Instruction:
+    return Instruction("prefetch", (), load.buffer, load.at._replace(offset=load.at.offset + distance))

@@ -130,6 +130,7 @@ class _Work:
         self.whole = [
             x for x, p in weighted.items() if x not in self.loops and p.is_weight_bound(capacity, self.smallest_whole)
         ]
+        self.weight_bytes = sum(4 * self.products[x].weights for x in self.whole)
         self.chunked = {x: product for x, product in weighted.items() if x not in self.whole}
         heavy = (product for x, product in self.chunked.items() if self.cycles(x) > 0.03 * self.row_cycles)
         self.rows_wanted = max((product.rows_wanted(target) for product in heavy), default=1)
@@ -150,7 +151,9 @@ class _Work:
 
     def partition(self, longest: int) -> Partition:
         """Equal chunks of at most about `longest` rows, in a number that the slots can share evenly."""
-        lanes, parallel = self.target.lanes, self.step_cycles >= self.least_parallel
+        # However little the arithmetic, weights that overflow one core's cache may fit in several.
+        parallel = self.step_cycles >= self.least_parallel or self.weight_bytes > self.target.l2
+        lanes = self.target.lanes
         rows, slots = self.capacity or MOST_SLOTS * longest, self.slots() if parallel else 1
         # With few rows, threads do better to divide each kernel. A loop, though, can be divided only by rows.
         shares = min(slots, max(2, rows // self.rows_wanted)) if rows >= 2 * lanes or self.loops else 1

@@ -81,6 +81,10 @@ def _slowdown(problem: Problem, tiling: Tiling, operands: list[Access], target: 
     if tiling.streams:
         return 1.15
     penalty = max((_striding_penalty(problem, access, tiling.lane, target) for access in operands), default=1)
+    if problem.follows_result_only_if_packed(target):
+        # Unpacked, it walks down columns that lie beyond the caches. Packed, each tile's rows read all the panels.
+        rows = math.prod(count for axis, count in tiling.copies if axis != tiling.lane)
+        return penalty * (1 + 1 / min(rows, 12) + 0.4 * (tiling.packed is None))
     # Neighbouring tiles would each fetch the cache line that they share.
     splits_lines = any(axis == tiling.lane and count * target.lanes % 16 for axis, count in tiling.copies)
     return 1.1 * penalty if penalty > 1 and splits_lines else penalty

@@ -15,8 +15,8 @@ BLOCK = 64
 """The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
 BAND = 16
 """The rows of a weight that a streaming product reads side by side. The prefetcher follows no more."""
-UNPACKED = 0.3
-"""The size, as a share of the second cache, up to which an operand is quick to read again and again as it lies."""
+UNPACKED, PACKED = 0.3, 2.5
+"""The sizes, as shares of the second cache, up to which an operand is quick to read again and again."""
 
 
 class Access(NamedTuple):
@@ -69,11 +69,15 @@ class Problem(NamedTuple):
     def can_follow_result(self, room: float, target: Target) -> bool:
         """Whether it updates more than the cache holds, and can walk that row by row from an operand within `room`."""
         late = [access for access in self.accesses if not access.inner and not access.writes]
-        if sum(map(self.footprint, late)) <= 2 * target.l2:
+        if sum(map(self.footprint, late)) <= target.l2 * (1 if self.shared is None else 2):
             return False
         columns = [axis for axis, stride in enumerate(max(late, key=self.footprint).strides) if stride == 1]
         reread = (self.accesses[n] for n in self.operands if any(self.accesses[n].strides[axis] for axis in columns))
         return sum(map(self.footprint, reread)) <= room * target.l2
+
+    def follows_result_only_if_packed(self, target: Target) -> bool:
+        can_follow = self.is_product and self.can_follow_result(PACKED, target)
+        return can_follow and not self.can_follow_result(UNPACKED, target)
 
     def packs_ahead(self, tiling: Tiling) -> bool:
         """Whether the panels are made once for all its runs."""

@@ -38,12 +38,14 @@ def _candidates(problem: Problem, target: Target) -> Iterator[Tiling]:
         }
         for copies in tiles:
             yield Tiling(lane, copies)
-            if lane is None or lane >= problem.parallel or not may_pack:
+            if lane is None or lane >= problem.parallel or not problem.is_product:
                 continue
             others = [axis for axis, _ in copies if axis != lane]
             for number in operands:
                 access = problem.accesses[number]
-                if access.strides[lane] and not any(access.strides[axis] for axis in others) and not access.looked_up:
+                gains = may_pack or access.strides[lane] != 1
+                is_panel = access.strides[lane] and not any(access.strides[axis] for axis in others)
+                if gains and is_panel and not access.looked_up:
                     yield Tiling(lane, copies, packed=number)
                     if _can_stream(problem, number, lane, dict(copies), target):
                         yield Tiling(lane, copies, streams=True)
