@@ -226,7 +226,8 @@ class _Lowering:
             return factor
         saved = (1 - load.buffer.density) * gradient.shape[-1] / partition.target.lanes
         skips_zeros = rows >= 32 and saved >= _WORTH_SKIPPING
-        if not skips_zeros and 4 * rows * load.buffer.size <= _NEAR_PAGES:
+        is_far = 4 * rows * load.buffer.size > _NEAR_PAGES and gradient.shape[-1] >= partition.target.lanes
+        if not skips_zeros and not is_far:
             return factor
         copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)
         self.items.append(self._duplicate(load.buffer, copy, gradient.origin))
