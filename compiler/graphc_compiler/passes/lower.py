@@ -30,6 +30,7 @@ from graphc_compiler.passes.kernels import (
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.ownership import HALVES
 from graphc_compiler.passes.partition import LONG_ROW, ROWS_AHEAD, Partition, row_size
+from graphc_compiler.passes.problem import NEAR_PAGES
 from graphc_compiler.passes.sparsity import densities
 from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
 from graphc_runtime.program import Feed, align
@@ -38,8 +39,6 @@ _START = Affine()
 _BYTES_AHEAD = 4096
 _WORTH_SKIPPING = 4
 """The vector multiplications that a value must be expected to save, to pay for its transposition."""
-_NEAR_PAGES = 64 * 4096
-"""The bytes whose addresses a core translates without delay. Long strides through more are slow."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 
 
@@ -226,7 +225,7 @@ class _Lowering:
             return factor
         saved = (1 - load.buffer.density) * gradient.shape[-1] / partition.target.lanes
         skips_zeros = rows >= 32 and saved >= _WORTH_SKIPPING
-        is_far = 4 * rows * load.buffer.size > _NEAR_PAGES and gradient.shape[-1] >= partition.target.lanes
+        is_far = 4 * rows * load.buffer.size > NEAR_PAGES and gradient.shape[-1] >= partition.target.lanes
         if not skips_zeros and not is_far:
             return factor
         copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)

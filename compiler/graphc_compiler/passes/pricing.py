@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import product
 
-from graphc_compiler.passes.problem import BLOCK, TRANSPOSE, Access, Problem, Tiling
+from graphc_compiler.passes.problem import BLOCK, NEAR_PAGES, TRANSPOSE, Access, Problem, Tiling
 from graphc_compiler.target import Target
 
 _LATENCY = 4
@@ -120,4 +120,4 @@ def _striding_penalty(problem: Problem, access: Access, lane: int | None, target
     span = 4 * stride * math.prod(problem.extents[axis] for axis in problem.summed)
     if stride <= 16 or span <= target.l1 // 2 or lane in problem.summed:
         return 1
-    return (1.3 if stride % 128 == 0 else 1.1) if span > target.l1 else 1.03
+    return (1.3 if stride % 128 == 0 or span > NEAR_PAGES else 1.1) if span > target.l1 else 1.03

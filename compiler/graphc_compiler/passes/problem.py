@@ -15,6 +15,8 @@ BLOCK = 64
 """The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
 BAND = 16
 """The rows of a weight that a streaming product reads side by side. The prefetcher follows no more."""
+NEAR_PAGES = 64 * 4096
+"""The bytes whose addresses a core translates without delay. Long strides through more are slow."""
 UNPACKED, PACKED = 0.3, 2.5
 """The sizes, as shares of the second cache, up to which an operand is quick to read again and again."""
 
