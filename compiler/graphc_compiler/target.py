@@ -29,10 +29,6 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
-    def has_avx512(self) -> bool:
-        return self.cpu == "x86-64-v4" or "+avx512f" in self.features.split(",")
-
-    @property
     def is_linux(self) -> bool:
         return "linux" in self.triple
 

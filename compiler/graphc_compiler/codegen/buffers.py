@@ -18,7 +18,6 @@ from graphc_compiler.codegen.values import (
     Value,
     compare,
     current,
-    join,
     lift,
     mangle,
     matched,
@@ -135,7 +134,7 @@ class Pointer:
             return
         back = run.position % TRANSPOSE
         quads = [self._load(start - back, ir.VectorType(self.element, TRANSPOSE)) for start in starts]
-        for number, column in enumerate(_transpose([join(quads[row::TRANSPOSE]) for row in range(TRANSPOSE)])):
+        for number, column in enumerate(_transpose([_join(quads[row::TRANSPOSE]) for row in range(TRANSPOSE)])):
             emitter.known[self._key(index + (number - back))] = Value(column)
 
     def _of_lane(self, index: Index, lane: int) -> Index:
@@ -145,6 +144,13 @@ class Pointer:
                 emitter.known[value, "lane", lane] = Value(emitter.builder.extract_element(value.llvm, I32(lane)))
             terms.append((emitter.known[value, "lane", lane] if value.is_vector else value, factor))
         return Index(tuple(terms), index.offset + lane * index.lane_stride)
+
+
+def _join(parts: list[ir.Value]) -> ir.Value:
+    if len(parts) == 1:
+        return parts[0]
+    left, right = _join(parts[: len(parts) // 2]), _join(parts[len(parts) // 2 :])
+    return shuffle(left, right, range(2 * left.type.count))
 
 
 def _transpose(rows: list[ir.Value]) -> list[ir.Value]:

@@ -8,19 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from graphc_compiler.codegen.values import (
-    F32,
-    I32,
-    Number,
-    Value,
-    equal,
-    inverse_root_estimate,
-    lift,
-    maximum,
-    minimum,
-    to_float,
-    where,
-)
+from graphc_compiler.codegen.values import F32, I32, Number, Value, equal, lift, maximum, minimum, to_float, where
 
 # ln 2 in two parts, the first short enough that a small integer times it is exact.
 _LN2_HIGH = 0.693359375
@@ -128,15 +116,8 @@ def softplus(x: Number) -> Value:
     return maximum(x, 0.0) + t * _polynomial(t, _LOG1P)
 
 
-def sqrt(number: Number) -> Value:
-    """AVX-512 refines an estimate to the last bit or so, since the instruction holds Intel's divider for 19 cycles."""
-    x = lift(number)
-    inverse = inverse_root_estimate(x)
-    if inverse is None:
-        return x.call("sqrt")
-    root = x * inverse
-    is_own_root = equal(x, x * x)  # zero and infinity would give NaN
-    return where(is_own_root, x, root + root * (0.5 - root * (0.5 * inverse)))
+def sqrt(x: Number) -> Value:
+    return lift(x).call("sqrt")
 
 
 def mix(counter: Number, key: Number) -> Value:

@@ -83,13 +83,6 @@ def shuffle(left: ir.Value, right: ir.Value, positions: Sequence[int]) -> ir.Val
     return current.get().builder.shuffle_vector(left, right, integers(tuple(positions)))
 
 
-def join(parts: list[ir.Value]) -> ir.Value:
-    if len(parts) == 1:
-        return parts[0]
-    left, right = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
-    return shuffle(left, right, range(2 * left.type.count))
-
-
 class Value:
     """A float32, an integer or a truth value: one, or one for each lane. Operands are widened to match."""
 
@@ -236,16 +229,6 @@ def _in_every_lane(test: Value) -> Value:
         known[test, "lanes"] = ones.call("arithmetic.fence").convert("bitcast", I32) < 0
     mask: Value = known[test, "lanes"]
     return mask
-
-
-def inverse_root_estimate(x: Value) -> Value | None:
-    """Good to 14 bits. None unless the processor has AVX-512, and `x` fills whole registers."""
-    emitter, register = current.get(), ir.VectorType(F32, 16)
-    if not (emitter.target.has_avx512 and x.is_vector and emitter.target.lanes % register.count == 0):
-        return None
-    name, every_lane = "llvm.x86.avx512.rsqrt14.ps.512", ir.IntType(16)(-1)
-    parts = (shuffle(x.llvm, x.llvm, range(start, start + 16)) for start in range(0, emitter.target.lanes, 16))
-    return Value(join([emitter.intrinsic(name, register, part, part, every_lane) for part in parts]))
 
 
 def in_order() -> None:

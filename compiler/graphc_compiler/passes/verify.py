@@ -17,7 +17,8 @@ def verify(stages: list[Stage], layouts: Mapping[Buffer, Layout], memory: Memory
     for task in (task for stage in stages for task in stage.tasks):
         for nest in all_kernels([task]):
             for instruction, loops in ((i, loops) for part, loops in nest.family() for i in part.body):
-                if (buffer := instruction.buffer) and instruction.op != "prefetch":
+                runs_ahead = instruction.op == "prefetch" and instruction.lookup is None  # past the end, harmlessly
+                if (buffer := instruction.buffer) and not runs_ahead:
                     times = task.length if isinstance(task, Repeat) else 1
                     low, high = _reach(instruction, loops, times, partition.target.lanes)
                     assert 0 <= low <= high < _room(buffer, nest, layouts, memory, partition), (
