@@ -1,7 +1,5 @@
 """Times graphc beside its peers, and merges the figures into a results file."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import os

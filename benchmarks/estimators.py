@@ -1,7 +1,5 @@
 """`GraphClassifier` beside scikit-learn's `MLPClassifier`: whole fits with equal settings, on 20,000 rows."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Iterator

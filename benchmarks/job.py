@@ -1,16 +1,14 @@
 """What a contender is given: plain data, so that a peer's process never imports graphc."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Task: TypeAlias = Literal["train", "predict_one", "predict_all"]
+type Array = NDArray[Any]
+type Task = Literal["train", "predict_one", "predict_all"]
 
 
 @dataclass(frozen=True)

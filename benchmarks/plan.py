@@ -1,7 +1,5 @@
 """What the command line asks for."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Writes the results into docs/performance.md, between its markers, and draws its chart."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path

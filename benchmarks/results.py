@@ -1,7 +1,5 @@
 """The measured figures, kept in a JSON file with the machine and the versions that gave them."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import json
 import os

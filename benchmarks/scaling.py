@@ -11,8 +11,6 @@ communication   what a step costs beyond its arithmetic, and one Allreduce betwe
 It needs the `bench` extra, an MPI library, California housing in $GRAPHC_DATA, and an otherwise idle machine.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

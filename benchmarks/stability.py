@@ -1,7 +1,5 @@
 """graphc against itself: on a busy machine, and late in a long run."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

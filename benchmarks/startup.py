@@ -1,7 +1,5 @@
 """Whole processes, from the first import to the exit."""
 
-from __future__ import annotations
-
 import gzip
 import pickle
 import tempfile

@@ -1,7 +1,5 @@
 """The suites that time training steps and predictions."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import math

@@ -6,8 +6,6 @@ large CSV beside pandas.
 Needs scikit-learn and pandas. The data sets that scikit-learn does not bundle are read from $GRAPHC_DATA.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """Times a job in a contender's own process."""
 
-from __future__ import annotations
-
 import importlib
 import math
 import multiprocessing
@@ -12,18 +10,17 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.job import Array, Job, Runner, Task
 
-T = TypeVar("T")
 SAMPLES = 5
 
 
-def in_process_of(contender: str, function: Callable[..., T], *arguments: Any) -> T:
+def in_process_of[T](contender: str, function: Callable[..., T], *arguments: Any) -> T:
     """Calls `function(contender, *arguments)`. The process stays for the next call, asleep."""
     try:
         return _process(contender).submit(function, contender, *arguments).result()

@@ -3,8 +3,6 @@
 Names are imported when first used, so that a command pays only for what it needs.
 """
 
-from __future__ import annotations
-
 import importlib.util
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """A model as an ONNX file, which takes the values that `predict` takes and gives what it gives."""
 
-from __future__ import annotations
-
 import json
 import math
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Optional features: where a package is missing, the error gives the command that installs it."""
 
-from __future__ import annotations
-
 import json
 import shlex
 import sys

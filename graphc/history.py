@@ -1,7 +1,5 @@
 """The history that users get: the runtime's, which can also draw itself."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from graphc_runtime.training import history

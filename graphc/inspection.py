@@ -1,7 +1,5 @@
 """What a model file says about itself: where it came from, and what it learned."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

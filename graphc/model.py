@@ -1,14 +1,12 @@
 """A model: a network with its weights, and the things that users do with one."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -32,8 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["History", "Model", "load"]
 
-T = TypeVar("T")
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 _KERAS_ARGUMENTS = {"validation_data": "validation", "validation_split": "validation", "verbose": "progress"}
 
@@ -315,7 +312,7 @@ class Model:
 
         return _sole(self._reading(classify))
 
-    def _reading(self, read: Callable[[State], T]) -> T:
+    def _reading[T](self, read: Callable[[State], T]) -> T:
         """Refuses a result from weights that another thread's `fit` may have been changing. Readers never wait."""
         fits = self._fits
         if self._fitter in (None, threading.get_ident()):

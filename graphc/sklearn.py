@@ -1,7 +1,5 @@
 """Estimators for scikit-learn's pipelines, searches and cross-validation."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence

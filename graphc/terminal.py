@@ -1,7 +1,5 @@
 """Text for people. Names come from users' files, so nothing in them may act on the terminal."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Independent jobs on any `concurrent.futures.Executor`: this machine's cores, or a Dask cluster."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import signal
@@ -12,14 +10,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from graphc.extras import needs_extra
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.threads import available_cores
-
-Job = TypeVar("Job")
-T = TypeVar("T")
 
 _SECONDS_TO_CONNECT = 10
 
@@ -32,7 +27,9 @@ class Workers:
     def __init__(self, executor: Executor, count: int) -> None:
         self.executor, self.count = executor, count
 
-    def run(self, submit: Callable[[Executor, Job], Future[T]], queue: deque[Job]) -> Iterator[tuple[Job, Future[T]]]:
+    def run[Job, T](
+        self, submit: Callable[[Executor, Job], Future[T]], queue: deque[Job]
+    ) -> Iterator[tuple[Job, Future[T]]]:
         """Each job with its finished future, in the order that they finish. The caller may add to `queue` meanwhile.
 
         Few jobs are submitted ahead, since one can carry much data.
@@ -58,7 +55,7 @@ class Workers:
         finally:
             self._abandon(running)
 
-    def _submitted(self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
+    def _submitted[Job, T](self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
         try:
             return submit(self.executor, job)
         except BrokenExecutor as error:

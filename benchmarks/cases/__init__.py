@@ -1,7 +1,5 @@
 """The networks that are timed, each with its data."""
 
-from __future__ import annotations
-
 import dataclasses
 import tempfile
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Random dense networks, which nobody has tuned for."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import random

@@ -1,7 +1,5 @@
 """Every optimizer, loss and metric, each on the `tabular` network."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

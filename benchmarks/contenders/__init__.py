@@ -1,7 +1,5 @@
 """graphc and its peers. Each has a module whose `prepare(job, **options)` gives a Runner."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

@@ -1,7 +1,5 @@
 """graphc, through the calls that users make."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

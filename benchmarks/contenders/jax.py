@@ -1,7 +1,5 @@
 """JAX with Optax: a jitted step, or a whole epoch in one `lax.scan`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Each layer in JAX, as a function of its node, its weights and its inputs."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Keras on JAX, compiled, with many steps to a call."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

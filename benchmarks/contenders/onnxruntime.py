@@ -1,7 +1,5 @@
 """ONNX Runtime, on an export of the PyTorch network. It only predicts."""
 
-from __future__ import annotations
-
 import io
 import os
 import warnings

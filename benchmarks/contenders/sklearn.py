@@ -1,7 +1,5 @@
 """scikit-learn's multi-layer perceptron, for stacks of dense layers with one activation."""
 
-from __future__ import annotations
-
 import warnings
 
 from sklearn.neural_network import MLPClassifier, MLPRegressor

@@ -1,7 +1,5 @@
 """PyTorch, with its own modules and fused optimizers."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import Callable

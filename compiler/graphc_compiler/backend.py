@@ -3,8 +3,6 @@
 Importing this module costs little. The passes and Numba are imported only when something must be compiled.
 """
 
-from __future__ import annotations
-
 import gc
 import hashlib
 import importlib.util

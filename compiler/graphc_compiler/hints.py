@@ -1,7 +1,5 @@
 """Guesses at what was meant: slips of the finger, of YAML, and names from Keras and PyTorch."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Wording that messages and displays share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 

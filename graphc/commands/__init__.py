@@ -1,7 +1,5 @@
 """The command line. Each command is a function in the module of its name, and imports what it needs when it runs."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import importlib

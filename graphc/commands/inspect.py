@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from graphc.commands.options import AsJson, ModelPath, print_json
 from graphc.terminal import columns, printable
 from graphc_compiler.text import one_line

@@ -1,7 +1,5 @@
 """For the commands that look at a network, and do not run it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from graphc.commands.options import print_json
 
 

@@ -1,7 +1,5 @@
 """Fits a network to its data: what it asks of the data, and what the data settles in return."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

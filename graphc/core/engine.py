@@ -1,7 +1,5 @@
 """Joins the compiler to the runtime: a traced function, compiled for the data that it meets."""
 
-from __future__ import annotations
-
 import math
 from functools import cache, cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Several sets of weights for one network, which answer with their mean."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Refuses weights that cannot fit in memory, before time goes into drawing them."""
 
-from __future__ import annotations
-
 import math
 
 from graphc_compiler.spec import Network

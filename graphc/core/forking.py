@@ -1,7 +1,5 @@
 """A fork copies locks, but not the threads that hold them. This keeps a child from waiting for ever on one."""
 
-from __future__ import annotations
-
 # Its own fork handler takes a lock that Numba needs. Handlers run last to first, so it must be registered before ours.
 import logging  # noqa: F401
 import os
@@ -9,7 +7,6 @@ import sys
 import threading
 import time
 import traceback
-from functools import cached_property
 from types import FrameType
 
 from llvmlite.binding import ffi
@@ -45,16 +42,5 @@ def _quiet_llvm() -> None:
         time.sleep(0.01)
 
 
-def _renew_property_locks() -> None:
-    """Before Python 3.12, each `cached_property` has one lock for all instances, held while a value is computed."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("graphc")]
-    for owner in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:
-        for attribute in vars(owner).values():
-            if isinstance(attribute, cached_property):
-                vars(attribute)["lock"] = threading.RLock()
-
-
 os.register_at_fork(before=_quiet_llvm, after_in_parent=_llvm.release, after_in_child=_llvm.release)
 os.register_at_fork(before=preparing.acquire, after_in_parent=preparing.release, after_in_child=preparing.release)
-if sys.version_info < (3, 12):
-    os.register_at_fork(after_in_child=_renew_property_locks)

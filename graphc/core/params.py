@@ -1,19 +1,14 @@
 """A model's weights as users see them: by node, then by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graphc_runtime.errors import GraphcError
 
-T = TypeVar("T")
 
-
-def by_node(weights: Mapping[str, T]) -> dict[str, dict[str, T]]:
+def by_node[T](weights: Mapping[str, T]) -> dict[str, dict[str, T]]:
     """From keys such as `dense_0.kernel`."""
     nodes: dict[str, dict[str, T]] = {}
     for key, value in weights.items():
@@ -26,7 +21,7 @@ class UnknownName(GraphcError, KeyError):
     __str__ = GraphcError.__str__  # KeyError would put the message in quotes
 
 
-class _Named(Mapping[str, T]):
+class _Named[T](Mapping[str, T]):
     def __init__(self, owner: str, items: Mapping[str, T]) -> None:
         self._owner, self._items = owner, items
 
@@ -56,7 +51,7 @@ class NodeParams(_Named[NDArray[np.float32]]):
         try:
             with np.errstate(over="ignore"):
                 array = np.asarray(value).astype(np.float32, casting="same_kind")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise GraphcError(f"{place} takes an array of real numbers of shape {shape}") from None
         if array.shape != shape:
             advice = "; kernels are laid out [in, out], so transpose it" if array.shape[::-1] == shape else ""

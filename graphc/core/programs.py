@@ -1,10 +1,8 @@
 """Everything that a model can compute. Each program is traced when first needed, and then kept."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +20,8 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
 from graphc_runtime.training.loop import Scores
 
-T = TypeVar("T")
-Outputs: TypeAlias = dict[str, NDArray[Any]]
-TargetForms: TypeAlias = tuple[tuple[str, Shape, bool], ...]
+type Outputs = dict[str, NDArray[Any]]
+type TargetForms = tuple[tuple[str, Shape, bool], ...]
 """Each target's name, the shape of its rows, and whether they are class labels."""
 
 MOST_KEPT = 64
@@ -187,7 +184,7 @@ class Programs:
     def _engine(self, function: Function, settings: Settings) -> Engine:
         return Engine(_checked(function), self.weights, threads=settings.threads)
 
-    def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
+    def _keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         kept: T | None = self._kept.get(key)
         if kept is None:
             if len(self._kept) >= MOST_KEPT:

@@ -1,7 +1,5 @@
 """The `train` section of a spec, with its defaults filled in and its spellings built."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """All that a model is, and how it goes into a file and comes back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace

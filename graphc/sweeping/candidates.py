@@ -1,11 +1,9 @@
 """The settings to try: every point of a grid, each with what Optuna draws from the spec's `search` section."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from graphc.extras import needs_extra
 from graphc_compiler.spec import Spec
@@ -14,9 +12,9 @@ from graphc_compiler.spec.located import locate
 from graphc_compiler.spec.reader import read_yaml
 from graphc_runtime.errors import GraphcError
 
-Choice: TypeAlias = dict[str, Any]
+type Choice = dict[str, Any]
 """Values by key, as `--set` takes keys."""
-Waves: TypeAlias = Generator[list[Choice], Sequence[float | None], None]
+type Waves = Generator[list[Choice], Sequence[float | None]]
 """Gives choices that can run side by side, and is sent their costs: None for one that failed."""
 
 _RANDOM_TRIALS = 10

@@ -1,7 +1,5 @@
 """Gets the outcome of each job: from the journal if it is there, and otherwise from a worker."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future

@@ -1,7 +1,5 @@
 """A sweep from start to end: propose, train, rank, and train the winner."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 import warnings

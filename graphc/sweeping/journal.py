@@ -1,7 +1,5 @@
 """The trials that have finished, each on disk as soon as it has, under a fingerprint of all that decided it."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """From a choice of settings to its trials, with the data that they train on."""
 
-from __future__ import annotations
-
 import os
 import pickle
 from dataclasses import dataclass, replace

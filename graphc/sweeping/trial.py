@@ -1,7 +1,5 @@
 """One model of a sweep, trained in whichever process it lands in. It reads no file, so that can be on any machine."""
 
-from __future__ import annotations
-
 import pickle
 import threading
 import time

@@ -1,7 +1,5 @@
 """Where a command saves the model that it trains."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from graphc.terminal import say

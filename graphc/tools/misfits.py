@@ -1,7 +1,5 @@
 """Where a spec's `train` section does not suit its outputs, as far as that shows without data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from graphc.core.settings import Goal, Settings

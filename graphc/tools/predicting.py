@@ -1,7 +1,5 @@
 """Predictions as CSV, for one file or for many at once."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import tempfile

@@ -1,7 +1,5 @@
 """Times each kernel of a training step where it really runs: in order, on its own threads, with warm caches."""
 
-from __future__ import annotations
-
 import ctypes
 from dataclasses import dataclass
 from statistics import mode

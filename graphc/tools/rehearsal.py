@@ -1,7 +1,5 @@
 """A spec's training step, made ready without training: for looking at its code, or timing it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writes a first spec for a table: one that trains well as it is, and whose comments say what to try next."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Finds where NaN or infinity first appears in a training step, by running that step in the interpreter."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -4,8 +4,6 @@ Rank 0 runs the usual loop with all its handlers, and the other ranks do as it s
 score or a file is decided once, and the ranks cannot fall out of step.
 """
 
-from __future__ import annotations
-
 import signal
 import traceback
 import warnings
@@ -14,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +44,6 @@ with needs_extra("mpi", "`--distributed`"):
         advice = "help: load your cluster's MPI module, or on one machine `pip install mpich`"
         raise GraphcError(f"mpi4py finds no MPI library: {error}\n{advice}") from None
 
-T = TypeVar("T")
 
 WORLD = MPI.COMM_WORLD
 _FIRST_ROW = "first row"
@@ -130,13 +127,13 @@ class SharedTraining(Training):
         facts = [self.state.spec.to_json(), self.dataset.preprocessing.to_json(), sizes]
         return model_file.fingerprint(facts, {**sample, "rows": train.row_numbers()})
 
-    def everyone(self, method: Callable[..., T], *arguments: Any) -> list[T]:
+    def everyone[T](self, method: Callable[..., T], *arguments: Any) -> list[T]:
         """What each rank's method gives."""
         with _ending_the_job():
             WORLD.bcast((method, arguments))
             return self.obey(method, arguments)
 
-    def obey(self, method: Callable[..., T], arguments: tuple[Any, ...]) -> list[T]:
+    def obey[T](self, method: Callable[..., T], arguments: tuple[Any, ...]) -> list[T]:
         # Handlers may have put back earlier weights, and unlike processors may have rounded differently.
         WORLD.Bcast(self.run.learner.weights.flat)
         return WORLD.gather(method(self, *arguments)) or []

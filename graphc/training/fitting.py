@@ -1,7 +1,5 @@
 """One run of training: a spec's `train` section turned into the loop's arguments and handlers."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Sequence

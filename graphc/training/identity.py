@@ -1,7 +1,5 @@
 """Fingerprints of what decides a run's course, by which a checkpoint or a sweep's trial is known again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

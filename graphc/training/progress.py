@@ -1,7 +1,5 @@
 """Shows training as it runs: lines of scores and, on a terminal or in a notebook, a bar and a loss curve."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from time import perf_counter

@@ -1,7 +1,5 @@
 """`init_from`: starting one model from the weights of another."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from graphc.core.state import read_model

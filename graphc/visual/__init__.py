@@ -1,7 +1,5 @@
 """Ways to see a model: pictures, plots, reports and notebooks. Nothing here is imported until it is asked for."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from graphc.extras import needs_extra

@@ -1,7 +1,5 @@
 """Rows as pictures, where they look like images."""
 
-from __future__ import annotations
-
 import io
 import math
 

@@ -1,7 +1,5 @@
 """Permutation importance (Breiman, 2001): how much the loss rises when one column is shuffled among the rows."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 

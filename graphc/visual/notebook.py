@@ -1,7 +1,5 @@
 """What a notebook shows of a model."""
 
-from __future__ import annotations
-
 from html import escape
 
 from graphc.extras import MissingExtraError

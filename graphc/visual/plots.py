@@ -1,7 +1,5 @@
 """Charts, drawn by matplotlib. Each `draw_` function fills axes that it is given."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast

@@ -1,7 +1,5 @@
 """One HTML file about a model. It holds all that it shows, and runs no script."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Callable, Iterator

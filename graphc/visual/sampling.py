@@ -1,7 +1,5 @@
 """A picture needs only so many rows, however many there are."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphc_runtime.data import Split

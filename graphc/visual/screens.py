@@ -1,11 +1,9 @@
 """Where progress goes: a pipe or a file gets plain lines, and a terminal or a notebook also a bar and a curve."""
 
-from __future__ import annotations
-
 import os
 import sys
 import textwrap
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from graphc.terminal import printable, printable_lines, say
 
@@ -16,7 +14,7 @@ _FEWEST_COLUMNS_FOR_BAR = 72
 _COLUMNS_BESIDE_CURVE = 21
 """For the word `loss`, its value and the percentage."""
 
-Curve: TypeAlias = tuple[list[float], float]
+type Curve = tuple[list[float], float]
 """Heights from 0 to 1, as many as the screen has `points`, and the latest loss."""
 
 

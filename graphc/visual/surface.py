@@ -1,7 +1,5 @@
 """The loss as two of a model's numbers vary, and the paths that training took through them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -128,7 +126,7 @@ def _around(points: Array) -> Array:
 def _checked(limits: Sequence[Sequence[float]]) -> Array:
     try:
         ranges = np.array(limits, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         ranges = np.empty(0)
     if ranges.shape != (2, 2) or not (abs(ranges) < 1e38).all() or (ranges[:, 0] >= ranges[:, 1]).any():
         raise GraphcError("`limits` takes a low and a high value for each number, as in `((-1, 1), (0, 5))`")

@@ -1,7 +1,5 @@
 """The rows that a model gets most wrong, told in the data's own terms."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

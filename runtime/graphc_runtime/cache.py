@@ -1,7 +1,5 @@
 """Compiled programs on disk. The cache only ever saves time: whatever is wrong with it, the result is the same."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle
@@ -9,14 +7,11 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 LIMIT = 256 * 2**20
 """Bytes. Past this, what was used longest ago goes."""
 _FOLDER = "graphc-code"  # files in it get deleted, so its name must be one that no folder of the user's has
 _DIGEST = hashlib.sha256().digest_size
-
-T = TypeVar("T")
 
 
 def folder() -> Path:
@@ -27,7 +22,7 @@ def folder() -> Path:
     return platformdirs.user_cache_path("graphc") / _FOLDER
 
 
-def cached(key: str, build: Callable[[], T]) -> T:
+def cached[T](key: str, build: Callable[[], T]) -> T:
     """Processes that race each write a whole file, so there is no lock to wait on or leave behind."""
     file = folder() / key
     with suppress(OSError):

@@ -1,7 +1,5 @@
 """Writing files so that a crash, a kill or a full disk leaves the old contents or the new, and never a mix."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import fcntl

@@ -1,7 +1,5 @@
 """What this process may use of its machine, and refusing what cannot fit before the system kills it for trying."""
 
-from __future__ import annotations
-
 import math
 import os
 import resource

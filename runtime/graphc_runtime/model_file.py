@@ -1,13 +1,11 @@
 """Model files and checkpoints: arrays and one JSON description in a safetensors file, under a checksum."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +15,7 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.files import replacing
 
 VERSION = 1
-Kind: TypeAlias = Literal["model", "checkpoint", "trial"]
+type Kind = Literal["model", "checkpoint", "trial"]
 
 _KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

@@ -1,7 +1,5 @@
 """Loads object code into this process, with llvmlite alone: running a cached program does not import Numba."""
 
-from __future__ import annotations
-
 import ctypes
 import weakref
 from functools import cache

@@ -1,13 +1,11 @@
 """The description of a compiled program: all that the compiler and the runtime agree on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 ALIGNMENT = 64
 """Bytes in a cache line, and in the widest vector."""

@@ -1,7 +1,5 @@
 """Runs a compiled program. Kernels trust their pointers, so every array is checked here first."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Named float32 arrays in one block of memory, so that compiled code reaches them all from one pointer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

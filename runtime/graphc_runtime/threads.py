@@ -1,7 +1,5 @@
 """The process's worker threads. They start when a job first needs them, and sleep when there is none."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import threading

@@ -1,7 +1,5 @@
 """The memory that a job runs in, and the frame that describes it to the native loop."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from array import array

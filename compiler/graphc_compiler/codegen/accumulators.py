@@ -1,7 +1,5 @@
 """Sums and maxima that stay in registers: one for each copy of a tile."""
 
-from __future__ import annotations
-
 import math
 from typing import ClassVar
 

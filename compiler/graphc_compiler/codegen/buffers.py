@@ -1,7 +1,5 @@
 """Loads and stores. The index decides the instruction: a broadcast, a whole or partial vector, or a transposition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import ClassVar
 

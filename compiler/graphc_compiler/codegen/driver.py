@@ -1,7 +1,5 @@
 """Numba's side: compiling a generated module's `forward`, `backward` and `step` to object code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

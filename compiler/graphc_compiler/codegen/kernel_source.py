@@ -1,7 +1,5 @@
 """Writes a loop nest as a function in the kernel language."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Compiles functions of the kernel language, and makes them callable from one another and from Numba."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
@@ -64,7 +62,7 @@ class Library:
         emitter = Emitter(ir.IRBuilder(start), replace(self.target, lanes=ways * self.target.lanes))
         token = current.set(emitter)
         try:
-            result = definition(*map(_argument, kinds, function.args))
+            result = definition(*map(_argument, kinds, function.args, strict=True))
         finally:
             current.reset(token)
         if sum(len(block.instructions) for block in function.blocks) > _LONGEST_INLINED:

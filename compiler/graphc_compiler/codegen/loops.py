@@ -1,18 +1,16 @@
 """Loops and their indices. A loop is a generator: its body runs once for the main turns, and once more for a tail."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from graphc_compiler.codegen.values import I64, Value, current, integers, literal, maximum, minimum, to_int, where
 
-Count: TypeAlias = Value | int
+type Count = Value | int
 
 
-Share: TypeAlias = Callable[[Value], Iterator[tuple[Value, Value]]]
+type Share = Callable[[Value], Iterator[tuple[Value, Value]]]
 """From a loop's number of turns, the ranges of them that are this thread's."""
 
 

@@ -1,7 +1,5 @@
 """LLVM's side: optimising a module for a target, and making object code or assembly of it."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from functools import cache
 

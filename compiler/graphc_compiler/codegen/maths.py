@@ -3,8 +3,6 @@
 Each polynomial is a minimax fit of the relative error over the stated interval, lowest power first.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ The time is cut into trials, each on all threads or on one, and the next trial t
 The other way's cost is slowly forgotten, so it is tried again: the worse it was, the later. Results are the same.
 """
 
-from __future__ import annotations
-
 from graphc_compiler.codegen.loops import when
 from graphc_compiler.codegen.system import Array, Frame, microseconds
 from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where

@@ -1,7 +1,5 @@
 """Writes a plan as a Numba module that a person can read. It is the very code that the trainer runs."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -3,8 +3,6 @@
 It is written in the kernel language, because Numba would take over a second to compile it.
 """
 
-from __future__ import annotations
-
 from llvmlite import ir
 
 from graphc_compiler.codegen import pacing

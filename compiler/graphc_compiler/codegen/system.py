@@ -1,7 +1,5 @@
 """What code around the kernels needs: raw memory, atomics, control flow, calls, and the processor's modes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

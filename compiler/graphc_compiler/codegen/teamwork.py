@@ -1,7 +1,5 @@
 """How threads meet and share out work. Programs call these from `step`, each thread with its own frame."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from graphc_compiler.codegen.loops import Count, Share, count, counting, when

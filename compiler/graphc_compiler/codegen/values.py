@@ -1,20 +1,18 @@
 """A typed layer over llvmlite's builder: numbers and vectors with operators."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 
 from graphc_compiler.target import Target
 
 F32, I64, I32, I8, BOOL = ir.FloatType(), ir.IntType(64), ir.IntType(32), ir.IntType(8), ir.IntType(1)
-Number: TypeAlias = "Value | float"
+type Number = Value | float
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """What a network costs in arithmetic and memory, counted from its trace."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

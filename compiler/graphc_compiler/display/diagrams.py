@@ -1,7 +1,5 @@
 """The graph as Mermaid or DOT. A block is a box round its nodes, and a repeated one is drawn once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field

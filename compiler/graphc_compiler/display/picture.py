@@ -3,8 +3,6 @@
 Text is monospaced and measured here, so the picture does not depend on the fonts of the machine that drew it.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from html import escape

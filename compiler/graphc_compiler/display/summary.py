@@ -1,7 +1,5 @@
 """The facts that every view shows, as plain data. A size or total that waits for the data is None."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Sequence

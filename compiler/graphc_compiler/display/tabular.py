@@ -1,7 +1,5 @@
 """The table of layers, as HTML or as plain text that never cuts a name short, whatever the terminal's width."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from html import escape
 from itertools import zip_longest

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cache, reduce
 from operator import add
 from string import ascii_letters
-from typing import TypeAlias
 
 from graphc_compiler.ir.indexed import ScatterAdd
 from graphc_compiler.ir.layout import View
@@ -15,7 +14,7 @@ from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, Step, bo
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Origin, Tensor, topological_order, tracing
 
-Contribution: TypeAlias = tuple[Tensor, Tensor]
+type Contribution = tuple[Tensor, Tensor]
 """A tensor, and a part of its cotangent."""
 
 

@@ -1,12 +1,9 @@
 """Primitives that work on each position alone. A rule gives the NumPy meaning and the gradient together."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -124,7 +121,7 @@ def apply(name: str, *operands: Operand) -> Tensor:
     return Elementwise(name)(*map(lift, operands))
 
 
-_Applied: TypeAlias = Callable[..., Tensor]
+type _Applied = Callable[..., Tensor]
 
 maximum: _Applied = partial(apply, "maximum")
 """The greater of two values. A NaN in the first is kept, so write `maximum(x, 0)`."""

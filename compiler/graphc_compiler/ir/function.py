@@ -1,7 +1,5 @@
 """What the back end compiles: everything that one batch computes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Primitives whose indices are data. An index out of range is clamped, so that no kernel leaves its table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ A View reads through an affine map of indices and a Place writes through one. Ea
 between them they permute, broadcast, slice, window, pad and concatenate.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

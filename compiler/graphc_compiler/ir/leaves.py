@@ -1,16 +1,14 @@
 """Primitives with no inputs: what a program is given, and what it knows already."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphc_compiler.ir.tensor import Array, DType, Primitive, Shape, Tensor
 
-Role: TypeAlias = Literal["data", "weight", "moment", "scalar"]
+type Role = Literal["data", "weight", "moment", "scalar"]
 """Where an input lives: the batch, the model (parameters, running statistics), the optimizer, or the step."""
 
 

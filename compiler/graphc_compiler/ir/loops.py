@@ -4,8 +4,6 @@ A loop's body is ordinary tensors of the same graph, traced once. `Carry` and `S
 and `Stacked` and `Final` lead out. Tensors from outside, such as weights, are used in it directly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """Primitives that sum over axes: reductions and contractions."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from string import ascii_letters

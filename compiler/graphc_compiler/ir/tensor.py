@@ -1,12 +1,10 @@
 """A traced tensor: one node of the IR, and the interface that every primitive implements."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn
 
 from numpy.typing import NDArray
 
@@ -15,11 +13,11 @@ from graphc_runtime.errors import GraphcError
 BATCH = -1
 """The size of the batch axis, the only one not known when compiling. It is always a tensor's first axis."""
 
-Shape: TypeAlias = tuple[int, ...]
-DType: TypeAlias = Literal["float32", "int32", "bool"]
-Array: TypeAlias = NDArray[Any]
-Operand: TypeAlias = "Tensor | float"
-Axes: TypeAlias = int | Sequence[int] | None
+type Shape = tuple[int, ...]
+type DType = Literal["float32", "int32", "bool"]
+type Array = NDArray[Any]
+type Operand = Tensor | float
+type Axes = int | Sequence[int] | None
 
 
 class ShapeError(GraphcError):

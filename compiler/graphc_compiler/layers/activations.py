@@ -1,24 +1,22 @@
 """Activations: layers with no weights that can also be the `activation` option of another. Formulas are PyTorch's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from graphc_compiler import ir
 from graphc_compiler.ir import Tensor
-from graphc_compiler.layers.definition import C, Family, Spelling, option
+from graphc_compiler.layers.definition import Family, Spelling, option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.shaping import feature_axis
 
 activations = Family[Layer]("activation", Layer)
 
-ActivationOption: TypeAlias = Annotated[Spelling | Layer | None, activations]
+type ActivationOption = Annotated[Spelling | Layer | None, activations]
 """An option named `activation` with this type becomes a node of its own."""
 
 
-def activation(kind: str) -> Callable[[C], C]:
+def activation[C: type](kind: str) -> Callable[[C], C]:
     """Define a layer that is also an activation."""
     return lambda cls: layer(kind)(activations(kind)(cls))
 

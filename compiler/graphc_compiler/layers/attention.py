@@ -1,7 +1,5 @@
 """Multi-head scaled dot-product attention."""
 
-from __future__ import annotations
-
 import math
 
 from graphc_compiler.ir import BATCH, Tensor, contract, exp, iota, maximum, permute, stop_gradient, where

@@ -1,7 +1,5 @@
 """What every layer has: the options that place it in a graph, and the operators that connect it in Python."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A layer that is linear in each of two inputs."""
 
-from __future__ import annotations
-
 from graphc_compiler.ir import Tensor, contract
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.dense import Affine

@@ -1,7 +1,5 @@
 """Convolutions over one to three spatial axes: pad, window, contract."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from graphc_compiler.ir import Tensor, contract, slice_axis, unwindow

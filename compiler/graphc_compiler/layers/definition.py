@@ -1,21 +1,16 @@
 """How anything that a spec names by kind is defined: a frozen dataclass whose fields are its options."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
 from graphc_compiler.hints import key_hint
 from graphc_compiler.text import listing, quote
 from graphc_runtime.errors import GraphcError
 
-T = TypeVar("T")
-C = TypeVar("C", bound=type)
-
-Spelling: TypeAlias = str | Mapping[str, Any]
+type Spelling = str | Mapping[str, Any]
 """`kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
 
 
@@ -152,7 +147,7 @@ def _is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("graphc_compiler.")
 
 
-class Family(Generic[T]):
+class Family[T]:
     """The kinds that can stand in one place of a spec, such as layers or optimizers. Call it to define one.
 
     A class that does not inherit `base` is given it.
@@ -162,7 +157,7 @@ class Family(Generic[T]):
         self.noun, self.base = noun, base
         self.kinds: dict[str, type] = {}
 
-    def __call__(self, kind: str) -> Callable[[C], C]:
+    def __call__[C: type](self, kind: str) -> Callable[[C], C]:
         def define(cls: Any) -> Any:
             if not issubclass(cls, self.base):
                 names = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}

@@ -1,7 +1,5 @@
 """The dense layer, and the options that it has in common with convolutions."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from graphc_compiler.ir import Shape, Tensor, contract

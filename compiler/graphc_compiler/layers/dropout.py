@@ -1,7 +1,5 @@
 """Dropout, of single values, of whole channels, and of the kind that suits `selu`."""
 
-from __future__ import annotations
-
 from graphc_compiler.ir import Shape, Tensor, where
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, Scope, layer

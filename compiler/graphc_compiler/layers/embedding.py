@@ -1,7 +1,5 @@
 """Layers that give indices and positions a vector each."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from graphc_compiler.ir import Tensor, gather, table

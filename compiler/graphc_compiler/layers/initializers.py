@@ -1,9 +1,7 @@
 """How weights start."""
 
-from __future__ import annotations
-
 import math
-from typing import Annotated, Literal, Protocol, TypeAlias
+from typing import Annotated, Literal, Protocol
 
 import numpy as np
 
@@ -19,7 +17,7 @@ class Draw(Protocol):
 
 initializer = Family[Draw]("initializer")
 
-Initializer: TypeAlias = Annotated[Spelling | Draw, initializer]
+type Initializer = Annotated[Spelling | Draw, initializer]
 
 _TRUNCATED_STD = 0.87962566103423978
 """The standard deviation of a unit normal that is cut at two."""

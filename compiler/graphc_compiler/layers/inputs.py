@@ -1,7 +1,5 @@
 """Where data enters a network."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Layers that join several inputs."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from functools import reduce

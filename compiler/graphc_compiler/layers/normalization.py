@@ -1,7 +1,5 @@
 """Layers that standardize values, then scale them by `gamma` and shift them by `beta` along the last axis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from graphc_compiler.ir import Tensor, constant, maximum, sqrt, stop_gradient

@@ -1,7 +1,5 @@
 """Pooling: a window, or all of space, and a reduction."""
 
-from __future__ import annotations
-
 import math
 
 from graphc_compiler.ir import Tensor, constant, expand_dims

@@ -1,7 +1,5 @@
 """Recurrent layers. The input's share of every gate is one product before the loop."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -3,12 +3,10 @@
 From n values to m, the pattern of weights repeats gcd(n, m) times, so each axis is a window and a small table.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from string import ascii_lowercase
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.windows import PerAxis, per_axis
 
-Pattern: TypeAlias = Callable[[int, int], Array]
+type Pattern = Callable[[int, int], Array]
 """For a period of so many inputs and outputs, each output's weights. Extra columns reach equally past both ends."""
 
 _LARGEST_TABLE = 2**22

@@ -1,7 +1,5 @@
 """What a layer may ask for while it is traced, and the record that tracing a network leaves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from graphc_compiler.ir import Shape, ShapeError, Tensor, placeholder, random_uniform

@@ -1,7 +1,5 @@
 """Sequences, and keeping their padding out of results. A mask is (batch, time), true where a step is real, or None."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Layers that rearrange values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,16 +1,14 @@
 """The geometry of layers that slide a window over (batch, *space, channels)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from graphc_compiler.ir import Tensor, format_shape, pad, to_float, window
 from graphc_compiler.layers.scope import LayerError
 
-PerAxis: TypeAlias = int | Sequence[int]
-Padding: TypeAlias = Literal["valid", "same", "causal"] | int | Sequence[int]
+type PerAxis = int | Sequence[int]
+type Padding = Literal["valid", "same", "causal"] | int | Sequence[int]
 
 
 def space_of(x: Tensor) -> tuple[int, ...]:

@@ -1,7 +1,5 @@
 """An ONNX graph under construction, and the way for traced code to write to it directly."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,11 +1,9 @@
 """The layers that ONNX has operators for. Runtimes have fast kernels for these, and viewers show them by name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -40,9 +38,8 @@ class Call:
         return [self.weights[name] for name in names if name in self.weights]
 
 
-Rule: TypeAlias = Callable[[Any, Call], Tensor | None]
+type Rule = Callable[[Any, Call], Tensor | None]
 """None leaves the layer to its primitives, as where it has a padding mask that ONNX's operator would ignore."""
-R = TypeVar("R", bound=Rule)
 
 # By exact class, since a subclass may have another `forward`.
 RULES: dict[type[Layer], Rule] = {}
@@ -60,7 +57,7 @@ def apply_layer(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]
     return used
 
 
-def _rule(*classes: type[Layer]) -> Callable[[R], R]:
+def _rule[R: Rule](*classes: type[Layer]) -> Callable[[R], R]:
     def register(rule: R) -> R:
         RULES.update(dict.fromkeys(classes, rule))
         return rule

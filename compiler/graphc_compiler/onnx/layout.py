@@ -1,7 +1,5 @@
 """Views, placements and contractions, whose index arithmetic ONNX spells as chains of simpler operators."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

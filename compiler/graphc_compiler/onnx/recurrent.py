@@ -1,7 +1,5 @@
 """ONNX's LSTM and GRU, which order their gates differently, run along axis 0, and allow padding only at the end."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 

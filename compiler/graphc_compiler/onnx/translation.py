@@ -1,7 +1,5 @@
 """From traced tensors to an ONNX model, one primitive at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -3,13 +3,10 @@
 That gives a product its epilogue, a reduction its prologue, and a weight gradient its in-place update.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import networkx as nx
 
@@ -33,8 +30,6 @@ _LONGEST_BODY = 160
 _HEAVIEST_EPILOGUE = 16
 """A product's epilogue is repeated for every register of its tile. Past this, a loop of its own is as fast."""
 
-T = TypeVar("T", Item, Kernel)
-
 
 def fuse(items: list[Item]) -> list[Item]:
     writers = Counter(buffer for kernel in all_kernels(items) for buffer in kernel.writes)
@@ -49,7 +44,7 @@ def fuse(items: list[Item]) -> list[Item]:
     ]
 
 
-def _fuse(items: list[T], writers: Counter[Buffer]) -> list[T]:
+def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer]) -> list[T]:
     numbers: dict[Item, int] = {item: number for number, item in enumerate(items)}
     earlier = dependencies(items)
     groups: dict[int, T] = {}

@@ -1,11 +1,9 @@
 """The second IR: kernels, each a set of loops around straight-line scalar code that loads and stores buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 from graphc_compiler.ir.tensor import BATCH, Origin
 
@@ -58,7 +56,7 @@ class Affine(NamedTuple):
         return Affine.combine(parts, self.offset)
 
 
-Space: TypeAlias = Literal[
+type Space = Literal[
     "weights", "moments", "data", "order", "output", "totals", "scalars", "table", "scratch", "private"
 ]
 """A table keeps its values from step to step; private memory is scratch that each thread has for itself."""
@@ -215,11 +213,8 @@ class Kernel:
         return needed(self.body, early + reductions), [number for number in late if number not in reductions]
 
 
-K = TypeVar("K", bound=Kernel)
-
-
 @dataclass(frozen=True, eq=False)
-class Repeat(Generic[K]):
+class Repeat[K: Kernel]:
     """Kernels that run for each step of time."""
 
     length: int
@@ -239,16 +234,15 @@ class Repeat(Generic[K]):
         return [buffer for kernel in self.items for buffer in kernel.writes]
 
 
-Item: TypeAlias = Kernel | Repeat[Kernel]
-AnyItem = TypeVar("AnyItem", bound="Kernel | Repeat[Any]")
+type Item = Kernel | Repeat[Kernel]
 
 
-def all_kernels(items: Iterable[K | Repeat[K]]) -> Iterator[K]:
+def all_kernels[K: Kernel](items: Iterable[K | Repeat[K]]) -> Iterator[K]:
     for item in items:
         yield from item.items if isinstance(item, Repeat) else [item]
 
 
-def dependencies(items: Iterable[AnyItem]) -> dict[AnyItem, list[AnyItem]]:
+def dependencies[AnyItem: Kernel | Repeat[Any]](items: Iterable[AnyItem]) -> dict[AnyItem, list[AnyItem]]:
     """For each item, the earlier ones that it must follow: those that write what it touches or read what it writes."""
     writers: dict[Buffer, list[AnyItem]] = {}
     readers: dict[Buffer, list[AnyItem]] = {}

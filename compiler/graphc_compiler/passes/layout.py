@@ -3,8 +3,6 @@
 A row's values lie together, or each value's rows do. The second fills vectors however narrow a layer is.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Hides the wait for short, shuffled rows: while a long kernel works on one chunk, it fetches the next chunk's rows."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from itertools import product

@@ -1,7 +1,5 @@
 """Turns tensors into kernels: one for each tensor that must be in memory, with all the others computed in place."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Chooses the tensors that get a buffer. The rest are computed inside whichever kernel reads them."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping

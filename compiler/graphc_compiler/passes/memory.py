@@ -1,7 +1,5 @@
 """Gives every scratch buffer its place. Buffers that are never in use together share memory."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple

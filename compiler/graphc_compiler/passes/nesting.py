@@ -1,7 +1,5 @@
 """Turns a kernel and its tiling into loops, in the order that they will be written."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A kernel with its loops chosen: what the code generator writes out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field

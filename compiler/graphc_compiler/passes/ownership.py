@@ -4,8 +4,6 @@ Threads divide a weight along one axis. A product that sums over that axis would
 across every step, so it is rewritten as a sum of two products, each over one half.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from graphc_compiler.ir.layout import slice_axis

@@ -4,8 +4,6 @@ A panel is a tile's width of that operand, for all of the inner loop, in one run
 loops of the product choose the panel, and the others use it again and again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 Nothing here knows how many threads will run, so results do not depend on it.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory, verify."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial

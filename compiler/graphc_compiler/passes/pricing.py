@@ -1,7 +1,5 @@
 """Estimates the cycles that a kernel takes with a given tiling. The numbers were fitted to timings of real kernels."""
 
-from __future__ import annotations
-
 import math
 from itertools import product
 

@@ -1,7 +1,5 @@
 """A kernel as the tile search sees it, and the search's answer. Only strides and counts: equal kernels share one."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,16 +1,13 @@
 """Puts loop nests into stages, and says where threads must wait for one another."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeAlias
 
 from graphc_compiler.passes.kernels import Repeat, dependencies
 from graphc_compiler.passes.nests import Nest
 
-Task: TypeAlias = Nest | Repeat[Nest]
+type Task = Nest | Repeat[Nest]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Chooses the loops that threads divide, in a kernel that takes the whole batch."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from graphc_compiler.passes.kernels import Axis, Kernel

@@ -1,9 +1,6 @@
 """Rewrites the IR into a cheaper one of the same meaning, and merges tensors that are computed twice."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +15,7 @@ _IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = {"add", "multiply"}
 
 
-Rule: TypeAlias = Callable[[Tensor], Tensor | None]
+type Rule = Callable[[Tensor], Tensor | None]
 """Gives a better tensor of the same value, or None."""
 
 

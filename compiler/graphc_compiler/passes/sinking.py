@@ -1,7 +1,5 @@
 """Rules for `simplify` that move a product past what reads it, so that its result is never made whole."""
 
-from __future__ import annotations
-
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.layout import View
 from graphc_compiler.ir.loops import Step

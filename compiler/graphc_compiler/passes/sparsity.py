@@ -1,7 +1,5 @@
 """Guesses which tensors have many zeros. A product may skip them; a wrong guess costs only time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from graphc_compiler.ir.elementwise import Elementwise

@@ -1,10 +1,7 @@
 """Writes one kernel's scalar code, computing in place every tensor that has no buffer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.indexed import Gather
@@ -23,7 +20,7 @@ from graphc_compiler.passes.kernels import (
     Kernel,
 )
 
-Index: TypeAlias = Sequence[Affine]
+type Index = Sequence[Affine]
 
 
 def axes_of(shape: Shape) -> list[Axis]:

@@ -1,7 +1,5 @@
 """Searches for a kernel's register tile: which axis runs along the lanes, which are unrolled, and what is packed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Proves what the machine code takes on trust: addresses are in bounds, and a kernel's pointers do not alias."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 

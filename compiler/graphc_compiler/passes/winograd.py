@@ -4,18 +4,16 @@ Along two axes that is 16 for 36. The data, the taps and the results each pass t
 the same identity gives a convolution and its kernel's gradient. No result depends on a value outside its own window.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import combinations, product
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from graphc_compiler.ir.layout import IndexMap, Place, View, concat, pad, slice_axis, view, window, window_map
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Shape, Tensor
 from graphc_compiler.passes.partition import row_size
 
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
+type Matrix = tuple[tuple[float, ...], ...]
 
 _DATA: Matrix = ((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1))
 _TAPS: Matrix = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))

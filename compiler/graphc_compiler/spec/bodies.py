@@ -1,7 +1,5 @@
 """Reads lists of nodes, the spec's own and its blocks', into entries."""
 
-from __future__ import annotations
-
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.definition import first_option, given_options
 from graphc_compiler.layers.scope import layer

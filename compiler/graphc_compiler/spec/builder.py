@@ -1,7 +1,5 @@
 """Networks built in Python. They are written down as a document and read like any spec, so the two cannot differ."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Mistakes that no one value shows: keys that exclude each other, and names that must exist in the network."""
 
-from __future__ import annotations
-
 from graphc_compiler.hints import name_hint
 from graphc_compiler.spec.from_data import sized_by_target
 from graphc_compiler.spec.located import Located

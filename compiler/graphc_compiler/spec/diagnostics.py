@@ -1,7 +1,5 @@
 """Mistakes in a spec as data, and the report that a person reads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

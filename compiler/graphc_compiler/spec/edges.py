@@ -1,7 +1,5 @@
 """Which entry reads which, and the order that follows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 

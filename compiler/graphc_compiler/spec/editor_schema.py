@@ -1,7 +1,5 @@
 """The whole format as one standard JSON Schema, for editors and other tools."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from graphc_compiler.layers.activations import activations

@@ -1,12 +1,9 @@
 """The items of a list of nodes, before blocks are written out, and the schemas that they are held to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeAlias
 
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer
@@ -15,7 +12,7 @@ from graphc_compiler.spec.schema import Schema, options_schema, record
 from graphc_compiler.spec.sections import FROM, REPEAT
 from graphc_compiler.spec.spelling import Spelled
 
-Path: TypeAlias = tuple[str | int, ...]
+type Path = tuple[str | int, ...]
 
 PLACEMENT = ("name", "from", "share", "frozen")
 """The options that every node has."""

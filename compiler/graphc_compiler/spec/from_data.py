@@ -1,7 +1,5 @@
 """What a spec may leave to the data: the shapes of inputs, the sizes of vocabularies, and `units: auto`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What `graphc check` finds in a spec that can be read: what is unlikely to be meant, or cannot be trained."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator
 from functools import reduce

@@ -1,7 +1,5 @@
 """JSON values that remember where they were written."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import linecache

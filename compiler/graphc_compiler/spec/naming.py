@@ -1,7 +1,5 @@
 """The names of nodes that were given none."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence

@@ -1,7 +1,5 @@
 """A network: named nodes in running order, which can be traced."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Writes blocks and repeats out, into one flat list of nodes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from graphc_compiler.layers.scope import Layer

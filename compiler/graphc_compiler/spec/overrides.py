@@ -1,7 +1,5 @@
 """Changes to a document before it is read: `--set KEY=VALUE`, and what the data decides."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

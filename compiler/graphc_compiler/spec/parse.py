@@ -1,7 +1,5 @@
 """From a document to a Spec, and back."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections import defaultdict

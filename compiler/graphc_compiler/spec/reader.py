@@ -1,7 +1,5 @@
 """YAML to Located values and back. PyYAML parses, and scalars follow YAML 1.2: `1e-3` is a number, `no` is text."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -69,7 +67,7 @@ def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Loc
         lines = [mark.line for mark in marks]
         help = syntax_hint([source.line(line)[start:] for line in (*lines, lines[0] - 1)], failure.problem or "")
         raise SpecError(*problems, error("syntax", message, spans[0], *context, help=help)) from None
-    except (yaml.reader.ReaderError, UnicodeError):
+    except yaml.reader.ReaderError, UnicodeError:
         stray = yaml.reader.Reader.NON_PRINTABLE.search(source.text)
         before = Source("", source.text[: stray.start() if stray else 0]).lines
         span = Span(source, len(before) - 1, len(before[-1]), len(before[-1]) + 1)

@@ -1,20 +1,17 @@
 """JSON Schema, generated from the annotations of definitions."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
-import types
 import typing
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from graphc_compiler.layers.definition import Family, options_of
 from graphc_compiler.spec import limits
 from graphc_compiler.text import listing, quote
 
-Schema: TypeAlias = dict[str, Any]
+type Schema = dict[str, Any]
 """JSON Schema with two more keywords.
 
 `family` asks for a spelling of that Family, which is checked against the schema of the kind that it names.
@@ -27,10 +24,12 @@ _LIST_KEYWORDS = ("minItems", "maxItems", "uniqueItems")
 
 def schema_of(annotation: Any, **constraints: Any) -> Schema:
     """The schema of a Python type. `constraints` other than a list's own apply to its items."""
+    if isinstance(annotation, typing.TypeAliasType):
+        return schema_of(annotation.__value__, **constraints)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return {"family": arguments[1]} if isinstance(arguments[1], Family) else dict(arguments[1])
-    if origin in (typing.Union, types.UnionType):
+    if origin is typing.Union:
         return either(*(schema_of(member, **constraints) for member in arguments))
     if origin is Literal:
         return {"type": sorted({_TYPES[type(word)] for word in arguments}), "enum": list(arguments)}

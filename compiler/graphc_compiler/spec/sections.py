@@ -1,7 +1,5 @@
 """The keys of a spec, but for what stands inside a node."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 

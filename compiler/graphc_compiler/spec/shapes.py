@@ -4,12 +4,9 @@ What is not known is guessed, twice. A size that comes out the same both times i
 happens on the same shapes both times and that no other guess at the rank avoids.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 from graphc_compiler.ir import BATCH, DType, Shape, Tensor, format_shape, placeholder
 from graphc_compiler.layers.definition import options_of
@@ -21,7 +18,7 @@ from graphc_compiler.spec.nodes import Node
 from graphc_compiler.text import quote
 from graphc_runtime.errors import GraphcError
 
-PartialShape: TypeAlias = tuple[int | None, ...]
+type PartialShape = tuple[int | None, ...]
 """None stands for a size that the data will decide."""
 
 _GUESSES = (48, 96)
@@ -65,7 +62,7 @@ class Attempt:
         return [self.trace.values[source].shape for source in node.inputs]
 
 
-Apply: TypeAlias = Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]]
+type Apply = Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]]
 
 
 class _Skimmer:

@@ -1,7 +1,5 @@
 """`share: NODE`, which reuses the weights of a node or a block."""
 
-from __future__ import annotations
-
 import re
 
 from graphc_compiler.spec.diagnostics import Label

@@ -1,7 +1,5 @@
 """The one way in which nodes, losses, optimizers and the like are written."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from graphc_compiler.spec.diagnostics import Span

@@ -1,7 +1,5 @@
 """Applies nodes to tensors."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Checks values against schemas with jsonschema, and words what it finds."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -1,9 +1,6 @@
 """`$name`, which stands for a whole value."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TypeAlias
 
 from graphc_compiler.hints import nearest
 from graphc_compiler.spec import limits
@@ -12,7 +9,7 @@ from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
 
-Variables: TypeAlias = Mapping[str, Located]
+type Variables = Mapping[str, Located]
 
 
 class Substituter:

@@ -1,10 +1,8 @@
 """How one output of a network is trained and judged."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
     from graphc_compiler.training.losses import Loss
     from graphc_compiler.training.metrics import Metric
 
-Task: TypeAlias = Literal["classification", "regression"]
+type Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """Metrics, exact over all rows: the compiled step adds up sums, and a little NumPy finishes them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property

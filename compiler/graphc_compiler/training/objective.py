@@ -1,7 +1,5 @@
 """From a traced network and its heads to the functions that train and judge it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce

@@ -1,15 +1,11 @@
 """Learning-rate schedules. They run in NumPy beside the compiled step, so changing one compiles nothing."""
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from graphc_compiler.layers.definition import Definition, Family, option
 
-Numbers: TypeAlias = NDArray[np.float64]
+type Numbers = NDArray[np.float64]
 
 _WARMUP = "Steps over which the rate first rises from zero."
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
-from typing import TypeAlias
 
 from graphc_compiler.ir import (
     Shape,
@@ -56,7 +55,7 @@ class Parameter:
         return self.track(name, lambda old: old + (1 - decay) * (value - old), initial)
 
 
-Transform: TypeAlias = Callable[[Tensor, Parameter], Tensor]
+type Transform = Callable[[Tensor, Parameter], Tensor]
 
 
 def moments_per_weight(transform: Transform) -> int:

@@ -1,7 +1,5 @@
 """Converts any array to what kernels read, or refuses it. An array that is ready is neither copied nor scanned."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

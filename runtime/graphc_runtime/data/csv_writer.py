@@ -1,7 +1,5 @@
 """Writes columns as CSV that a spreadsheet can open safely, with no Python loop over rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import TextIO

@@ -1,7 +1,5 @@
 """From a spec's `data` section, or from arrays and frames, to splits that a model can train on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

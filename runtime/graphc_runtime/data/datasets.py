@@ -1,7 +1,5 @@
 """The data sets that a spec can name."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The ways in which a table's column becomes part of an input. Each is fitted on training rows only."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
@@ -9,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, groupby, repeat
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +27,7 @@ _IN_CACHE = 2**16
 """Cells to work on at a time."""
 _FEWEST_ROWS = 512
 
-Surprises: TypeAlias = Counter[tuple[str, str, str]]
+Surprises = Counter[tuple[str, str, str]]
 """Counts of cells unlike any in training, by column, what became of them and what they were."""
 
 
@@ -94,7 +92,7 @@ class Number:
             fills = [_fill(table, name, values) for name, values in zip(names, matrix, strict=True)]
             offsets, scales = fit_scaling(matrix.T, normalize)
             filled = [int(np.count_nonzero(np.isnan(table.parsed(name)))) for name in names]
-            return list(map(Number, names, fills, offsets.tolist(), scales.tolist(), filled))
+            return list(map(Number, names, fills, offsets.tolist(), scales.tolist(), filled, strict=True))
 
         step = max(1, _IN_CACHE // len(table))
         groups = (columns[start : start + step] for start in range(0, len(columns), step))
@@ -252,7 +250,7 @@ class Words:
         return Counter()
 
 
-Encoder: TypeAlias = Number | Category | Words
+type Encoder = Number | Category | Words
 
 
 def grouped(encoders: Iterable[Encoder]) -> Iterator[Numbers | Category | Words]:

@@ -1,7 +1,5 @@
 """Decides which of a table's columns feed which input, and fits an encoder to each."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import filterfalse

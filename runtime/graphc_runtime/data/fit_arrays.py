@@ -1,7 +1,5 @@
 """Splits a bundle of arrays, and learns what little they need."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

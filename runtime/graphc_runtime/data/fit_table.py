@@ -1,7 +1,5 @@
 """Splits a table, and learns its preprocessing from the training rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What the fitting of tables and the fitting of arrays share."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping

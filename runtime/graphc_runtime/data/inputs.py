@@ -1,7 +1,5 @@
 """What was learned about an input, and how data becomes it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,13 +1,7 @@
 """Spreads work on a large table over threads. NumPy and DuckDB release the interpreter's lock while they run."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WORTH_THREADS = 400_000
 """Rows."""
@@ -18,7 +12,7 @@ def is_large(rows: int) -> bool:
     return rows >= WORTH_THREADS
 
 
-def mapped(function: Callable[[Item], Result], items: Iterable[Item], threaded: bool) -> Iterator[Result]:
+def mapped[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threaded: bool) -> Iterator[Result]:
     """Like `map`, but a few items ahead of the reader. Results, and errors, come in order."""
     if not threaded:
         yield from map(function, items)

@@ -1,12 +1,10 @@
 """Streams data through a model, and writes a row of CSV for each of its rows."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TextIO, TypeAlias
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -22,7 +20,7 @@ from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.data.wording import listed, quoted
 from graphc_runtime.errors import GraphcError, GraphcWarning
 
-Columns: TypeAlias = list[tuple[str, Text | Array]]
+type Columns = list[tuple[str, Text | Array]]
 
 _VALUES_AT_ONCE = 2**22
 
@@ -150,7 +148,8 @@ class _Job:
         return columns
 
     def _columns(self, outputs: Mapping[str, Array]) -> Columns:
-        targets, columns = self.preprocessing.targets, Columns()
+        targets = self.preprocessing.targets
+        columns: Columns = []
         for name, target in targets.items():
             prefix = f"{name}_" if len(targets) > 1 else ""
             own = self._output_columns(target, outputs[name])

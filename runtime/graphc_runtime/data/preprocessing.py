@@ -1,7 +1,5 @@
 """All that was learned from the training data. It is saved with the model, and encodes whatever comes later."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections import Counter

@@ -1,16 +1,14 @@
 """What a model asks of its data, and the rows that it gets."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
-Task: TypeAlias = Literal["classification", "regression"]
+type Array = NDArray[Any]
+type Shape = tuple[int, ...]
+type Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True)

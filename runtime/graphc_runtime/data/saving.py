@@ -1,13 +1,10 @@
 """Turns dataclasses into JSON and back. A file can be edited, so each value is checked against its field's type."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 from graphc_runtime.data.wording import shown
 
@@ -26,10 +23,12 @@ def to_json(value: Any) -> Any:
 
 def from_json(expected: Any, value: Any) -> Any:
     """Raises ValueError if the value is not of the expected type."""
+    if isinstance(expected, TypeAliasType):
+        return from_json(expected.__value__, value)
     if type(value) is expected or (expected is float and type(value) is int):
         if expected not in (int, float) or abs(value) < (2**63 if type(value) is int else math.inf):
             return value
-    elif (origin := get_origin(expected)) in (Union, UnionType):
+    elif (origin := get_origin(expected)) is Union:
         for option in get_args(expected):
             with suppress(ValueError):
                 return from_json(option, value)

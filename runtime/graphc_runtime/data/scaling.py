@@ -1,7 +1,5 @@
 """Fits the shift and scale that bring numbers near the range in which networks train well."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

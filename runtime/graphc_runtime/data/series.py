@@ -1,7 +1,5 @@
 """Puts the rows of a series in order of time, and cuts them into windows."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -138,7 +136,10 @@ def _by_pattern(labels: Sequence[str], pattern: str) -> Array:
     """`strptime` is slow, so days and times of day, which both repeat, are each parsed once."""
     if clock := next((time for time in _TIMES if pattern.endswith(" " + time)), None):
         days = [label.rsplit(None, clock.count(" ") + 1)[0] for label in labels]
-        parts = {pattern.removesuffix(" " + clock): days, " " + clock: list(map(str.removeprefix, labels, days))}
+        parts = {
+            pattern.removesuffix(" " + clock): days,
+            " " + clock: list(map(str.removeprefix, labels, days, strict=True)),
+        }
     else:
         parts = {pattern: list(labels)}
     moments = np.zeros(len(labels), np.int64)

@@ -1,7 +1,5 @@
 """The `data` section of a spec, with its defaults."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,12 +1,10 @@
 """Opens whatever a user gives as data, as either tables or a bundle of arrays."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +88,7 @@ class Tables:
             yield block
 
 
-Source: TypeAlias = Bundle | Tables
+type Source = Bundle | Tables
 
 
 def as_array(value: Any, what: str) -> Array:

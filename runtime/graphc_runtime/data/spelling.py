@@ -1,7 +1,5 @@
 """How cells spell numbers, labels and missing values."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
@@ -111,7 +109,7 @@ class Spelling:
         if "_" in text or (self.decimal != "." and "." in text):  # Python would read the code 1_2 as twelve.
             return None
         plain = cells if self.decimal == "." else text.replace(self.decimal, ".").split("\0")
-        for readable in (plain, map(self._as_nan.get, cells, plain)):
+        for readable in (plain, map(self._as_nan.get, cells, plain, strict=True)):
             with suppress(ValueError):
                 return np.fromiter(map(float, readable), np.float64, len(cells))
         return None

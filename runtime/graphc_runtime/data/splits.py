@@ -1,7 +1,5 @@
 """Holds out rows for validation and testing."""
 
-from __future__ import annotations
-
 from numbers import Integral, Real
 from typing import Any
 

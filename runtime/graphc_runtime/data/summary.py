@@ -1,7 +1,5 @@
 """Says, in a few lines, all that was decided about the data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from graphc_runtime.data.encoders import MOST_ONE_HOT, Category, Number, Words

@@ -1,7 +1,5 @@
 """Tells what a column is, where the spec does not say."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 

@@ -1,13 +1,10 @@
 """A table in memory, whatever it was read from. Text is held by distinct value, so work on it is not per row."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, count
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +52,7 @@ class Text:
         return np.array([not value for value in self.values], bool)[self.codes]
 
 
-Column: TypeAlias = Text | NDArray[np.float64]
+type Column = Text | NDArray[np.float64]
 """Cells as written, or numbers that a reader has already parsed, with NaN for a missing one."""
 
 

@@ -1,13 +1,11 @@
 """What was learned about an output's target: how data becomes it, and how outputs become data again."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +23,7 @@ from graphc_runtime.data.table import Table, Text
 from graphc_runtime.data.wording import counted, listed, quoted
 from graphc_runtime.errors import GraphcError
 
-Label: TypeAlias = str | int | float | bool
+type Label = str | int | float | bool
 
 _MOST_CLASSES = 1_000_000
 _FEW_CLASSES = 20

@@ -1,7 +1,5 @@
 """Users' names and values, as messages show them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 

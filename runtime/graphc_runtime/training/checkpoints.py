@@ -1,7 +1,5 @@
 """Saves all that a run needs to go on exactly as if it had never stopped."""
 
-from __future__ import annotations
-
 import signal
 import threading
 import warnings

@@ -1,7 +1,5 @@
 """Stops a run whose numbers are no longer finite, and finds the step at which that began."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import perf_counter
 from typing import NoReturn

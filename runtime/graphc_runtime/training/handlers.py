@@ -1,7 +1,5 @@
 """Validation, early stopping and the like, each a handler on the loop."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

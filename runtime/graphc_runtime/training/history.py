@@ -1,7 +1,5 @@
 """What training leaves behind, epoch by epoch."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

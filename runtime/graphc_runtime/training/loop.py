@@ -1,11 +1,9 @@
 """The training loop. It takes many steps per native call, and leaves everything else to its handlers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +18,9 @@ MOST_STEPS = 2**31 - 1
 SECONDS_PER_CALL = 0.15
 """Long enough that Python costs nothing, and short enough that progress and Ctrl-C are prompt."""
 
-Rates: TypeAlias = Callable[[int, int], NDArray[np.float32]]
+type Rates = Callable[[int, int], NDArray[np.float32]]
 """The learning rates of `count` steps, from step `first` of a run."""
-Scores: TypeAlias = dict[str, float]
+type Scores = dict[str, float]
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """One process's part of every batch, when several train together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

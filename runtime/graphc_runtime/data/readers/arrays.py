@@ -1,7 +1,5 @@
 """Reads NPY, NPZ and IDX files. What is not compressed is memory-mapped, and nothing is ever unpickled."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Python's csv module defines the result, and accounts for every line. A block in 
 goes a quicker way: through DuckDB if the file is large enough to repay its import, and through `str.split` if not.
 """
 
-from __future__ import annotations
-
 import codecs
 import csv
 import io
@@ -182,7 +180,7 @@ def _typed(columns: Sequence[Sequence[str]], layout: Layout) -> tuple[Column, ..
         numbers = layout.spelling.plain_numbers(cells) if is_numeric else None
         return Text.of(cells) if numbers is None else numbers
 
-    return tuple(map(column, columns, layout.numeric))
+    return tuple(map(column, columns, layout.numeric, strict=False))
 
 
 def _refuse_totals(table: Table) -> None:

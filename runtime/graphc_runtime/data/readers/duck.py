@@ -1,7 +1,5 @@
 """An offline DuckDB, and its parsing of large blocks of delimited text. Users' names never reach its SQL."""
 
-from __future__ import annotations
-
 import glob
 import threading
 from collections.abc import Collection, Sequence
@@ -61,7 +59,7 @@ class BlockParser(AbstractContextManager["BlockParser"]):
         markers, width = self.markers, len(self.layout.names)
         try:
             columns = self._read(block, markers)
-        except (duckdb.Error, OSError):
+        except duckdb.Error, OSError:
             self.markers = self.layout.spelling.missing
             return None if markers == self.markers else self.parse(block, lines)
         if len(columns[0]) != lines or not all(_blank(extra).all() for extra in columns[width:]):

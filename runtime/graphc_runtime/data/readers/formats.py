@@ -4,8 +4,6 @@ To add a format of tables, write a module in this package with a `read_tables(pa
 return its name from `format_of`. It is imported only when a file needs it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path

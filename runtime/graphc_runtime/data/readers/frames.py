@@ -1,7 +1,5 @@
 """Reads pandas and Polars frames, and arrays that stand in for columns, without importing either library."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any

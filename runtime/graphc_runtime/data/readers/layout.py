@@ -1,7 +1,5 @@
 """Finds the dialect and the header of delimited text, from its first lines."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """What a reader is told about a table before it opens it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

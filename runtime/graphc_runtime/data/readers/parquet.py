@@ -1,7 +1,5 @@
 """Reads Parquet through DuckDB. Users' names never reach its SQL."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Reads a sheet of an Excel workbook. Its titles and header are found as in delimited text."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterator
