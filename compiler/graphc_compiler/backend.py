@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphc_compiler.ir import Function
 from graphc_compiler.target import Target
 from graphc_runtime import frame, program
+from graphc_runtime.errors import GraphcError, InternalError
 from graphc_runtime.program import ALIGNMENT, Binary, Feed, Port, Program, Shape, pack
 
 if TYPE_CHECKING:
@@ -35,6 +35,10 @@ def _compiling() -> Iterator[None]:
         gc.disable()
         try:
             yield
+        except GraphcError, MemoryError, OSError:
+            raise
+        except Exception as error:
+            raise InternalError.of(error) from error
         finally:
             if was_enabled:
                 gc.enable()
@@ -66,8 +70,11 @@ class Request:
 
     @cached_property
     def source(self) -> ModuleSource:
+        """Only a plan that the verifier has proved becomes code."""
         from graphc_compiler.codegen.source import ModuleSource
+        from graphc_compiler.verifier import verify
 
+        verify(self.plan)
         function = self.function
         offsets = {
             "weights": pack(self.weights, 4)[0],
@@ -78,12 +85,11 @@ class Request:
         }
         return ModuleSource(self.plan, offsets, profiled=self.profiled)
 
-    @cached_property
-    def module(self) -> ModuleType:
-        """The source, imported. Its name makes its kernels' symbols unique in the process."""
-        module = ModuleType(f"graphc_{self.fingerprint[:16]}")
-        exec(compile(self.source.text, module.__name__, "exec", dont_inherit=True), module.__dict__)
-        return module
+    def module(self) -> dict[str, Any]:
+        """The globals that running the source leaves."""
+        names: dict[str, Any] = {"__name__": "graphc_generated"}
+        exec(compile(self.source.text, "<graphc>", "exec", dont_inherit=True), names)
+        return names
 
     def emit(self, stage: str) -> str:
         """One of `ir`, `python`, and for the kernels `llvm` and `asm`."""
@@ -92,14 +98,13 @@ class Request:
         with _compiling():
             if stage in ("ir", "python"):
                 return str(self.function) if stage == "ir" else self.source.text
-            kernels = self.module.library.optimized
-            return str(kernels) if stage == "llvm" else machine.assembly(kernels, self.target)
+            return machine.listing(str(self.module()["library"]), self.target, assembly=stage == "asm")
 
     def build(self) -> Program:
         with _compiling():
             from graphc_compiler.codegen.driver import link
 
-            binary = link(self.module.step, self.module.library)
+            binary = link(self.module())
         plan, function, data = self.plan, self.function, self.function.inputs("data")
         arena = plan.memory.arena
         return Program(
@@ -144,7 +149,7 @@ def _toolchain() -> str:
     """Changes with the back end's source, and with the release of Numba or llvmlite, without importing either."""
     here = Path(__file__).parent
     files = [Path(__file__), Path(frame.__file__), Path(program.__file__)]
-    files += sorted(file for folder in ("ir", "passes", "codegen") for file in (here / folder).glob("*.py"))
+    files += sorted(file for folder in ("ir", "passes", "verifier", "codegen") for file in (here / folder).glob("*.py"))
     for package in ("numba", "llvmlite"):
         spec = importlib.util.find_spec(package)
         files += [Path(spec.origin).with_name("_version.py")] if spec and spec.origin else []

@@ -1,10 +1,11 @@
 """The processor that code is made for."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from graphc_compiler.thresholds import Thresholds
 from graphc_runtime.errors import GraphcError
 
 KIB = 1024
@@ -21,6 +22,7 @@ class Target:
     registers: int
     l1: int = 32 * KIB
     l2: int = 512 * KIB
+    thresholds: Thresholds = field(default_factory=Thresholds)
 
     @property
     def is_x86(self) -> bool:
@@ -38,16 +40,17 @@ TARGETS = {
 }
 """Targets to cross-compile for."""
 
-_SHAPES = {"sse": (4, 16), "neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
+VECTORS = {"sse": (4, 16), "neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
+"""The lanes and the registers of each kind."""
 
 
 def target_named(name: str) -> Target:
     return host() if name == "host" else TARGETS[name]
 
 
-def host() -> Target:
-    """This machine. `$GRAPHC_VECTORS` gives it another's vector width and register count, which any machine can run."""
-    return _host(os.environ.get("GRAPHC_VECTORS"))
+def host(vectors: str | None = None) -> Target:
+    """This machine. `vectors` or `$GRAPHC_VECTORS` gives it another's lanes and registers, which it can still run."""
+    return _host(vectors or os.environ.get("GRAPHC_VECTORS"))
 
 
 @cache
@@ -58,8 +61,8 @@ def _host(vectors: str | None) -> Target:
     if not vectors:
         x86 = "avx512" if features.get("avx512f") else "avx2" if features.get("avx2") else "sse"
         vectors = x86 if triple.startswith("x86_64") else "neon"
-    if vectors not in _SHAPES:
-        raise GraphcError(f"$GRAPHC_VECTORS is {vectors!r}, but must be one of {', '.join(_SHAPES)}")
+    if vectors not in VECTORS:
+        raise GraphcError(f"$GRAPHC_VECTORS is {vectors!r}, but must be one of {', '.join(VECTORS)}")
     if vectors == "avx2":
         features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
     caches = _cache_sizes()
@@ -68,7 +71,7 @@ def _host(vectors: str | None) -> Target:
         triple,
         llvm.get_host_cpu_name(),
         features.flatten(),
-        *_SHAPES[vectors],
+        *VECTORS[vectors],
         l1=caches.get(0, Target.l1),
         l2=caches.get(2, Target.l2),
     )

@@ -44,9 +44,11 @@ class Engine:
         batch_size: int | None = None,
         threads: int | None = None,
         profiled: bool = False,
+        target: Target | None = None,
     ) -> None:
         self.function, self.weights, self.moments = function, weights, moments or Store({})
         self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
+        self._target = target
         self._inputs = function.inputs("data")
         self._output_bytes = 4 * sum(math.prod(output.shape[1:]) for output in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
@@ -97,17 +99,20 @@ class Engine:
         key = capacity, *feeds.values()
         if key not in self._runners:
             with preparing:
-                self._runners[key] = self._runners.get(key) or self._prepare(self.request(feeds, capacity))
+                if key not in self._runners:
+                    program = self.program(self.request(feeds, capacity))
+                    self._runners[key] = Runner(program, _support(host()), self.weights, self.moments, self.threads)
         return self._runners[key]
 
-    def _prepare(self, request: backend.Request) -> Runner:
+    def program(self, request: backend.Request) -> Program:
+        """From the cache, or else compiled."""
+
         def build() -> Program:
             memory = request.plan.memory  # known before the costly part, which is LLVM's
             require_scratch(memory.arena.size + memory.local.size, request.capacity)
             return request.build()
 
-        program = cached(request.fingerprint, build)
-        return Runner(program, _support(request.target), self.weights, self.moments, self.threads)
+        return cached(request.fingerprint, build)
 
     def feeds(self, data: Arrays) -> dict[str, Feed]:
         return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self._inputs}
@@ -119,7 +124,7 @@ class Engine:
                 if store.shapes.get(name) != wanted.shape:
                     raise ValueError(f"the function needs a {role} {name!r} of shape {wanted.shape}")
         shapes = self.weights.shapes, self.moments.shapes
-        return backend.Request(self.function, feeds, *shapes, capacity, target or host(), self.profiled)
+        return backend.Request(self.function, feeds, *shapes, capacity, target or self._target or host(), self.profiled)
 
     def capacity(self, size: int | None, rows: int) -> int | None:
         if size is not None and size != rows:

@@ -5,15 +5,9 @@ import pytest
 
 from graphc.core.engine import Engine
 from graphc_compiler import ir
-from graphc_compiler.passes import layout
-from graphc_compiler.passes.pipeline import make_plan
-from graphc_compiler.target import host
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.program import Feed
 from graphc_runtime.store import Store
 from support import jobs
-from support.compiled import descent
-from support.networks import chain
 
 GUARDED = """
 from graphc_runtime import store, workspace
@@ -35,15 +29,6 @@ print("whole")
 @pytest.mark.parametrize("at_end", [True, False])
 def test_guard_pages_round_data_weights_and_scratch_are_never_touched(at_end):
     assert jobs.finish(jobs.start(GUARDED.format(at_end=at_end))) == "whole"
-
-
-def test_the_verifier_catches_a_buffer_that_is_too_small(monkeypatch):
-    options = layout._options
-    monkeypatch.setattr(
-        layout, "_options", lambda *given: [each._replace(size=each.size // 2) for each in options(*given)]
-    )
-    with pytest.raises(AssertionError, match="leaves"):
-        make_plan(descent(chain(40, 40)), {"x": Feed("float32")}, 32, host())
 
 
 def test_indices_are_clamped():

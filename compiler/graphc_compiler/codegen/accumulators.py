@@ -1,12 +1,26 @@
 """Sums and maxima that stay in registers: one for each copy of a tile."""
 
 import math
+from collections.abc import Iterator
 from typing import ClassVar
 
 from llvmlite import ir
 
-from graphc_compiler.codegen.loops import Index, Tile, active_lanes
-from graphc_compiler.codegen.values import I32, Number, Value, current, literal, matched, maximum, shuffle, where
+from graphc_compiler.codegen.loops import Index, Share, Tile, active_lanes, counting
+from graphc_compiler.codegen.values import (
+    F32,
+    F64,
+    I32,
+    Number,
+    Value,
+    current,
+    literal,
+    matched,
+    maximum,
+    minimum,
+    shuffle,
+    where,
+)
 
 
 class Accumulator:
@@ -40,7 +54,7 @@ class Accumulator:
 
     def result(self, *copy: Index) -> Value:
         builder = current.get().builder
-        total, *others = (Value(builder.load(cell)) for cell in self._cells[copy].values())
+        total, *others = map(self._read, self._cells[copy].values())
         for other in others:
             total = self.combine(other, total)
         if not total.is_vector or any(index.lane_stride for index in copy):
@@ -52,12 +66,49 @@ class Accumulator:
             total = self.combine(*(Value(shuffle(total.llvm, total.llvm, half)) for half in positions))
         return Value(builder.extract_element(total.llvm, I32(0)))
 
+    def _read(self, cell: ir.Value) -> Value:
+        return Value(current.get().builder.load(cell))
+
 
 class Sum(Accumulator):
     identity = 0.0
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._carried: dict[ir.Value, ir.Value] = {}
+
     def combine(self, new: Value, old: Value) -> Value:
         return old + new
+
+    def carry(self) -> None:
+        """Moves what the registers hold into float64."""
+        emitter = current.get()
+        builder = emitter.builder
+        for cell in (cell for cells in self._cells.values() for cell in cells.values()):
+            run = Value(builder.load(cell)).convert("fpext", F64)
+            if cell not in self._carried:
+                self._carried[cell] = emitter.variable(run.llvm.type)
+                self._initializer.store(literal(run.llvm.type, 0.0), self._carried[cell])
+            builder.store((run + Value(builder.load(self._carried[cell]))).llvm, self._carried[cell])
+            builder.store(literal(cell.allocated_type, 0.0), cell)
+
+    def _read(self, cell: ir.Value) -> Value:
+        value = super()._read(cell)
+        if cell not in self._carried:
+            return value
+        return (value.convert("fpext", F64) + super()._read(self._carried[cell])).convert("fptrunc", F32)
+
+
+def carrying(turns: int, *sums: Sum) -> Share:
+    """Runs a loop so many turns at a time, and carries the sums after each run."""
+
+    def share(total: Value) -> Iterator[tuple[Value, Value]]:
+        for run in counting((total + (turns - 1)) // turns):
+            yield run * turns, minimum(run * turns + turns, total)
+            for each in sums:
+                each.carry()
+
+    return share
 
 
 class Max(Accumulator):

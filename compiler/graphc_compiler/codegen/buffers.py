@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from llvmlite import ir
 
-from graphc_compiler.codegen.loops import Count, Index, count, lookup, loop, vectors
+from graphc_compiler.codegen.loops import Count, Index, Share, count, lookup, loop, vectors
 from graphc_compiler.codegen.values import (
     BOOL,
     F32,
@@ -190,7 +190,12 @@ class Bool(Pointer):
 
 
 def nonzeros(
-    values: Pointer, start: Index | int, extent: int, until: Count | None = None, passed: Index | int = 0
+    values: Pointer,
+    start: Index | int,
+    extent: int,
+    until: Count | None = None,
+    passed: Index | int = 0,
+    share: Share | None = None,
 ) -> Iterator[Index]:
     """Each k below `extent`, in order, at which `values[start + k]` is not zero and `passed + k` is below `until`."""
     emitter = current.get()
@@ -214,7 +219,7 @@ def nonzeros(
             mask &= where(left >= _WORD, count(-1), where(left > 0, (1 << (left & 63)) - 1, 0))
         builder.store(mask.llvm, mask_at(lookup(tile.start.value() >> 6)))
 
-    for word in loop(words):
+    for word in loop(words, share=share):
         mask = Value(builder.load(mask_at(word)))
         before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.cbranch(compare("!=", mask, 0).llvm, body, after)

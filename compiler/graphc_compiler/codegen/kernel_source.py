@@ -90,7 +90,7 @@ class KernelSource:
         lanes = [f"lanes=({self._variable(loop)}, {self._names[loop.axis]})" for loop in nest.inner if loop.vector]
         arguments = ", ".join(["{}", *(self._names[loop.axis] for loop in tile), *lanes])
         with self._indented():
-            self._open_all(nest.inner, exact=True)
+            self._open_all(nest.inner, exact=True, sums=[name for n, name in sums.items() if nest.body[n].op == "sum"])
             # The shorter side goes innermost: its loads stay in registers while the other side's stream past.
             self._unroll([*filter(_is_tiled, nest.inner), *sorted(tile, key=lambda loop: -loop.copies)])
             self._statements(nest.body, nest.parts[0], {}, {n: f"{name}.add({arguments})" for n, name in sums.items()})
@@ -185,14 +185,16 @@ class KernelSource:
     def _variable(self, loop: Loop) -> str:
         return self._names[loop.axis] + "_tile" * _is_tiled(loop)
 
-    def _range(self, loop: Loop, *, exact: bool) -> str:
+    def _range(self, loop: Loop, sums: Sequence[str], *, exact: bool) -> str:
         extent, options = loop.axis.extent, ""
         whole, first = loop.block_of or (loop.axis, Affine())
+        if loop.carry_every:
+            options += f", share=carrying({loop.carry_every}, {', '.join(sums)})"
         if whole.limit:
             name, factor = whole.limit
             limit = f"{factor} * {self._count(name)}".removeprefix("1 * ")
             if exact and loop.vector:
-                return f"exact_vectors({limit}, {loop.copies})"
+                return f"exact_vectors({limit}, {loop.copies}{options})"
             options += f", until={limit}" + f", passed={self._index(first)}" * (first != Affine())
         if loop.shared:
             options += f", share={self._shares[loop]}"
@@ -206,9 +208,9 @@ class KernelSource:
             return f"{kind}({extent}, {size}{options})"
         return f"loop({extent}{options})"
 
-    def _open_all(self, loops: Sequence[Loop], *, exact: bool) -> None:
+    def _open_all(self, loops: Sequence[Loop], *, exact: bool, sums: Sequence[str] = ()) -> None:
         for loop in loops:
-            self._open(f"for {self._variable(loop)} in {self._range(loop, exact=exact)}:")
+            self._open(f"for {self._variable(loop)} in {self._range(loop, sums, exact=exact)}:")
 
     def _unroll(self, loops: list[Loop]) -> None:
         for loop in loops:

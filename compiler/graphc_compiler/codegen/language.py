@@ -6,7 +6,7 @@ A kernel reads as scalar Python. It is run once, on symbolic values, and each op
 
 from math import inf, nan
 
-from graphc_compiler.codegen.accumulators import Max, Sum
+from graphc_compiler.codegen.accumulators import Max, Sum, carrying
 from graphc_compiler.codegen.buffers import Bool, Float32, Int32, Uint8, nonzeros
 from graphc_compiler.codegen.library import Library
 from graphc_compiler.codegen.loops import (
@@ -40,6 +40,7 @@ __all__ = [
     "Team",
     "Uint8",
     "Value",
+    "carrying",
     "counting",
     "equal",
     "erf",

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 from graphc_compiler.codegen import machine
@@ -21,10 +20,10 @@ _LONGEST_INLINED = 100
 
 
 class Library:
-    """One LLVM module. `prefix` keeps its symbols apart from those of others that Numba is shown."""
+    """One LLVM module."""
 
-    def __init__(self, target: Target, prefix: str = "") -> None:
-        self.target, self._prefix = target, prefix
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.symbols: list[str] = []
         self._module = ir.Module()
 
@@ -36,13 +35,13 @@ class Library:
         """A function for this library's own use. It is compiled once, however many calls there are to it."""
         function = self._define(definition, ways)
         function.linkage = "internal"
-        return Function(self, function)
+        return Function(function)
 
     def routine(self, definition: Callable[..., Value | None]) -> Function:
         """A function for other code to call."""
         function = self._define(definition)
         self.symbols.append(function.name)
-        return Function(self, function)
+        return Function(function)
 
     def plain_routine(self, definition: Callable[..., Value | None]) -> Function:
         """One whose calls take so long that optimising the code between them would only slow compiling down."""
@@ -55,7 +54,7 @@ class Library:
         """Runs the definition on symbolic arguments, of the types that it is annotated with."""
         kinds = [parameter.annotation for parameter in inspect.signature(definition, eval_str=True).parameters.values()]
         parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
-        function = ir.Function(self._module, ir.FunctionType(I64, parameters), self._prefix + definition.__name__)
+        function = ir.Function(self._module, ir.FunctionType(I64, parameters), definition.__name__)
         function.attributes.add("nounwind")
         variables, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(variables).branch(start)
@@ -70,23 +69,14 @@ class Library:
         emitter.builder.ret(I64(0) if result is None else result.llvm)
         return function
 
-    @cached_property
-    def optimized(self) -> llvm.ModuleRef:
-        return machine.optimize(str(self._module), self.target)
+    def __str__(self) -> str:
+        return str(self._module)
 
-    @cached_property
     def object_code(self) -> bytes:
-        return machine.object_code(self.optimized, self.target)
+        return machine.object_code([str(self)], self.target)
 
     def binary(self) -> Binary:
-        return Binary((self.object_code,), tuple(self.symbols))
-
-    @cached_property
-    def loaded(self) -> llvm.ExecutionEngine:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine.target_machine(self.target))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(self.object_code))
-        engine.finalize_object()
-        return engine
+        return Binary((self.object_code(),), tuple(self.symbols))
 
 
 def _argument(kind: type, argument: ir.Argument) -> Any:
@@ -98,8 +88,8 @@ def _argument(kind: type, argument: ir.Argument) -> Any:
 
 
 class Function:
-    def __init__(self, library: Library, function: ir.Function) -> None:
-        self._library, self._function = library, function
+    def __init__(self, function: ir.Function) -> None:
+        self._function = function
 
     def __call__(self, *arguments: Count) -> None:
         """From another function of the library. A pointer is given as its address."""
@@ -113,6 +103,4 @@ class Function:
         """To Numba it is an external function, which no caller optimises again."""
         from numba import types
 
-        symbol = self._function.name
-        llvm.add_symbol(symbol, self._library.loaded.get_function_address(symbol))
-        return types.ExternalFunction(symbol, types.int64(*[types.int64] * len(self._function.args)))
+        return types.ExternalFunction(self._function.name, types.int64(*[types.int64] * len(self._function.args)))

@@ -11,7 +11,7 @@ type Count = Value | int
 
 
 type Share = Callable[[Value], Iterator[tuple[Value, Value]]]
-"""From a loop's number of turns, the ranges of them that are this thread's."""
+"""From a loop's number of turns, the ranges of them to run here: this thread's, or all of them a few at a time."""
 
 
 @dataclass
@@ -210,12 +210,13 @@ def vectors(extent: int, size: int, until: Count | None = None, share: Share | N
         )
 
 
-def exact_vectors(until: Value, size: int) -> Iterator[Tile]:
+def exact_vectors(until: Value, size: int, share: Share | None = None) -> Iterator[Tile]:
     """`size` vectors at a time, and then single ones whose lanes past `until` stay out of every sum."""
     lanes = current.get().target.lanes
     whole = until // (size * lanes) * (size * lanes)
-    for start in _counter(0, whole, size * lanes):
-        yield Tile(replace(start + copy * lanes, lane_stride=1) for copy in range(size))
+    for first, last in share(whole // (size * lanes)) if share else [(count(0), whole // (size * lanes))]:
+        for start in _counter(first * (size * lanes), last * (size * lanes), size * lanes):
+            yield Tile(replace(start + copy * lanes, lane_stride=1) for copy in range(size))
     for start in _counter(whole, until, lanes):
         yield Tile([replace(start, lane_stride=1, active=until - start.base())])
 

@@ -1,6 +1,7 @@
 """LLVM's side: optimising a module for a target, and making object code or assembly of it."""
 
-from collections.abc import Container
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -9,45 +10,47 @@ from graphc_compiler.target import Target
 from graphc_runtime.program import C_SYMBOLS
 
 
-def target_machine(target: Target) -> llvm.TargetMachine:
+@cache
+def _machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # The loader may put constants and other objects anywhere, so no address can be assumed near.
-    options = {"reloc": "pic", "codemodel": "small" if target.is_x86 else "jitdefault", "jit": True}
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, **options)
+    # The loader may put code and its constants gigabytes apart, so no address can be assumed near.
+    options = {"reloc": "static" if triple.startswith("x86_64") else "pic", "codemodel": "jitdefault", "jit": True}
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, **options)
 
 
-_shared_machine = cache(target_machine)
+@contextmanager
+def _optimized(texts: Sequence[str], target: Target) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+    """The texts as one module. Kernels arrive vectorised and unrolled as they should stay, so LLVM only tidies them.
+
+    A context never frees its types and constants, so each module has one that ends with it.
+    """
+    machine = _machine(target.triple, target.cpu, target.features)
+    with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
+        for text in texts[1:]:
+            module.link_in(llvm.parse_assembly(text, context))
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        with llvm.create_pass_builder(machine, options) as builder:
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            # As of llvmlite 0.50, closing a pass manager calls the wrong base class, and frees nothing.
+            llvm.newpassmanagers.NewPassManager._dispose(passes)
+            passes.detach()
+        yield module, machine
 
 
-def optimize(text: str, target: Target) -> llvm.ModuleRef:
-    """Kernels arrive vectorised and unrolled as they should stay, so LLVM only tidies them."""
-    module, machine = llvm.parse_assembly(text), _shared_machine(target)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-    return module
-
-
-def object_code(module: llvm.ModuleRef, target: Target, linked: Container[str] = ()) -> bytes:
+def object_code(texts: Sequence[str], target: Target, linked: Collection[str] = ()) -> bytes:
     """`linked` names what other objects will define. The loader would leave any other symbol null."""
-    for symbol in (*module.functions, *module.global_variables):
-        known = symbol.name.startswith("llvm.") or symbol.name in linked or symbol.name in C_SYMBOLS
-        assert known or not symbol.is_declaration, f"nothing defines {symbol.name}"
-    return bytes(_shared_machine(target).emit_object(module))
+    with _optimized(texts, target) as (module, machine):
+        for symbol in (*module.functions, *module.global_variables):
+            known = symbol.name.startswith("llvm.") or symbol.name in linked or symbol.name in C_SYMBOLS
+            assert known or not symbol.is_declaration, f"nothing defines {symbol.name}"
+        return bytes(machine.emit_object(module))
 
 
-def assembly(module: llvm.ModuleRef, target: Target) -> str:
-    return str(_shared_machine(target).emit_assembly(module))
-
-
-def without_unused(module: llvm.ModuleRef, target: Target) -> llvm.ModuleRef:
-    """Drops Numba's paths for exceptions, which nothing raises, and the symbols that only they need."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(_shared_machine(target), llvm.create_pipeline_tuning_options()))
-    return module
+def listing(text: str, target: Target, *, assembly: bool) -> str:
+    """The optimised IR, or its assembly."""
+    with _optimized([text], target) as (module, machine):
+        return str(machine.emit_assembly(module) if assembly else module)

@@ -12,7 +12,7 @@ from graphc_compiler.passes.nests import Nest
 from graphc_compiler.passes.pipeline import Plan
 from graphc_compiler.passes.schedule import Stage, Task, runs_alone
 from graphc_runtime.frame import SCALARS
-from graphc_runtime.program import ALIGNMENT, Probe, align
+from graphc_runtime.program import ALIGNMENT, Probe
 
 _HEADER = '''"""Made by graphc. Read from the end: every thread runs `step` on each batch.
 
@@ -25,7 +25,7 @@ from graphc_compiler.codegen.driver import njit
 from graphc_compiler.codegen.language import *
 
 # For {target.cpu}: {target.registers} registers of {target.lanes} lanes.
-library = Library(target_named("{target.name}"), prefix=__name__ + ".")
+library = Library(target_named("{target.name}"))
 kernel, routine = library.kernel, library.routine
 '''
 _FIELD = re.compile(r"frame\.(?!port)(\w+)")
@@ -160,10 +160,8 @@ class ModuleSource:
             terms += [f"{buffer.itemsize * buffer.size} * frame.rows_done"] if buffer.batched else []
         else:
             terms = [f"frame.{buffer.space}", str(self._offsets.get(buffer.space, {"": 0})[buffer.key])]
-        if chunked and buffer.batched:
-            terms.append(f"{buffer.itemsize * plan.layouts[buffer].chunk // plan.partition.chunk} * frame.chunk_start")
-        if chunked and buffer.partial:
-            terms.append(f"{align(buffer.itemsize * buffer.size)} * frame.slot")
+        if chunked and buffer in plan.memory.strides:
+            terms.append(f"{plan.memory.strides[buffer]} * frame.{'slot' if buffer.partial else 'chunk_number'}")
         return " + ".join(term for term in terms if term != "0")
 
 

@@ -3,8 +3,6 @@
 It is written in the kernel language, because Numba would take over a second to compile it.
 """
 
-from llvmlite import ir
-
 from graphc_compiler.codegen import pacing
 from graphc_compiler.codegen.library import Library
 from graphc_compiler.codegen.loops import counting, when
@@ -19,12 +17,11 @@ from graphc_compiler.codegen.system import (
     processor,
 )
 from graphc_compiler.codegen.teamwork import barrier, seat, wait_until
-from graphc_compiler.codegen.values import F32, I32, Value, equal, minimum, to_float, to_int, where
+from graphc_compiler.codegen.values import F32, F64, I32, Value, equal, minimum, to_float, to_int, where
 from graphc_compiler.target import Target
 from graphc_runtime import frame as at
 from graphc_runtime.program import ALIGNMENT, Binary
 
-F64 = ir.DoubleType()
 _LONG_STEP = 2**22
 """Cycles."""
 

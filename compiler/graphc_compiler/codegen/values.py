@@ -11,7 +11,8 @@ from llvmlite import ir
 
 from graphc_compiler.target import Target
 
-F32, I64, I32, I8, BOOL = ir.FloatType(), ir.IntType(64), ir.IntType(32), ir.IntType(8), ir.IntType(1)
+F32, F64 = ir.FloatType(), ir.DoubleType()
+I64, I32, I8, BOOL = ir.IntType(64), ir.IntType(32), ir.IntType(8), ir.IntType(1)
 type Number = Value | float
 
 

@@ -1,7 +1,7 @@
 """Runs the IR in NumPy: the meaning that kernels and rewrites are tested against."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,11 +12,15 @@ from graphc_compiler.ir.tensor import BATCH, Array, Tensor, topological_order
 
 
 def interpret(
-    results: Iterable[Tensor], inputs: Mapping[Role, Mapping[str, ArrayLike]], real: DTypeLike = np.float64
+    results: Iterable[Tensor],
+    inputs: Mapping[Role, Mapping[str, ArrayLike]],
+    real: DTypeLike = np.float64,
+    disturb: Callable[[Tensor, Array], Array] | None = None,
 ) -> dict[Tensor, Array]:
     """The value of every tensor outside loops that `results` need, inputs first, with `real` standing for float32.
 
     `inputs` holds arrays by role and name, as in `{"data": {"x": x}, "weight": {"dense_0.kernel": w}}`.
+    `disturb` may change each value as it is computed, to show how much rounding matters.
     """
     rows = next((np.shape(array)[0] for array in inputs.get("data", {}).values()), 1)
     given = {**inputs, "scalar": {"rows": rows, "step": 0, "seed": 0, **inputs.get("scalar", {})}}
@@ -29,7 +33,8 @@ def interpret(
             value = np.reshape(given[op.role][op.name], shape)
         else:
             value = op.evaluate(shape, *(known[source] for source in tensor.inputs))
-        return np.asarray(value, real if tensor.dtype == "float32" else tensor.dtype)
+        value = np.asarray(value, real if tensor.dtype == "float32" else tensor.dtype)
+        return disturb(tensor, value) if disturb else value
 
     def fill(frame: ChainMap[Tensor, Array], body: Iterable[Tensor], time: int) -> None:
         for x in body:

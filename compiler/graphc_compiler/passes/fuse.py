@@ -23,18 +23,21 @@ from graphc_compiler.passes.kernels import (
     Repeat,
     all_kernels,
     dependencies,
+    levels,
     pruned,
 )
 
-_LONGEST_BODY = 160
 _HEAVIEST_EPILOGUE = 16
 """A product's epilogue is repeated for every register of its tile. Past this, a loop of its own is as fast."""
 
 
-def fuse(items: list[Item]) -> list[Item]:
+def fuse(items: list[Item], longest_body: int) -> list[Item]:
     writers = Counter(buffer for kernel in all_kernels(items) for buffer in kernel.writes)
-    items = [replace(item, items=_fuse(item.items, writers)) if isinstance(item, Repeat) else item for item in items]
-    items = _fuse(items, writers)
+    items = [
+        replace(item, items=_fuse(item.items, writers, longest_body)) if isinstance(item, Repeat) else item
+        for item in items
+    ]
+    items = _fuse(items, writers, longest_body)
     read = {buffer for item in items for buffer in item.reads}
     return [
         replace(item, items=[_prune(kernel, read) for kernel in item.items])
@@ -44,12 +47,14 @@ def fuse(items: list[Item]) -> list[Item]:
     ]
 
 
-def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer]) -> list[T]:
+def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer], longest_body: int) -> list[T]:
     numbers: dict[Item, int] = {item: number for number, item in enumerate(items)}
     earlier = dependencies(items)
     groups: dict[int, T] = {}
     home: dict[int, int] = {}
     graph: nx.DiGraph[int] = nx.DiGraph()
+    level = levels(earlier)
+    scalars: set[int] = set()
 
     def find(number: int) -> int:
         while number in home:
@@ -60,12 +65,12 @@ def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer]) -> list[T
         consumer = groups[number]
         if not isinstance(consumer, Kernel):
             return False
-        scalars: list[int] = (
-            [other for other, group in groups.items() if _is_scalar(group)] if _is_scalar(consumer) else []
-        )
-        for other in sorted({*graph.predecessors(number), *scalars} - {number}, reverse=True):
+        unrelated: set[int] = scalars if _is_scalar(consumer) else set()
+        for other in sorted({*graph.predecessors(number), *unrelated}, reverse=True):
             producer = groups[other]
-            merged = _merge(producer, consumer, writers) if isinstance(producer, Kernel) else None
+            if not _has_rows(producer) and level[items[other]] != level[items[number]]:
+                continue  # it may be needed before a pass over the rows that the consumer has to wait for
+            merged = _merge(producer, consumer, writers, longest_body) if isinstance(producer, Kernel) else None
             detours = (between for between in graph.predecessors(number) if between != other)
             if (
                 merged
@@ -75,6 +80,7 @@ def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer]) -> list[T
                 nx.contracted_nodes(graph, number, other, self_loops=False, copy=False, store_contraction_as=None)
                 groups[number], home[other] = merged, number
                 del groups[other]
+                scalars.discard(other)
                 return True
         return False
 
@@ -84,21 +90,27 @@ def _fuse[T: (Item, Kernel)](items: list[T], writers: Counter[Buffer]) -> list[T
         graph.add_edges_from((find(numbers[other]), number) for other in earlier[item])
         while absorb_one(number):
             pass
+        if _is_scalar(groups[number]):
+            scalars.add(number)
     first = {find(number): number for number in reversed(range(len(items)))}
     return [groups[number] for number in nx.lexicographical_topological_sort(graph, first.get)]
+
+
+def _has_rows(item: Item) -> bool:
+    return not isinstance(item, Kernel) or ROWS in (*item.axes, *item.summed)
 
 
 def _is_scalar(item: Item) -> bool:
     return isinstance(item, Kernel) and not item.axes and not item.summed
 
 
-def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer]) -> Kernel | None:
+def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer], longest_body: int) -> Kernel | None:
     """One kernel that does the work of both, if there is one and it is no slower."""
     if consumer.writes_output or any(buffer.transposed for buffer in consumer.writes):
         return None  # their loops run another way
     if producer.summed and any(buffer.space == "data" for buffer in consumer.reads):
         return None  # on its own, a gather has many cache misses in flight at once
-    if (consumer.whole and producer.chunked) or len(producer.body) + len(consumer.body) > _LONGEST_BODY:
+    if (consumer.whole and producer.chunked) or len(producer.body) + len(consumer.body) > longest_body:
         return None
     stores = {
         store.buffer: store

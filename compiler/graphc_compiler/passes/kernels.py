@@ -257,3 +257,12 @@ def dependencies[AnyItem: Kernel | Repeat[Any]](items: Iterable[AnyItem]) -> dic
         for buffer in writes:
             writers.setdefault(buffer, []).append(item)
     return result
+
+
+def levels[AnyItem: Kernel | Repeat[Any]](earlier: Mapping[AnyItem, list[AnyItem]]) -> dict[AnyItem, int]:
+    """How early each item can run. An odd level is a pass over the chunks, and an even one is the work between two."""
+    result: dict[AnyItem, int] = {}
+    for item, others in earlier.items():
+        level = max((result[other] for other in others), default=0)
+        result[item] = level + (level % 2 != item.chunked)
+    return result

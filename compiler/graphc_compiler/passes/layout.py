@@ -16,7 +16,6 @@ from graphc_runtime.program import align
 
 LINE = 16
 """float32 values in a cache line."""
-_LONG_SUM = 32
 
 
 class Layout(NamedTuple):
@@ -107,7 +106,7 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
         ROWS: Axis(partition.chunk * (partition.chunks if kernel.whole else 1), ("rows", 1)),
         SLOTS: Axis(partition.slots, ("slots", 1)),
     }
-    if partition.chunk > 1 and _sums_much_of_each_row(kernel, layouts):
+    if partition.chunk > 1 and _sums_much_of_each_row(kernel, layouts, partition.target.thresholds.much_of_row):
         kernel = _row_by_row(kernel)
     body = [i._replace(at=layouts[i.buffer].address(i.at)) if i.buffer and i.buffer.batched else i for i in kernel.body]
     loops = ([sized.get(axis, axis) for axis in group] for group in (kernel.axes, kernel.summed))
@@ -125,9 +124,9 @@ def arrange(kernel: Kernel, layouts: Mapping[Buffer, Layout], partition: Partiti
     return result
 
 
-def _sums_much_of_each_row(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> bool:
+def _sums_much_of_each_row(kernel: Kernel, layouts: Mapping[Buffer, Layout], terms: int) -> bool:
     together = any(layouts[buffer].feature == 1 for buffer in kernel.reads if buffer.batched)
-    is_long = math.prod(axis.extent for axis in kernel.summed if axis is not ROWS) >= _LONG_SUM
+    is_long = math.prod(axis.extent for axis in kernel.summed if axis is not ROWS) >= terms
     return together and is_long and len(kernel.axes) > 1 and all(buffer.partial for buffer in kernel.writes)
 
 

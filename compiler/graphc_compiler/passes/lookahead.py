@@ -6,7 +6,7 @@ from itertools import product
 
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction
 from graphc_compiler.passes.nests import Loop, Nest
-from graphc_compiler.passes.partition import LONG_ROW, Partition
+from graphc_compiler.passes.partition import Partition
 from graphc_compiler.passes.schedule import Task
 
 
@@ -15,7 +15,8 @@ def fetch_ahead(tasks: list[Task], partition: Partition) -> list[Task]:
         return tasks  # the rows come in order, or the next chunk is another thread's
     nests = [task for task in tasks if isinstance(task, Nest) and task.chunked]
     read = dict.fromkeys(buffer for nest in nests for buffer in nest.reads)
-    sources = (buffer for buffer in read if buffer.space == "data" and buffer.size * buffer.itemsize < LONG_ROW)
+    long_row = partition.target.thresholds.long_row
+    sources = (buffer for buffer in read if buffer.space == "data" and buffer.size * buffer.itemsize < long_row)
     orders = (buffer for buffer in read if buffer.space == "order")
     hosts = [nest for nest in nests if nest.flops and nest.outer and not nest.preludes]
     hosts.sort(key=lambda nest: -nest.cycles)

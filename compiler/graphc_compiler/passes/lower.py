@@ -1,7 +1,8 @@
 """Turns tensors into kernels: one for each tensor that must be in memory, with all the others computed in place."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -9,10 +10,10 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import ScatterAdd
 from graphc_compiler.ir.layout import Place, View
-from graphc_compiler.ir.leaves import Input, Table
+from graphc_compiler.ir.leaves import Input, Table, learning_rate
 from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.ir.tensor import Origin, Tensor, topological_order, tracing
+from graphc_compiler.ir.tensor import Origin, Tensor, topological_order
 from graphc_compiler.passes.kernels import (
     ROWS,
     SLOTS,
@@ -27,48 +28,47 @@ from graphc_compiler.passes.kernels import (
 )
 from graphc_compiler.passes.materialize import choose_stored
 from graphc_compiler.passes.ownership import HALVES
-from graphc_compiler.passes.partition import LONG_ROW, ROWS_AHEAD, Partition, row_size
-from graphc_compiler.passes.problem import NEAR_PAGES
+from graphc_compiler.passes.partition import ROWS_AHEAD, Partition, row_size
 from graphc_compiler.passes.sparsity import densities
-from graphc_compiler.passes.statements import Statement, axes_of, flat, index_of, through
+from graphc_compiler.passes.statements import Index, Statement, axes_of, flat, index_of, through
 from graphc_runtime.program import Feed, align
 
 _START = Affine()
 _BYTES_AHEAD = 4096
-_WORTH_SKIPPING = 4
-"""The vector multiplications that a value must be expected to save, to pay for its transposition."""
 _SPACES: dict[str, Space] = {"weight": "weights", "moment": "moments", "scalar": "scalars"}
 
 
 def lower(function: Function, feeds: Mapping[str, Feed], partition: Partition) -> list[Item]:
-    increments = {
-        old: found for old, new in function.updates.items() if (found := _sparse_increment(old, new)) is not None
-    }
-    function = replace(function, updates={**function.updates, **increments})
-    lowering, in_place = _Lowering(function, feeds, partition), set(increments.values())
-    lowering.define_all(x for x in function.tensors() if x not in in_place)
+    descents = {old: found for old, new in function.updates.items() if (found := _sparse_descent(old, new, partition))}
+    dense = {old: new for old, new in function.updates.items() if old not in descents}
+    kept = {x: x for old, found in descents.items() for x in (old, *found)}
+    function = replace(function, updates=dense | kept)
+    lowering = _Lowering(function, feeds, partition)
+    lowering.define_all(function.tensors())
     for name, value in function.outputs.items():
         lowering.copy(value, Buffer("output", value.dtype, row_size(value), True, "output", name))
     for name, value in function.totals.items():
         lowering.copy(value, Buffer("total", value.dtype, row_size(value), False, "totals", name))
-    updates = {lowering.buffers[old]: new for old, new in function.updates.items()}
-    lowering.assign({buffer: new for buffer, new in updates.items() if new not in in_place}, lowering.items)
-    for old, increment in increments.items():
-        lowering.scatter(increment, lowering.buffers[old])
-    for x, buffer in lowering.to_clear.items():
-        lowering.scatter(x, buffer, clear=True)
+    lowering.assign({lowering.buffers[old]: new for old, new in dense.items()}, lowering.items)
+    for x in lowering.to_clear:
+        lowering.clear(x, {old: rate for old, (rate, gradient) in descents.items() if gradient is x})
     return lowering.items
 
 
-def _sparse_increment(old: Tensor, new: Tensor) -> Tensor | None:
-    """For plain descent on a table, `old - rate * scatter`, the scatter that can be added to it in place."""
+def _is_sparse(scatter: Tensor, partition: Partition) -> bool:
+    """Whether a step can use only a small part of the table's entries."""
+    return scatter.shape[0] > 2 * (partition.capacity or 1) * row_size(scatter.inputs[1])
+
+
+def _sparse_descent(old: Tensor, new: Tensor, partition: Partition) -> tuple[Tensor, Tensor] | None:
+    """For plain descent on a large table, `old - rate * scatter`: the rate and the scatter."""
     if new.op != Elementwise("subtract") or new.inputs[0] is not old or new.inputs[1].op != Elementwise("multiply"):
         return None
     rate, gradient = new.inputs[1].inputs
-    if not isinstance(gradient.op, ScatterAdd) or not isinstance(rate.op, View) or rate.inputs[0].rank:
+    if not isinstance(gradient.op, ScatterAdd) or not isinstance(rate.op, View):
         return None
-    with tracing(new.origin):
-        return gradient.op(gradient.inputs[0] * -rate.inputs[0], gradient.inputs[1])
+    applies = rate.inputs[0].op == learning_rate().op and _is_sparse(gradient, partition)
+    return (rate.inputs[0], gradient) if applies else None
 
 
 def _label(x: Tensor) -> str:
@@ -89,7 +89,7 @@ class _Lowering:
         self._densities = densities(tensors, feeds)
         self.items: list[Item] = []
         self.buffers: dict[Tensor, Buffer] = {}
-        self.to_clear: dict[Tensor, Buffer] = {}
+        self.to_clear: list[Tensor] = []
         self._stacked = [x for x in tensors if isinstance(x.op, Stacked)]
         self._carries: dict[tuple[Loop, int], Buffer] = {}
         self._repeats = {loop: Repeat[Kernel](loop.length, loop.reverse) for loop in self.loops.values()}
@@ -182,7 +182,9 @@ class _Lowering:
             first, last = (statement.access("load", limit, _START) for limit in self._row_range)
             return statement.apply("minimum", statement.apply("add", listed, first, dtype="int32"), last, dtype="int32")
 
-        if (length := source.size * source.itemsize) >= LONG_ROW and self.partition.capacity:
+        if (
+            length := source.size * source.itemsize
+        ) >= self.partition.target.thresholds.long_row and self.partition.capacity:
             ahead = min(max(_BYTES_AHEAD // length, 4), ROWS_AHEAD)
             statement.access("prefetch", source, at, row(ahead), stride=source.size)
         value = statement.access("load", source, at, row(0), stride=source.size)
@@ -218,12 +220,12 @@ class _Lowering:
     def _along_rows(self, statement: Statement, factor: int, gradient: Tensor, whole: bool) -> int:
         """Read a weight gradient's input from a transposed copy, where striding down its rows would be slow."""
         load, partition = statement.body.instructions[factor], self.partition
-        rows = partition.chunk * (partition.chunks if whole else 1)
+        rows, thresholds = partition.chunk * (partition.chunks if whole else 1), partition.target.thresholds
         if load.buffer is None or len(load.at.terms) != 1 or partition.chunk % partition.target.lanes:
             return factor
         saved = (1 - load.buffer.density) * gradient.shape[-1] / partition.target.lanes
-        skips_zeros = rows >= 32 and saved >= _WORTH_SKIPPING
-        is_far = 4 * rows * load.buffer.size > NEAR_PAGES and gradient.shape[-1] >= partition.target.lanes
+        skips_zeros = rows >= 32 and saved >= thresholds.worth_skipping
+        is_far = 4 * rows * load.buffer.size > thresholds.near_pages and gradient.shape[-1] >= partition.target.lanes
         if not skips_zeros and not is_far:
             return factor
         copy = replace(load.buffer, name=f"{load.buffer.name}_t", transposed=True)
@@ -278,21 +280,41 @@ class _Lowering:
 
     def _define_scatter(self, x: Tensor, buffer: Buffer) -> Buffer:
         """A large table is kept at zero between steps, by clearing only the entries that a step used."""
-        if x.shape[0] > 2 * (self.partition.capacity or 1) * row_size(x.inputs[1]):
+        if _is_sparse(x, self.partition):
             buffer = replace(buffer, space="table")
-            self.to_clear[x] = buffer
+            self.to_clear.append(x)
         else:
             self._fill(x, buffer, 0)
-        self.scatter(x, buffer)
+        with self._at_each_entry(x) as (statement, index, access):
+            access("accumulate", buffer, statement.value(x.inputs[0], index))
         return buffer
 
-    def scatter(self, x: Tensor, buffer: Buffer, *, clear: bool = False) -> None:
+    def clear(self, x: Tensor, rates: Mapping[Tensor, Tensor]) -> None:
+        """Each weight in `rates` first descends along the entry, in one addition: many tiny ones would round away.
+
+        An entry that was used twice is zero by its second visit.
+        """
+        with self._at_each_entry(x) as (statement, _, access):
+            for weight, rate in rates.items():
+                step = statement.apply("multiply", statement.value(rate, []), access("load", self.buffers[x]))
+                access("accumulate", self.buffers[weight], statement.apply("negative", step))
+            access("store", self.buffers[x], statement.constant(0))
+
+    @contextmanager
+    def _at_each_entry(self, x: Tensor) -> Iterator[tuple[Statement, Index, Callable[..., int]]]:
+        """A kernel over a scatter's values, the index of one, and a way to reach its place in a table."""
         values, indices = x.inputs
         axes, statement = axes_of(values.shape), Statement(self.buffers)
         index, split = index_of(axes), indices.rank
-        entry = statement.clamp(statement.value(indices, index[:split]), x.shape[0])
-        op, value = ("store", statement.constant(0)) if clear else ("accumulate", statement.value(values, index))
-        statement.access(op, buffer, flat(x.shape[1:], index[split:]), value, entry, stride=math.prod(x.shape[1:]))
+        entry, at = (
+            statement.clamp(statement.value(indices, index[:split]), x.shape[0]),
+            flat(x.shape[1:], index[split:]),
+        )
+
+        def access(op: str, table: Buffer, *value: int) -> int:
+            return statement.access(op, table, at, *value, entry, stride=math.prod(x.shape[1:]))
+
+        yield statement, index, access
         self._emit(x, statement, axes[split:], axes[:split], whole=True)
 
     def _close_loop(self, hub: Tensor, loop: Loop) -> None:

@@ -33,6 +33,8 @@ class Memory:
     """Shared by the threads."""
     local: Block
     """One for each thread: it holds a single chunk of whatever never leaves a chunked stage."""
+    strides: dict[Buffer, int]
+    """The bytes from one chunk of a batched buffer to the next, or from one slot of a partial one. Not if local."""
 
 
 def plan_memory(stages: list[Stage], layouts: Mapping[Buffer, Layout], partition: Partition) -> Memory:
@@ -64,7 +66,9 @@ def plan_memory(stages: list[Stage], layouts: Mapping[Buffer, Layout], partition
     if partition.parallel and sum(span.size for span in arena.values()) <= 4 * partition.target.l2:
         # While it all fits in the caches, reusing memory only hands its lines from one core to another.
         arena = {buffer: span._replace(first=0, last=shared_time) for buffer, span in arena.items()}
-    return Memory(_pack(arena), _pack(local))
+    strides = {buffer: buffer.itemsize * layout.chunk for buffer, layout in layouts.items() if buffer not in local}
+    strides |= {buffer: align(buffer.itemsize * buffer.size) for buffer in arena if buffer.partial}
+    return Memory(_pack(arena), _pack(local), strides)
 
 
 def _pack(spans: Mapping[Buffer, _Span]) -> Block:

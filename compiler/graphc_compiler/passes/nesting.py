@@ -7,18 +7,17 @@ from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.passes.kernels import TIME, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.panels import in_blocks, pack, pack_ahead, pack_all, streamed
-from graphc_compiler.passes.problem import BLOCK, INDIRECT, PACKED, UNPACKED, Access, Problem, Tiling
-from graphc_compiler.passes.sharing import WORTH_SHARING, axis_to_share, shared_out
+from graphc_compiler.passes.partition import Partition
+from graphc_compiler.passes.problem import BLOCK, INDIRECT, PACKED, UNPACKED, Access, Method, Problem
+from graphc_compiler.passes.sharing import axis_to_share, can_queue, shared_out
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.target import Target
 
 _MOST_UNROLLED = 48
-_WORTH_UNROLLING = 200_000
-"""Cycles in a step. The gain is a few percent, and compiling takes longer."""
 _LONG_CHAIN = 15
 
 
-def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Problem, list[int]]:
+def describe(kernel: Kernel, runs: int, divisible: bool, target: Target) -> tuple[Problem, list[int]]:
     """An arranged kernel as the tile search sees it, and the number of the instruction behind each access."""
     axes, along = (*kernel.axes, *kernel.summed), kernel.varying
     inner, outer = kernel.parts
@@ -57,26 +56,28 @@ def describe(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple
     )
     work = math.prod(problem.extents) * (1 + problem.inner_operations)
     work += math.prod(problem.extents[: problem.parallel]) * problem.outer_operations
-    if parallel and kernel.whole and runs == 1 and work >= WORTH_SHARING * target.lanes:
-        problem = problem._replace(shared=axis_to_share(kernel, problem))
+    if divisible and work >= target.thresholds.worth_sharing * target.lanes:
+        problem = replace(problem, shared=axis_to_share(kernel, problem, target))
     return problem, numbers
 
 
-def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tuple[Nest | None, Nest]:
+def build_nests(kernel: Kernel, runs: int, divisible: bool, partition: Partition) -> tuple[Nest | None, Nest]:
     """The loops of an arranged kernel that runs `runs` times a step, after any copy that is made once for them all."""
-    problem, numbers = describe(kernel, runs, parallel, target)
-    tiling, cycles = best_tiling(problem, target)
-    axes, (copies, ways) = (*kernel.axes, *kernel.summed), _interleaved(problem, tiling, target)
-    skipping = None if tiling.skipping is None else kernel.body[numbers[tiling.skipping]]
-    outer_order, leading = _outer_order(problem, tiling, target)
-    outer = [Loop(axes[n], copies.get(n, 1), n == tiling.lane) for n in outer_order]
+    target = partition.target
+    problem, numbers = describe(kernel, runs, divisible, target)
+    method, tile, cycles = best_tiling(problem, target)
+    axes, (copies, ways) = (*kernel.axes, *kernel.summed), _interleaved(problem, method, tile, target)
+    skipping = None if method.skipping is None else kernel.body[numbers[method.skipping]]
+    outer_order, leading = _outer_order(problem, method, target)
+    outer = [Loop(axes[n], copies.get(n, 1), n == method.lane) for n in outer_order]
     inner = [
-        Loop(axes[n], copies.get(n, 1), n == tiling.lane, skipping=skipping) for n in _inner_order(problem, tiling)
+        Loop(axes[n], copies.get(n, 1), n == method.lane, skipping=skipping) for n in _inner_order(problem, method)
     ]
-    if problem.is_product and cycles * runs > _WORTH_UNROLLING:
+    if problem.is_product and cycles * runs > target.thresholds.worth_unrolling:
         inner[-1] = _unroll_long(inner[-1])
     if problem.shared is not None:
         outer = shared_out(outer, axes[problem.shared], kernel, target)
+    unrolled = _unroll_short(inner, math.prod(copies.values()) * max(problem.inner_operations, 1))
     nest = Nest(
         kernel.axes,
         kernel.summed,
@@ -84,37 +85,42 @@ def build_nests(kernel: Kernel, runs: int, parallel: bool, target: Target) -> tu
         kernel.origins,
         kernel.whole,
         outer=tuple(outer),
-        inner=_unroll_short(inner, math.prod(copies.values()) * max(problem.inner_operations, 1)),
+        inner=_carried(unrolled, target) if any(i.op == "sum" for i in kernel.body) else unrolled,
         cycles=cycles,
         ways=ways,
         prefetches=tuple(
             numbers[n] for n, access in enumerate(problem.accesses) if _is_late_and_far(access, problem, target)
         ),
     )
-    if tiling.packed is None:
-        return None, streamed(nest) if tiling.streams else nest
-    if tiling.in_blocks and inner[0].axis.extent > BLOCK:
-        return None, in_blocks(nest, numbers[tiling.packed], leading, target)
-    if problem.packs_ahead(tiling):
-        return pack_ahead(nest, numbers[tiling.packed], parallel, target)
-    if not leading:
-        return None, pack_all(nest, numbers[tiling.packed], target)
-    return None, pack(nest, numbers[tiling.packed], leading, target)
+    copy = None
+    if method.packed is None:
+        nest = streamed(nest) if method.streams else nest
+    elif method.in_blocks and inner[0].axis.extent > BLOCK:
+        nest = in_blocks(nest, numbers[method.packed], leading, target)
+    elif problem.packs_ahead(method):
+        copy, nest = pack_ahead(nest, numbers[method.packed], partition.parallel, target)
+    elif leading:
+        nest = pack(nest, numbers[method.packed], leading, target)
+    else:
+        nest = pack_all(nest, numbers[method.packed], target)
+    return copy, replace(nest, queued=can_queue(nest) and cycles >= target.thresholds.worth_queueing)
 
 
-def _interleaved(problem: Problem, tiling: Tiling, target: Target) -> tuple[dict[int, int], int]:
+def _interleaved(
+    problem: Problem, method: Method, copies: dict[int, int], target: Target
+) -> tuple[dict[int, int], int]:
     """The tile, and how many of its vectors go through each operation together.
 
     A long chain of operations fills the processor's queues with waiting work, unless other chains run beside it.
     """
-    lane, copies = tiling.lane, dict(tiling.copies)
+    lane = method.lane
     if (
         lane is None
         or lane >= problem.parallel
         or max(problem.inner_operations, problem.outer_operations) < _LONG_CHAIN
     ):
         return copies, 1
-    if tiling.skipping is not None or any(access.strides[lane] not in (0, 1) for access in problem.accesses):
+    if method.skipping is not None or any(access.strides[lane] not in (0, 1) for access in problem.accesses):
         return copies, 1
     for ways in (4, 2):
         if -problem.extents[lane] % (ways * target.lanes) < max(problem.extents[lane] / 8, target.lanes):
@@ -137,7 +143,7 @@ def _is_late_and_far(access: Access, problem: Problem, target: Target) -> bool:
     return is_late and not access.looked_up and problem.footprint(access) > target.l1
 
 
-def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list[int], int]:
+def _outer_order(problem: Problem, method: Method, target: Target) -> tuple[list[int], int]:
     """The parallel axes, outermost first, and how many of them lead because an operand should stay in cache."""
     result = next((access for access in problem.accesses if access.writes), problem.accesses[0])
 
@@ -147,21 +153,21 @@ def _outer_order(problem: Problem, tiling: Tiling, target: Target) -> tuple[list
 
     order = sorted(range(problem.parallel), key=depth)
     operands = [problem.accesses[number] for number in problem.operands]
-    streamed = [access for access in operands if tiling.lane is not None and access.strides[tiling.lane]]
-    room = PACKED if tiling.packed is not None and tiling.skipping is None else UNPACKED
+    streamed = [access for access in operands if method.lane is not None and access.strides[method.lane]]
+    room = PACKED if method.packed is not None and method.skipping is None else UNPACKED
     if not problem.is_product or not streamed or problem.can_follow_result(room, target):
         return order, 0
-    resident = max(streamed, key=problem.footprint) if tiling.packed is None else problem.accesses[tiling.packed]
-    if tiling.packed is None and problem.footprint(resident) <= target.l1 // 2:
+    resident = max(streamed, key=problem.footprint) if method.packed is None else problem.accesses[method.packed]
+    if method.packed is None and problem.footprint(resident) <= target.l1 // 2:
         return order, 0
     order.sort(key=lambda axis: (not resident.strides[axis], not all(access.strides[axis] for access in operands)))
     return order, sum(resident.strides[axis] != 0 for axis in order)
 
 
-def _inner_order(problem: Problem, tiling: Tiling) -> list[int]:
+def _inner_order(problem: Problem, method: Method) -> list[int]:
     def reach(axis: int) -> tuple[bool, int]:
-        unpacked = (access for number, access in enumerate(problem.accesses) if number != tiling.packed)
-        return axis == tiling.lane, -sum(abs(access.strides[axis]) for access in unpacked)
+        unpacked = (access for number, access in enumerate(problem.accesses) if number != method.packed)
+        return axis == method.lane, -sum(abs(access.strides[axis]) for access in unpacked)
 
     return sorted(problem.summed, key=reach)
 
@@ -179,3 +185,16 @@ def _unroll_short(inner: list[Loop], operations: int) -> tuple[Loop, ...]:
             break
         inner[position] = replace(loop, copies=loop.axis.extent)
     return tuple(inner)
+
+
+def _carried(inner: tuple[Loop, ...], target: Target) -> tuple[Loop, ...]:
+    """A float32 sum loses the low digits of each term once it is large, so a long one is taken in short runs."""
+    longest, terms = target.thresholds.longest_sum, 1
+    if math.prod(loop.terms(target.lanes) for loop in inner) > longest:
+        for position, loop in reversed(list(enumerate(inner))):
+            if terms * loop.terms(target.lanes) > longest // 4:
+                in_turn = 1 if loop.vector else BLOCK if loop.skipping else loop.copies
+                turns = max(longest // 4 // (terms * in_turn), 1)
+                return *inner[:position], replace(loop, carry_every=turns), *inner[position + 1 :]
+            terms *= loop.terms(target.lanes)
+    return inner

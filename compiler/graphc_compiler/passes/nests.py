@@ -7,9 +7,6 @@ from functools import cached_property
 
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Kernel
 
-_WORTH_QUEUEING = 2_000_000
-"""Cycles. A shorter kernel gains more from finding its own share still in its core's cache."""
-
 
 @dataclass(frozen=True)
 class Loop:
@@ -25,6 +22,8 @@ class Loop:
     """The longer axis that this one is a part of, and where the part starts."""
     portion: int = 0
     """Unless zero, it takes only this many turns whenever it is reached, and goes on from there the next time."""
+    carry_every: int = 0
+    """Unless zero, the sums move from their registers into float64 after so many turns, or blocks if it skips."""
     start: Axis = field(default_factory=lambda: Axis(0))
     """Stands for the first position of the current turn."""
 
@@ -34,6 +33,10 @@ class Loop:
 
     def turns(self, lanes: int) -> int:
         return -(-self.axis.extent // self.size(lanes))
+
+    def terms(self, lanes: int) -> int:
+        """How many values it adds to each register of a sum. Every vector of a turn has a register of its own."""
+        return self.turns(lanes) if self.vector else self.axis.extent
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,16 +51,12 @@ class Nest(Kernel):
     preludes: tuple[Nest, ...] = ()
     """Nests that fill private buffers for this one, inside the first `depth` of its outer loops."""
     depth: int = 0
+    queued: bool = False
+    """Whether threads take the turns of its first loop as they come free, in place of equal shares."""
 
     @property
     def chunked(self) -> bool:
         return not self.whole
-
-    @property
-    def queued(self) -> bool:
-        """Whether threads take the turns of its first loop as they come free, in place of equal shares."""
-        is_first_only = [loop for loop in self.outer if loop.shared] == [*self.outer[:1]]
-        return self.shared and is_first_only and self.cycles >= _WORTH_QUEUEING
 
     @property
     def shared(self) -> bool:

@@ -12,14 +12,15 @@ from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor, topological_order
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Item, Kernel, all_kernels, dependencies
 from graphc_compiler.passes.partition import Partition, row_size
+from graphc_compiler.target import Target
 
 HALVES = "_"
 """The letter of the new axis; `contract` never hands it out."""
 
 
-def owns_rows(rows: int, columns: int) -> bool:
+def owns_rows(rows: int, columns: int, target: Target) -> bool:
     """Rows are whole runs of memory. Columns share cache lines at their edges, so they must be many to be worth it."""
-    return rows >= 8 and (columns < 1024 or columns < 4 * rows)
+    return rows >= 8 and (columns < target.thresholds.owned_columns or columns < 4 * rows)
 
 
 def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
@@ -35,7 +36,11 @@ def split_owned_sum(x: Tensor, partition: Partition) -> Tensor | None:
     axis, other_axis = product.right.index(letter), product.left.index(letter)
     length = weight.shape[axis]
     # A weight too large for the caches has no home to stay in.
-    if length < 2 or (axis == 0) != owns_rows(*weight.shape) or 4 * row_size(weight) > 2 * partition.target.l2:
+    if (
+        length < 2
+        or (axis == 0) != owns_rows(weight.shape[0], weight.shape[1], partition.target)
+        or 4 * row_size(weight) > 2 * partition.target.l2
+    ):
         return None
 
     def halves(operand: Tensor, axis: int) -> Tensor:

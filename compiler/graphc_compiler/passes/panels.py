@@ -11,7 +11,7 @@ from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Sp
 from graphc_compiler.passes.layout import LINE
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.problem import BAND, BLOCK, TRANSPOSE
-from graphc_compiler.passes.sharing import WORTH_SHARING, shared_out
+from graphc_compiler.passes.sharing import shared_out
 from graphc_compiler.target import Target
 from graphc_runtime.program import align
 
@@ -23,7 +23,9 @@ def pack(nest: Nest, number: int, leading: int, target: Target) -> Nest:
     """Each thread copies a panel of the load `number` just before it is needed."""
     lane = _lane(nest)
     at, size = _beside_tile(lane, _summed_along(nest, number), target)
-    copy, nest = _through(nest, number, lane, Buffer("panel", "float32", size, space="private"), at, target)
+    copy, nest = _through(
+        nest, number, lane, Buffer("panel", nest.body[number].dtype, size, space="private"), at, target
+    )
     return replace(nest, preludes=(copy,), depth=leading)
 
 
@@ -36,7 +38,7 @@ def pack_all(nest: Nest, number: int, target: Target) -> Nest:
 def pack_ahead(nest: Nest, number: int, parallel: bool, target: Target) -> tuple[Nest, Nest]:
     """A nest that copies all the panels, for a product that runs many times in a step; and that product."""
     copy, nest = _all_panels(nest, number, "scratch", target)
-    if parallel and copy.cycles >= WORTH_SHARING:
+    if parallel and copy.cycles >= target.thresholds.worth_sharing:
         copy = replace(copy, outer=tuple(shared_out(list(copy.outer), copy.outer[0].axis, copy, target)))
     return copy, nest
 
@@ -50,7 +52,7 @@ def _all_panels(nest: Nest, number: int, space: Space, target: Target) -> tuple[
         if loop is not lane:
             terms.append((Affine.of(loop.axis), size))
             size *= loop.axis.extent
-    panels = Buffer("panel", "float32", size, space=space)
+    panels = Buffer("panel", nest.body[number].dtype, size, space=space)
     copy, nest = _through(nest, number, lane, panels, Affine.combine(terms), target)
     return replace(copy, outer=(*(replace(loop, shared=False) for loop in choosing), *copy.outer)), nest
 
@@ -130,9 +132,9 @@ def _through(nest: Nest, number: int, lane: Loop, panel: Buffer, at: Affine, tar
         Loop(loop.axis, TRANSPOSE if transposing and strides[loop.axis] == 1 else 1)
         for loop in _summed_along(nest, number)
     )
-    copying, product = [load, Instruction("store", (0,), panel, at)], list(nest.body)
+    copying, product = [load, Instruction("store", (0,), panel, at, dtype=panel.dtype)], list(nest.body)
     product[number] = load._replace(buffer=panel, at=at)
-    if not transposing and load.buffer and 4 * load.buffer.size > 4 * target.l1:
+    if loops and not transposing and load.buffer and 4 * load.buffer.size > 4 * target.l1:
         copying.append(_ahead(load, _ROWS_AHEAD * strides[loops[-1].axis]))
     if 4 * panel.size > target.l1 and lane.size(target.lanes) % LINE == 0 and not nest.inner[-1].skipping:
         product.append(_ahead(product[number], _VALUES_AHEAD))

@@ -15,11 +15,10 @@ from graphc_compiler.ir.tensor import BATCH, Tensor
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
-from graphc_runtime.program import CYCLES_PER_THREAD, align
+from graphc_runtime.program import align
 
-LONGEST_CHUNK = 256
-LONG_ROW, ROWS_AHEAD = 128, 16
-"""A gather of rows of so many bytes starts to fetch each one early, by up to so many rows."""
+ROWS_AHEAD = 16
+"""The most rows by which a gather starts to fetch one early."""
 _FEW_ROWS = 512
 """With fewer rows than this, and than a weight has, moving it between threads costs more than moving the rows."""
 
@@ -100,7 +99,8 @@ def row_size(x: Tensor) -> int:
 def candidates(function: Function, capacity: int | None, target: Target) -> list[Partition]:
     """The partitions worth trying: the natural one, and one whose chunk fills a vector if that does not."""
     work = _Work(function, capacity, target)
-    natural = work.partition(min(max(target.l2 // 4 // max(work.row_bytes, 1), work.rows_wanted), LONGEST_CHUNK))
+    fitting = target.l2 // 4 // max(work.row_bytes, 1)
+    natural = work.partition(min(max(fitting, work.rows_wanted), target.thresholds.longest_chunk))
     fills_vector = natural.chunk >= target.lanes or (capacity or target.lanes) < target.lanes
     is_too_large = target.lanes * work.row_bytes > 2 * target.l2
     return [natural] if fills_vector or is_too_large else [natural, work.partition(target.lanes)]
@@ -112,7 +112,7 @@ class _Work:
     def __init__(self, function: Function, capacity: int | None, target: Target) -> None:
         self.capacity, self.target = capacity, target
         # Threads that train must also add up their gradients and hand the new weights back.
-        self.least_parallel = (4 if function.updates else 2) * CYCLES_PER_THREAD
+        self.least_parallel = (4 if function.updates else 2) * target.thresholds.cycles_per_thread
         tensors = function.tensors()
         self.loops = loop_membership(tensors)
         contractions = (x for x in tensors if isinstance(x.op, Contract))
@@ -144,7 +144,7 @@ class _Work:
         partial_bytes = sum(4 * product.weights for product in self.chunked.values() if product.over_rows)
         each = partial_bytes / self.target.lanes * (4 if partial_bytes > self.target.l2 else 1)
         chunked_cycles = self.step_cycles - sum(map(self.cycles, self.whole)) * (self.capacity or 0)
-        affordable = chunked_cycles / max(50 * each, 8 * CYCLES_PER_THREAD)
+        affordable = chunked_cycles / max(50 * each, 8 * self.target.thresholds.cycles_per_thread)
         return min(int(2 ** int(math.log2(max(affordable, 2)))), MOST_SLOTS)
 
     def partition(self, longest: int) -> Partition:

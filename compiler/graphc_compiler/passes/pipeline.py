@@ -1,4 +1,4 @@
-"""The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory, verify."""
+"""The passes, in order: simplify, partition, lower, fuse, lay out, tile, schedule, plan memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,6 @@ from graphc_compiler.passes.schedule import Stage, Task, schedule
 from graphc_compiler.passes.simplify import Rule, simplify
 from graphc_compiler.passes.sinking import into_loop, past_sum
 from graphc_compiler.passes.tiling import best_tiling
-from graphc_compiler.passes.verify import verify
 from graphc_compiler.passes.winograd import in_fewer_products
 from graphc_compiler.target import Target
 from graphc_runtime.program import Feed
@@ -52,7 +51,10 @@ class Plan:
 
 
 def make_plan(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> Plan:
-    rules = [partial(rule, capacity=capacity) for rule in (in_fewer_products, into_loop)]
+    rules = [
+        partial(in_fewer_products, capacity=capacity, thresholds=target.thresholds),
+        partial(into_loop, capacity=capacity),
+    ]
     function = _rewritten(simplify(function), *rules, partial(past_sum, settled=set()))
     plans = (_plan(function, feeds, partition) for partition in candidates(function, capacity, target))
     return min(plans, key=Plan.cycles_per_row)
@@ -68,26 +70,28 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
     rules: list[Rule] = [partition.known_row_count]
     if function.updates:  # weights that are only read can be in every core's cache at once
         rules.append(partial(split_owned_sum, partition=partition))
-    items = follow_owners(fuse(lower(_rewritten(function, *rules), feeds, partition)))
+    items = follow_owners(fuse(lower(_rewritten(function, *rules), feeds, partition), target.thresholds.longest_body))
     runs = {
         kernel: (item.length if isinstance(item, Repeat) else 1) * (partition.chunks if kernel.chunked else 1)
         for item in items
         for kernel in all_kernels([item])
     }
+    # A step of a loop over time needs all of the step before, and threads have no barrier between them.
+    divisible = {item for item in items if isinstance(item, Kernel) and not item.chunked and partition.parallel}
     costs: dict[tuple[object, ...], float] = {}
 
     def cost(kernel: Kernel, layouts: Mapping[Buffer, Layout]) -> float:
         key = kernel, *map(layouts.get, kernel.reads + kernel.writes)
         if key not in costs:
-            problem, _ = describe(arrange(kernel, layouts, partition), runs[kernel], partition.parallel, target)
-            costs[key] = runs[kernel] * best_tiling(problem, target)[1]
+            problem, _ = describe(arrange(kernel, layouts, partition), runs[kernel], kernel in divisible, target)
+            costs[key] = runs[kernel] * best_tiling(problem, target).cycles
         return costs[key]
 
     layouts = choose_layouts(list(runs), partition, cost)
     tasks: list[Task] = []
 
     def tile(kernel: Kernel) -> Nest:
-        copy, nest = build_nests(arrange(kernel, layouts, partition), runs[kernel], partition.parallel, target)
+        copy, nest = build_nests(arrange(kernel, layouts, partition), runs[kernel], kernel in divisible, partition)
         tasks.extend([copy] if copy else [])
         return nest
 
@@ -96,5 +100,4 @@ def _plan(function: Function, feeds: Mapping[str, Feed], partition: Partition) -
         tasks.append(task)
     stages = schedule(fetch_ahead(tasks, partition), partition.parallel)
     memory = plan_memory(stages, layouts, partition)
-    verify(stages, layouts, memory, partition)
     return Plan(partition, layouts, stages, memory)

@@ -1,115 +1,144 @@
-"""Estimates the cycles that a kernel takes with a given tiling. The numbers were fitted to timings of real kernels."""
+"""Estimates the cycles that a kernel takes with each of many tiles. The numbers were fitted to timings of real kernels.
+
+A kernel may have thousands of tiles to choose from, so they are priced together, as arrays.
+"""
 
 import math
-from itertools import product
+from collections.abc import Iterable
+from typing import Any
 
-from graphc_compiler.passes.problem import BLOCK, NEAR_PAGES, TRANSPOSE, Access, Problem, Tiling
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc_compiler.passes.problem import BLOCK, TRANSPOSE, Access, Method, Problem
 from graphc_compiler.target import Target
+
+type Tiles = NDArray[np.float64]
+"""A row for each axis and a column for each tile: how many values, or vectors, the tile takes along that axis."""
+type Cycles = NDArray[np.float64] | float
 
 _LATENCY = 4
 
 
-def cycles(problem: Problem, tiling: Tiling, target: Target) -> float:
-    sizes, accesses, total = dict(tiling.copies), list(problem.accesses), 0.0
-    units = [problem.units(axis, tiling.lane, target) for axis in range(len(problem.extents))]
-    if tiling.packed is not None:
-        packed = accesses[tiling.packed]
-        total += _packing_cycles(problem, tiling, packed, units, target)
-        accesses[tiling.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
+def cycles(problem: Problem, method: Method, tiles: Tiles, target: Target) -> NDArray[np.float64]:
+    """For the whole kernel, with each of the tiles."""
+    accesses, packing = list(problem.accesses), 0.0
+    units = [problem.units(axis, method.lane, target) for axis in range(len(problem.extents))]
+    if method.packed is not None:
+        packed = accesses[method.packed]
+        packing = _packing_cycles(problem, method, packed, units, target)
+        accesses[method.packed] = packed._replace(strides=tuple(int(stride != 0) for stride in packed.strides))
     operands = [accesses[number] for number in problem.operands]
-    slowdown = _slowdown(problem, tiling, operands, target)
-    rounds = math.prod(units[axis] for axis in range(problem.parallel) if axis not in sizes)
-    steps = math.prod(-(-units[axis] // sizes.get(axis, 1)) for axis in problem.summed)
-    # Along each unrolled axis: so many whole tiles, and perhaps one shorter.
-    pieces = [
-        [(1, n)] if axis in problem.summed else [(units[axis] // n, n)] + [(1, units[axis] % n)] * (units[axis] % n > 0)
-        for axis, n in sizes.items()
-    ]
-    for piece in product(*pieces):
-        tile = {axis: size for axis, (_, size) in zip(sizes, piece, strict=True)}
-        inner = steps * _step_cycles(problem, tiling, operands, tile, steps, target) * slowdown if problem.summed else 0
-        each = inner + _finishing_cycles(problem, tiling, tile, steps, target)
-        total += rounds * math.prod(count for count, _ in piece) * each
-        # A nudge towards less code, which compiles sooner.
-        total += 0.05 * math.prod(tile.values()) * (problem.inner_operations + problem.outer_operations)
+
+    pieces, counts, owners = _pieces(problem, tiles, units)
+    steps = _product(np.ceil(units[axis] / pieces[axis]) for axis in problem.summed)
+    each = _finishing_cycles(problem, method, pieces, steps, target)
+    if problem.summed:
+        chosen = tiles[:, owners]
+        step = _step_cycles(problem, method, operands, pieces, chosen, steps, target)
+        each = each + steps * step * _slowdown(problem, method, operands, chosen, target)
+    # A nudge towards less code, which compiles sooner.
+    code = 0.05 * (problem.inner_operations + problem.outer_operations) * _product(pieces)
+    total: NDArray[np.float64] = packing + np.bincount(owners, counts * each + code)
     if problem.shared is not None:
-        length, size = units[problem.shared], sizes.get(problem.shared, 1)
-        first_half = -(-length // size) // 2 * size
-        total *= 2 * max(first_half, length - first_half) / length
+        length, size = units[problem.shared], tiles[problem.shared]
+        first_half = np.ceil(length / size) // 2 * size
+        total *= 2 * np.maximum(first_half, length - first_half) / length
     return total
 
 
-def _packing_cycles(problem: Problem, tiling: Tiling, packed: Access, units: list[int], target: Target) -> float:
-    side_by_side = {axis: min(TRANSPOSE, units[axis]) for axis in problem.summed if packed.strides[axis] == 1}
-    each = _access_cycles(packed, tiling.lane, side_by_side, target) / math.prod(side_by_side.values()) + 1
+def _pieces(problem: Problem, tiles: Tiles, units: list[int]) -> tuple[Tiles, NDArray[np.float64], NDArray[np.intp]]:
+    """An axis has whole tiles, and perhaps a shorter one. Gives each shape, its count, and its tile's number."""
+    counts, owners = np.ones(tiles.shape[1]), np.arange(tiles.shape[1])
+    for axis in range(problem.parallel):
+        whole, rest = np.divmod(units[axis], tiles[axis])
+        (ragged,) = rest.nonzero()
+        shorter = tiles[:, ragged]
+        shorter[axis] = rest[ragged]
+        tiles, owners = np.concatenate([tiles, shorter], 1), np.concatenate([owners, owners[ragged]])
+        counts = np.concatenate([counts * whole, counts[ragged]])
+    return tiles, counts, owners
+
+
+def _packing_cycles(problem: Problem, method: Method, packed: Access, units: list[int], target: Target) -> float:
+    side_by_side = np.ones(len(units))
+    for axis in problem.summed:
+        side_by_side[axis] = min(TRANSPOSE, units[axis]) if packed.strides[axis] == 1 else 1
+    each = float(_access_cycles(packed, method.lane, side_by_side, target)) / math.prod(side_by_side.tolist()) + 1
     each += 3 * problem.is_large_weight(packed, target)
     vectors = math.prod(n for n, stride in zip(units, packed.strides, strict=True) if stride)
-    return (20 + vectors * each) / (problem.runs if problem.packs_ahead(tiling) else 1)
+    return float(20 + vectors * each) / (problem.runs if problem.packs_ahead(method) else 1)
 
 
 def _step_cycles(
-    problem: Problem, tiling: Tiling, operands: list[Access], tile: dict[int, int], steps: int, target: Target
-) -> float:
+    problem: Problem, method: Method, operands: list[Access], pieces: Tiles, tiles: Tiles, steps: Cycles, target: Target
+) -> Cycles:
     """One turn of the inner loop."""
-    arithmetic = math.prod(tile.values()) * max(problem.inner_operations, 1) / 2
-    memory = sum(_access_cycles(access, tiling.lane, tile, target) for access in operands)
-    far = [] if tiling.in_blocks or tiling.streams else operands
-    fetching = sum(_fetching_cycles(problem, access, tiling.lane, tile, target) for access in far)
+    arithmetic = _product(pieces) * (max(problem.inner_operations, 1) / 2)
+    memory = sum(_access_cycles(access, method.lane, pieces, target) for access in operands)
+    far = [] if method.in_blocks or method.streams else operands
+    fetching = sum(_fetching_cycles(problem, access, method.lane, pieces, tiles, target) for access in far)
     # Eight accumulators only just hide the latency, and loads compete with arithmetic for issue slots.
-    slowest = max(arithmetic, memory, fetching, 1.1 * _LATENCY if steps > 8 else 0)
-    return slowest + 0.12 * memory + (0.1 if tiling.skipping is None else 0.4)
+    slowest: Cycles = np.maximum(np.maximum(arithmetic, memory), np.maximum(fetching, (steps > 8) * (1.1 * _LATENCY)))
+    return slowest + 0.12 * memory + (0.1 if method.skipping is None else 0.4)
 
 
-def _finishing_cycles(problem: Problem, tiling: Tiling, tile: dict[int, int], steps: int, target: Target) -> float:
+def _finishing_cycles(problem: Problem, method: Method, pieces: Tiles, steps: Cycles, target: Target) -> Cycles:
     """All of a tile's work outside its inner loop."""
-    copies, results = math.prod(tile.values()), math.prod(n for axis, n in tile.items() if axis < problem.parallel)
-    total = results * problem.outer_operations / 2 + 2 + (problem.reductions > 0) * (copies / 4 + 4)
-    total += sum(_access_cycles(access, tiling.lane, tile, target) for access in problem.accesses if not access.inner)
-    if tiling.skipping is not None:  # for each block, finding its zeros and a branch that cannot be predicted
-        total += -(-steps // BLOCK) * (45 + 3 * copies * tiling.in_blocks)
-    if tiling.lane in problem.summed:
-        total += results * problem.reductions * 4
+    copies, results = _product(pieces), _product(pieces[: problem.parallel])
+    total = results * (problem.outer_operations / 2) + (copies / 4 + 6 if problem.reductions else 2)
+    total += sum(_access_cycles(access, method.lane, pieces, target) for access in problem.accesses if not access.inner)
+    if method.skipping is not None:  # for each block, finding its zeros and a branch that cannot be predicted
+        total += np.ceil(steps / BLOCK) * (45 + 3 * copies * method.in_blocks)
+    if method.lane in problem.summed:
+        total += results * (problem.reductions * 4)
     return total
 
 
-def _slowdown(problem: Problem, tiling: Tiling, operands: list[Access], target: Target) -> float:
+def _slowdown(problem: Problem, method: Method, operands: list[Access], tiles: Tiles, target: Target) -> Cycles:
     """A factor on the whole of the inner loop."""
-    if tiling.skipping is not None:
-        return problem.accesses[tiling.skipping].density
-    if tiling.streams:
+    if method.skipping is not None:
+        return problem.accesses[method.skipping].density
+    if method.streams:
         return 1.15
-    penalty = max((_striding_penalty(problem, access, tiling.lane, target) for access in operands), default=1)
+    penalty = max((_striding_penalty(problem, access, method.lane, target) for access in operands), default=1)
     if problem.follows_result_only_if_packed(target):
         # Unpacked, it walks down columns that lie beyond the caches. Packed, each tile's rows read all the panels.
-        rows = math.prod(count for axis, count in tiling.copies if axis != tiling.lane)
-        return penalty * (1 + 1 / min(rows, 12) + 0.4 * (tiling.packed is None))
+        rows = _product(counts for axis, counts in enumerate(tiles) if axis != method.lane)
+        return penalty * (1 + 1 / np.minimum(rows, 12) + 0.4 * (method.packed is None))
+    if penalty == 1 or method.lane is None:
+        return penalty
     # Neighbouring tiles would each fetch the cache line that they share.
-    splits_lines = any(axis == tiling.lane and count * target.lanes % 16 for axis, count in tiling.copies)
-    return 1.1 * penalty if penalty > 1 and splits_lines else penalty
+    vectors = tiles[method.lane]
+    return np.where((vectors > 1) & (vectors * target.lanes % 16 > 0), 1.1 * penalty, penalty)
 
 
-def _access_cycles(access: Access, lane: int | None, tile: dict[int, int], target: Target) -> float:
+def _access_cycles(access: Access, lane: int | None, pieces: Tiles, target: Target) -> Cycles:
     """The time for which one tile's worth occupies the load and store units."""
-    count = math.prod(copies for axis, copies in tile.items() if access.strides[axis])
+    count = _values_of(access, pieces)
     if lane is None or access.strides[lane] in (0, 1):
-        return count * (1 if access.writes else 0.5)
-    if not access.writes and any(access.strides[axis] == 1 and n >= TRANSPOSE for axis, n in tile.items()):
-        return count * target.lanes / TRANSPOSE
-    return count * target.lanes * (1.2 if access.writes else 0.7)
+        return count if access.writes else count * 0.5
+    if access.writes:
+        return count * (target.lanes * 1.2)
+    transposes = sum(pieces[axis] >= TRANSPOSE for axis, stride in enumerate(access.strides) if stride == 1)
+    return count * target.lanes * np.where(transposes, 1 / TRANSPOSE, 0.7)
 
 
-def _fetching_cycles(problem: Problem, access: Access, lane: int | None, tile: dict[int, int], target: Target) -> float:
+def _fetching_cycles(
+    problem: Problem, access: Access, lane: int | None, pieces: Tiles, tiles: Tiles, target: Target
+) -> Cycles:
     """The vectors that one tile reads along the whole sum come from the nearest cache that holds them."""
     if lane is None or lane >= problem.parallel:
         return 0
     if not access.strides[lane]:
         # A broadcast operand is cheap, unless each value comes from a cache line of its own.
-        near = any(0 < abs(access.strides[axis]) < 8 for axis in (*tile, *problem.summed))
-        return 0 if near or problem.footprint(access) <= target.l1 else 2 * math.prod(tile.values()) / tile.get(lane, 1)
-    size = 4 * target.lanes * math.prod(copies for axis, copies in tile.items() if access.strides[axis])
-    steps = math.prod(problem.extents[axis] for axis in problem.summed)
-    panel = size * steps
-    return 0 if panel <= 0.6 * target.l1 else size / target.lanes / (2.5 if panel <= target.l2 / 2 else 0.8)
+        near = [axis for axis, stride in enumerate(access.strides) if 0 < abs(stride) < 8]
+        if any(axis in problem.summed for axis in near) or problem.footprint(access) <= target.l1:
+            return 0
+        return np.where(_product(tiles[near]) > 1, 0, 2 * _product(pieces) / pieces[lane])
+    size = 4 * _values_of(access, pieces)
+    panel = size * (target.lanes * math.prod(problem.extents[problem.parallel :]))
+    return (panel > 0.6 * target.l1) * size / np.where(panel <= target.l2 / 2, 2.5, 0.8)
 
 
 def _striding_penalty(problem: Problem, access: Access, lane: int | None, target: Target) -> float:
@@ -118,4 +147,16 @@ def _striding_penalty(problem: Problem, access: Access, lane: int | None, target
     span = 4 * stride * math.prod(problem.extents[axis] for axis in problem.summed)
     if stride <= 16 or span <= target.l1 // 2 or lane in problem.summed:
         return 1
-    return (1.3 if stride % 128 == 0 or span > NEAR_PAGES else 1.1) if span > target.l1 else 1.03
+    return (1.3 if stride % 128 == 0 or span > target.thresholds.near_pages else 1.1) if span > target.l1 else 1.03
+
+
+def _values_of(access: Access, pieces: Tiles) -> Cycles:
+    """How many different values, or vectors, a tile takes from it."""
+    return _product(pieces[axis] for axis, stride in enumerate(access.strides) if stride)
+
+
+def _product(factors: Iterable[Any]) -> Cycles:
+    """Quicker on a few short rows than NumPy's own."""
+    factors = iter(factors)
+    result: Cycles = math.prod(factors, start=next(factors, 1.0))
+    return result

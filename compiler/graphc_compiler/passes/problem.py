@@ -1,6 +1,8 @@
 """A kernel as the tile search sees it, and the search's answer. Only strides and counts: equal kernels share one."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from graphc_compiler.target import Target
@@ -13,8 +15,6 @@ BLOCK = 64
 """The length of sum that a panel holds, in a product that skips zeros: one word of their mask."""
 BAND = 16
 """The rows of a weight that a streaming product reads side by side. The prefetcher follows no more."""
-NEAR_PAGES = 64 * 4096
-"""The bytes whose addresses a core translates without delay. Long strides through more are slow."""
 UNPACKED, PACKED = 0.3, 2.5
 """The sizes, as shares of the second cache, up to which an operand is quick to read again and again."""
 
@@ -30,7 +30,8 @@ class Access(NamedTuple):
     looked_up: bool
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     """Axes are numbered, the parallel ones first."""
 
     extents: tuple[int, ...]
@@ -46,21 +47,21 @@ class Problem(NamedTuple):
     shared: int | None = None
     """The axis that threads will divide."""
 
-    @property
+    @cached_property
     def summed(self) -> range:
         return range(self.parallel, len(self.extents))
 
-    @property
+    @cached_property
     def operands(self) -> list[int]:
         """The accesses that the inner loop repeats."""
         return [n for n, a in enumerate(self.accesses) if a.inner and any(a.strides[k] for k in self.summed)]
 
-    @property
+    @cached_property
     def is_product(self) -> bool:
         """Whether a tile can use what it loads more than once."""
         return self.reductions > 0 and any(0 in self.accesses[n].strides[: self.parallel] for n in self.operands)
 
-    @property
+    @cached_property
     def is_plain_product(self) -> bool:
         """Whether it sums along one axis, and its inner loop does nothing but load two values and multiply them."""
         loads = [not self.accesses[n].looked_up and not self.accesses[n].writes for n in self.operands]
@@ -79,10 +80,10 @@ class Problem(NamedTuple):
         can_follow = self.is_product and self.can_follow_result(PACKED, target)
         return can_follow and not self.can_follow_result(UNPACKED, target)
 
-    def packs_ahead(self, tiling: Tiling) -> bool:
+    def packs_ahead(self, method: Method) -> bool:
         """Whether the panels are made once for all its runs."""
-        is_fixed = tiling.packed is not None and self.accesses[tiling.packed].fixed
-        return is_fixed and tiling.skipping is None and self.runs > 2
+        is_fixed = method.packed is not None and self.accesses[method.packed].fixed
+        return is_fixed and method.skipping is None and self.runs > 2
 
     def is_large_weight(self, access: Access, target: Target) -> bool:
         return access.fixed and self.footprint(access) > target.l2 // 4
@@ -97,10 +98,11 @@ class Problem(NamedTuple):
         return 4 * min(math.prod(extent for extent, _ in along), 1 + sum((n - 1) * stride for n, stride in along))
 
 
-class Tiling(NamedTuple):
+class Method(NamedTuple):
+    """How a kernel is computed, whatever the size of its tile."""
+
     lane: int | None
-    copies: tuple[tuple[int, int], ...]
-    """The unrolled axes, each with its count: of vectors along the lanes, and of values otherwise."""
+    """The axis that vectors run along."""
     packed: int | None = None
     """The access that is first copied into the order in which the inner loop reads it."""
     skipping: int | None = None
@@ -111,3 +113,10 @@ class Tiling(NamedTuple):
     @property
     def in_blocks(self) -> bool:
         return self.packed is not None and self.skipping is not None
+
+
+class Tiling(NamedTuple):
+    method: Method
+    copies: dict[int, int]
+    """The unrolled axes, each with its count: of vectors along the lanes, and of values otherwise."""
+    cycles: float

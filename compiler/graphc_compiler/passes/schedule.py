@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from graphc_compiler.passes.kernels import Repeat, dependencies
+from graphc_compiler.passes.kernels import Repeat, dependencies, levels
 from graphc_compiler.passes.nests import Nest
 
 type Task = Nest | Repeat[Nest]
@@ -27,12 +27,10 @@ def runs_alone(task: Task) -> bool:
 
 
 def schedule(tasks: list[Task], parallel: bool) -> list[Stage]:
-    """Most tasks run as early as they can. Odd levels are chunked; even ones have a wave for each barrier in them."""
+    """Most tasks run as early as they can. An even level has a wave for each barrier in it."""
     earlier = dependencies(tasks)
     places: dict[Task, tuple[int, int]] = {}
-    for task in tasks:
-        level = max((places[other][0] for other in earlier[task]), default=0)
-        level += level % 2 != task.chunked
+    for task, level in levels(earlier).items():
         waves = (
             places[other][1] + (not (runs_alone(task) and runs_alone(other)))
             for other in earlier[task]

@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 from graphc_compiler.passes.kernels import Axis, Kernel
-from graphc_compiler.passes.nests import Loop
+from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.ownership import owns_rows
 from graphc_compiler.passes.problem import Problem
 from graphc_compiler.target import Target
 from graphc_runtime.frame import MOST_SLOTS
-
-WORTH_SHARING = 600
-"""Cycles. A shorter kernel runs on one thread."""
 
 
 def shared_out(outer: list[Loop], first: Axis, kernel: Kernel, target: Target) -> list[Loop]:
@@ -21,6 +18,15 @@ def shared_out(outer: list[Loop], first: Axis, kernel: Kernel, target: Target) -
     if outer[position].turns(target.lanes) >= MOST_SLOTS or (second and second.turns(target.lanes) == 1):
         second = None
     return [replace(loop, shared=loop.axis is first or loop is second) for loop in outer]
+
+
+def can_queue(nest: Nest) -> bool:
+    """Whether any thread may take any turn of the first loop.
+
+    A prelude that runs through that loop by itself leaves each turn's sums in the private memory of one thread.
+    """
+    is_first_only = [loop for loop in nest.outer if loop.shared] == [*nest.outer[:1]]
+    return nest.shared and is_first_only and not any(prelude.shared for prelude in nest.preludes)
 
 
 def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
@@ -34,7 +40,7 @@ def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
     return True
 
 
-def axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
+def axis_to_share(kernel: Kernel, problem: Problem, target: Target) -> int | None:
     """One that parts every operand, or a weight's rows, or the longest; but the batch as a last resort."""
     if any(buffer.space == "totals" for buffer in kernel.writes):
         return None  # thread 0 reads them before the threads meet again
@@ -43,7 +49,7 @@ def axis_to_share(kernel: Kernel, problem: Problem) -> int | None:
     def merit(number: int) -> tuple[int, ...]:
         axis, stride = kernel.axes[number], result.strides[number]
         parts_all = problem.is_product and all(problem.accesses[n].strides[number] for n in problem.operands)
-        is_owned = result.fixed and stride > 1 and owns_rows(axis.extent, stride)
+        is_owned = result.fixed and stride > 1 and owns_rows(axis.extent, stride, target)
         return axis.halves, parts_all, is_owned, not axis.limit, axis.extent
 
     allowed = [number for number, axis in enumerate(kernel.axes) if _writes_apart(axis, kernel)]

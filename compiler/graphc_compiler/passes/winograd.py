@@ -12,6 +12,7 @@ from graphc_compiler.ir.layout import IndexMap, Place, View, concat, pad, slice_
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Shape, Tensor
 from graphc_compiler.passes.partition import row_size
+from graphc_compiler.thresholds import Thresholds
 
 type Matrix = tuple[tuple[float, ...], ...]
 
@@ -19,8 +20,6 @@ _DATA: Matrix = ((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1))
 _TAPS: Matrix = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
 _RESULTS: Matrix = ((1, 0), (1, 1), (1, -1), (0, -1))
 
-_FEWEST_CHANNELS, _FEWEST_POSITIONS, _FEWEST_IN_A_STEP = 24, 32, 256
-"""With fewer, transforming the data or the taps costs more than is saved."""
 _LARGEST_ROW = 160_000
 """Values. A row's transforms are four times its size, and must stay in the caches."""
 
@@ -32,7 +31,7 @@ class _Slide(NamedTuple):
     tap: str
 
 
-def in_fewer_products(x: Tensor, capacity: int | None) -> Tensor | None:
+def in_fewer_products(x: Tensor, capacity: int | None, thresholds: Thresholds) -> Tensor | None:
     """A rule for `simplify`."""
     x = x if (convolution := _as_convolution(x)) is None else convolution
     if not isinstance(x.op, Contract) or not isinstance(x.inputs[0].op, View):
@@ -42,9 +41,13 @@ def in_fewer_products(x: Tensor, capacity: int | None) -> Tensor | None:
     positions = math.prod(windows.shape[left.index(slide.position)] for slide in slides)
     if not slides or any(term[-1] in "".join(map("".join, slides)) for term in (left, right, result)):
         return None
-    if left[-1] == right[-1] == result[-1] or min(windows.shape[-1], other.shape[-1], x.shape[-1]) < _FEWEST_CHANNELS:
+    channels = min(windows.shape[-1], other.shape[-1], x.shape[-1])
+    if left[-1] == right[-1] == result[-1] or channels < thresholds.winograd_channels:
         return None
-    if positions < _FEWEST_POSITIONS or positions * (capacity or _FEWEST_IN_A_STEP) < _FEWEST_IN_A_STEP:
+    if (
+        positions < thresholds.winograd_positions
+        or positions * (capacity or math.inf) < thresholds.winograd_positions_in_step
+    ):
         return None
     if max(row_size(y) for y in (windows.inputs[0], other, x) if y.batched) > _LARGEST_ROW:
         return None

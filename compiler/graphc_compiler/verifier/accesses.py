@@ -1,0 +1,147 @@
+"""Lists every load and store of a plan, with when it runs and the addresses that it reaches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from graphc_compiler.passes.kernels import TIME, Axis, Buffer, Instruction, Repeat, all_kernels
+from graphc_compiler.passes.nests import Loop, Nest
+from graphc_compiler.passes.pipeline import Plan
+from graphc_compiler.passes.schedule import Stage, Task
+from graphc_compiler.verifier.regions import Box, Region
+
+CHUNK, ENTRY = Axis(0), Axis(0)
+"""Stand for the number of a chunk or its slot, and for an index that is looked up."""
+
+
+class PlanError(Exception):
+    """A plan that could give a wrong result."""
+
+
+class Moment(NamedTuple):
+    """When something runs within a step: after so many barriers, stages and tasks."""
+
+    barrier: int
+    stage: int
+    task: int
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    buffer: Buffer
+    instruction: Instruction
+    moment: Moment
+    stage: Stage
+    task: Task
+    nest: Nest
+    part: Nest
+    """The nest itself, or the prelude that it is in."""
+    loops: tuple[Loop, ...]
+    """Those of the nest that it runs in."""
+    other_steps: dict[Axis, tuple[int, int]]
+    """The stride and count along TIME, CHUNK and ENTRY, where they apply."""
+    lanes: int
+
+    @property
+    def writes(self) -> bool:
+        return self.instruction.writes
+
+    @property
+    def reads(self) -> bool:
+        return self.instruction.op != "store"
+
+    @cached_property
+    def strides(self) -> dict[Axis, int]:
+        return self.instruction.at.strides | {axis: stride for axis, (stride, _) in self.other_steps.items()}
+
+    @cached_property
+    def region(self) -> Region:
+        """All that it reaches in a step."""
+        return self.region_without()
+
+    def region_without(self, *fixed: Axis) -> Region:
+        """What it reaches while some axes stay at zero."""
+        others = [step for axis, step in self.other_steps.items() if axis not in fixed]
+        choices = [self._pieces(loop) for loop in self.loops if loop.axis not in fixed]
+        return frozenset(
+            Box.of(
+                self.instruction.at.offset + sum(offset for offset, _ in pieces),
+                [*others, *(step for _, steps in pieces for step in steps)],
+            )
+            for pieces in product(*choices)
+        )
+
+    def _pieces(self, loop: Loop) -> list[tuple[int, list[tuple[int, int]]]]:
+        """Offsets and steps. An address that counts from the start of a tile has the last, shorter tile apart."""
+        stride, extent = self.strides.get(loop.axis, 0), loop.axis.extent
+        if loop.start not in self.strides:
+            return [(0, [(stride, extent)])]
+        size = loop.size(self.lanes)
+        (turns, rest), per_turn = divmod(extent, size), (stride + self.strides[loop.start]) * size
+        whole, last = (0, [(per_turn, turns), (stride, size)]), (per_turn * turns, [(stride, rest)])
+        return [whole] * (turns > 0) + [last] * (rest > 0)
+
+    def require(self, holds: object, fault: str) -> None:
+        if not holds:
+            origin = self.nest.origins[0]
+            raise PlanError(
+                f"a {self.instruction.op} of `{self.buffer.name}` {fault}, in {origin.phase} {origin.node!a}"
+            )
+
+
+def accesses_of(plan: Plan) -> list[Access]:
+    """In running order, with a body's loads before its stores. A prefetch cannot fail, so it is left out."""
+    accesses: list[Access] = []
+    barriers = tasks = 0
+    for number, stage in enumerate(plan.stages):
+        barriers += stage.barrier
+        for task in stage.tasks:
+            tasks += 1
+            for nest in all_kernels([task]):
+                accesses += _in_nest(plan, Moment(barriers, number, tasks), task, nest)
+    return accesses
+
+
+def _in_nest(plan: Plan, moment: Moment, task: Task, nest: Nest) -> Iterator[Access]:
+    stage, partition = plan.stages[moment.stage], plan.partition
+    for part, every_loop in nest.family():
+        in_sum = set(part.parts[0])
+        for number, instruction in sorted(enumerate(part.body), key=lambda pair: pair[1].writes):
+            if (buffer := instruction.buffer) is None or instruction.op == "prefetch":
+                continue
+            steps = {}
+            if isinstance(task, Repeat):
+                steps[TIME] = instruction.at.strides.get(TIME, 0), task.length
+            if stage.chunked and buffer not in plan.memory.local.offsets:
+                stride = plan.memory.strides.get(buffer, 0) // buffer.itemsize
+                steps[CHUNK] = stride, partition.slots if buffer.partial else partition.chunks
+            low, high = (0, 0) if instruction.lookup is None else _range(part.body, instruction.lookup)
+            if buffer.space != "data" and 0 <= low < high < math.inf:
+                steps[ENTRY] = int(instruction.value), int(high) + 1
+            loops = every_loop if number in in_sum else every_loop[: len(every_loop) - len(part.inner)]
+            access = Access(buffer, instruction, moment, stage, task, nest, part, loops, steps, partition.target.lanes)
+            known = {*steps, *(loop.axis for loop in loops), *(loop.start for loop in loops)}
+            access.require(known.issuperset(access.strides), "uses an axis that is no loop around it")
+            access.require(buffer.space == "data" or 0 <= low <= high < math.inf, "has an index that is not clamped")
+            yield access
+
+
+def _range(body: Sequence[Instruction], number: int) -> tuple[float, float]:
+    """The least and greatest value that an integer can have."""
+    instruction = body[number]
+    if instruction.op == "constant":
+        return float(instruction.value), float(instruction.value)
+    if instruction.op in ("minimum", "maximum"):
+        lows, highs = zip(*(_range(body, arg) for arg in instruction.args), strict=True)
+        return (min(lows), min(highs)) if instruction.op == "minimum" else (max(lows), max(highs))
+    return -math.inf, math.inf
+
+
+def grouped_by_buffer(accesses: Sequence[Access]) -> dict[Buffer, list[Access]]:
+    groups: dict[Buffer, list[Access]] = {}
+    for access in accesses:
+        groups.setdefault(access.buffer, []).append(access)
+    return groups
