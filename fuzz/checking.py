@@ -1,0 +1,154 @@
+"""Plans a case, or compiles and runs it."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+from unittest import mock
+
+import numpy as np
+
+from fuzz import paths
+from fuzz.case import Case, Task
+from fuzz.comparison import Inconclusive, Inputs, Mismatch, Results, compare, label_of
+from fuzz.subject import Subject
+from graphc.core.engine import Engine
+from graphc_compiler.backend import Request
+from graphc_compiler.ir import Function
+from graphc_runtime.batches import Batches, Result
+from graphc_runtime.errors import InternalError
+from graphc_runtime.program import Program
+from graphc_runtime.store import Store
+
+THREADS = (1, 2, 3, 16)
+_RATE = 0.05
+
+
+@dataclass
+class Outcome:
+    verdict: Literal["passed", "inconclusive", "failed"] = "passed"
+    reason: str = ""
+    reached: set[str] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+def check(case: Case, *, run: bool) -> Outcome:
+    outcome = Outcome()
+    try:
+        # Generated code asks the environment for its vectors.
+        with mock.patch.dict(os.environ, GRAPHC_VECTORS=case.vectors), paths.watching_rewrites(outcome.reached):
+            subject = Subject(case)
+            outcome.reached |= paths.in_case(case)
+            for task in case.tasks:
+                trial = _Trial(subject, task, outcome)
+                (trial.run if run else trial.plan)()
+    except Inconclusive as reason:
+        outcome.verdict, outcome.reason = "inconclusive", str(reason)
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, InternalError) else error
+        outcome.verdict, outcome.reason = "failed", f"{type(cause).__name__}: {cause}"
+    return outcome
+
+
+class _Trial:
+    """One task of a case."""
+
+    def __init__(self, subject: Subject, task: Task, outcome: Outcome) -> None:
+        self.subject, self.task, self.outcome = subject, task, outcome
+        self.function, self._moments = subject.function(task)
+        self.stores = {"weight": subject.weights, "moment": Store({n: m.shape for n, m in self._moments.items()})}
+        self._programs: dict[str, Program] = {}
+        case = subject.case
+        self.size = case.rows_to_predict if task == "predict" else case.rows
+        self.is_batched = task == "train" and case.train["batch_size"] != "full"
+        # One whole batch and a shorter one, so that three steps see both and a second shuffle.
+        self.rows = self.size + max(case.seed % (self.size + 1), min(self.size, 2)) * self.is_batched
+
+    def plan(self) -> None:
+        engine = self._engine(1)
+        feeds = engine.feeds(engine.ready(self.subject.data(min(self.rows, 32))))
+        request = engine.request(feeds, engine.capacity(self.size, self.rows))
+        assert request.source.text  # which verifies the plan, and writes it out
+        self.outcome.reached |= paths.in_plan(request.plan)
+
+    def run(self) -> None:
+        data = self.subject.data(self.rows)
+        steps = self._train if self.task == "train" else self._evaluate
+        first = steps(self._engine(1), data, is_compared=True)
+        for threads in THREADS[1:] if any(program.parallel for program in self._programs.values()) else ():
+            self.outcome.counts["runs on several threads"] += 1
+            for label, array in steps(self._engine(threads), data, is_compared=False).items():
+                if not np.array_equal(array, first[label], equal_nan=True):
+                    raise Mismatch(f"{label} of {self.task} changes with {threads} threads")
+
+    def _evaluate(self, engine: Engine, data: Results, *, is_compared: bool) -> Results:
+        with self._after_poisoning(partial(engine.run, data)):
+            results = self._results(engine.run(data))
+        if is_compared:
+            self._compare({"data": data, "weight": self.subject.weights}, results)
+        return results
+
+    def _train(self, engine: Engine, data: Results, *, is_compared: bool) -> Results:
+        """Each step is compared from where machine code left the weights, so that rounding does not build up."""
+        batches = Batches(np.arange(self.rows, dtype=np.int32), self.size, seed=self.subject.case.seed % 2**31)
+        steps, rate = range(1, 4 if self.is_batched else 3), np.float32([_RATE])
+        with self._after_poisoning(partial(engine.train, data, batches, 0, rate)):
+            if not is_compared:
+                engine.train(data, batches, steps.start, rate.repeat(len(steps)))
+            for step in steps if is_compared else ():
+                inputs = {role: {n: x.copy() for n, x in store.items()} for role, store in self.stores.items()}
+                inputs["data"] = {name: array[engine.rows_of(batches, step)] for name, array in data.items()}
+                scalars = {"rate": _RATE, "step": step, "seed": batches.seed}
+                self._compare({**inputs, "scalar": scalars}, self._results(engine.train(data, batches, step, rate)))  # type: ignore[dict-item]
+        return {role: store.flat.copy() for role, store in self.stores.items()}
+
+    @contextmanager
+    def _after_poisoning(self, step: Callable[[], Result]) -> Iterator[None]:
+        """A step on weights of NaN leaves it all over the scratch memory, where it must do no harm."""
+        self.subject.weights.flat[:] = np.nan
+        step()
+        self.subject.weights.flat[:] = 0
+        for name, array in self.subject.initial_weights.items():
+            self.subject.weights[name][...] = array
+        for name, moment in self._moments.items():
+            self.stores["moment"][name][...] = moment.initial
+        yield
+
+    def _results(self, result: Result) -> Results:
+        stored = {f"{role} {name}": array for role, store in self.stores.items() for name, array in store.items()}
+        return (
+            {f"output {name}": array for name, array in result.outputs.items()}
+            | {f"total {name}": array for name, array in result.totals.items()}
+            | {label: stored[label] for label in map(label_of, self.function.updates)}
+        )
+
+    def _compare(self, inputs: Inputs, results: Results) -> None:
+        self.outcome.counts["comparisons"] += 1
+        try:
+            self.outcome.counts["comparisons that needed the noisy runs"] += compare(self.function, inputs, results)
+        except Mismatch as mismatch:
+            raise Mismatch(f"in {self.task}, {mismatch}") from None
+
+    def _engine(self, threads: int) -> Engine:
+        return _Engine(self, threads)
+
+    def program(self, request: Request) -> Program:
+        if request.fingerprint not in self._programs:
+            self._programs[request.fingerprint] = request.build()
+            self.outcome.reached |= paths.in_plan(request.plan)
+        return self._programs[request.fingerprint]
+
+
+class _Engine(Engine):
+    """It compiles once for all thread counts, and leaves the cache alone."""
+
+    def __init__(self, trial: _Trial, threads: int) -> None:
+        function: Function = trial.function
+        super().__init__(function, *trial.stores.values(), threads=threads, target=trial.subject.case.target)
+        self._trial = trial
+
+    def program(self, request: Request) -> Program:
+        return self._trial.program(request)
