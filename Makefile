@@ -1,33 +1,55 @@
-# Each target sets up what it needs in .venv, so a fresh clone needs only Python 3.11 or later.
-PYTHON ?= python3
-BIN := .venv/bin
+# Each target installs what it needs in a virtual environment, so a fresh clone needs only Python 3.14 or later.
+# `make test PYTHON=python3.15` chooses the interpreter.
+PYTHON ?= python3 python3.15 python3.14
+
+# The first that is new enough. Each is tried outside the clone too, since pyenv runs only the pinned version inside it.
+INTERPRETER := $(shell for python in $(PYTHON); do for folder in . /; do \
+	(cd $$folder && $$python -c 'import sys; assert sys.version_info >= (3, 14); print(sys.executable)') 2>/dev/null && exit; \
+	done; done)
+ifeq ($(INTERPRETER),)
+$(error graphc needs Python 3.14 or later, and none was found among: $(PYTHON). Name one with PYTHON=/path/to/python)
+endif
+VERSION := $(shell "$(INTERPRETER)" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+
+# A .venv of another version is left as it is.
+OTHER_VERSION := $(filter-out .venv/lib/python$(VERSION),$(wildcard .venv/lib/python*))
+VENV := $(if $(OTHER_VERSION),.venv-$(VERSION),.venv)
+BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto
 
-.PHONY: demo test test-peers lint bench
+.PHONY: demo test test-peers lint bench python-for-peers
 
-demo: .venv/with-base
+demo: $(VENV)/with-base
 	$(BIN)/graphc display specs/iris.yaml
-	$(BIN)/graphc train specs/iris.yaml -o .venv/iris.safetensors
+	$(BIN)/graphc train specs/iris.yaml -o $(VENV)/iris.safetensors
 
-test: .venv/with-test
+test: $(VENV)/with-test
 	$(PYTEST) --ignore tests/peers
 
-test-peers: .venv/with-test .venv/with-peers
+test-peers: python-for-peers $(VENV)/with-test $(VENV)/with-peers
 	$(PYTEST) tests/peers
 
-lint: .venv/with-test .venv/with-lint
+lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-bench
+bench: python-for-peers $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(SUITES)
 	$(BIN)/python -m benchmarks --report
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# This check and the pin in .python-version can go once ONNX Runtime has a build for Python 3.15.
+python-for-peers:
+ifneq ($(VERSION),3.14)
+	@echo "error: this needs ONNX Runtime (onnxruntime), which has no build for Python $(VERSION) yet" >&2
+	@echo "help: install Python 3.14, and run \`make $(MAKECMDGOALS) PYTHON=python3.14\`" >&2
+	@exit 1
+endif
 
-.venv/with-%: pyproject.toml | $(BIN)/python
+$(BIN)/python:
+	"$(INTERPRETER)" -m venv $(VENV)
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@
