@@ -78,6 +78,8 @@ def test_mermaid_itself_reads_and_draws_every_diagram(page):
         assert page.locator(".node").count() == text.count("<br>(batch")
         assert page.locator(".flowchart-link").count() == text.count(" --> ")
         assert page.locator(".cluster").count() == text.count("subgraph ")
-    names = [f"{shown(name)} ({node.kind})(batch, 1)" for name, node in spec.network.nodes.items()]
-    assert [text.replace("\u2060", "") for text in page.locator(".node").all_text_contents()] == names
+    names = [f"{shown(name)} ({node.kind}) (batch, 1)" for name, node in spec.network.nodes.items()]
+    # Mermaid wraps a label by turning a space into a new line.
+    labels = [" ".join(node.locator("text > tspan").all_text_contents()) for node in page.locator(".node").all()]
+    assert [label.replace("\u2060", "") for label in labels] == names
     assert page.evaluate("mermaid.parse('graph TD\\n a --> end', {suppressErrors: true})") is False
