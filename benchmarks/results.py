@@ -80,7 +80,7 @@ def this_machine() -> str:
     processor = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", processor)
     vectors = "AVX-512" if "avx512f" in processor else "AVX2" if "avx2" in processor else platform.machine()
-    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'a CPU'} ({vectors}), Linux"
+    return f"{os.process_cpu_count()} cores of {model[1] if model else 'a CPU'} ({vectors}), Linux"
 
 
 def _versions() -> dict[str, str]:

@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
@@ -53,7 +53,8 @@ class Workers:
                     else:
                         yield running.pop(future), future
         finally:
-            self._abandon(running)
+            for future in running:
+                future.cancel()
 
     def _submitted[Job, T](self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
         try:
@@ -62,10 +63,6 @@ class Workers:
             lost = Future[T]()
             lost.set_exception(error)
             return lost
-
-    def _abandon(self, futures: Iterable[Future[Any]]) -> None:
-        for future in futures:
-            future.cancel()
 
     def _recover(self) -> None:
         raise GraphcError("the executor has stopped working")
@@ -95,9 +92,6 @@ class _LocalWorkers(Workers):
     def _start(self) -> None:
         listener, self._lifeline = self._context.Pipe(duplex=False)
         self.executor = ProcessPoolExecutor(self.count, self._context, _serve_until, (listener, self._lifeline))
-
-    def _abandon(self, futures: Iterable[Future[Any]]) -> None:
-        """`stop` ends them, and Python 3.11 prints a traceback if a pool that ends so holds cancelled futures."""
 
     def _recover(self) -> None:
         self.stop()

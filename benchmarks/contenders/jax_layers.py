@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from benchmarks.job import Node
 
-Weights = dict[str, Array]
+type Weights = dict[str, Array]
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     "linear": lambda x: x,

@@ -16,6 +16,6 @@ def prepare(job: Job) -> Runner:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(Network(job).eval(), example, file, input_names=["x"], dynamic_axes={"x": [0]}, dynamo=False)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = os.process_cpu_count()
     run = onnxruntime.InferenceSession(file.getvalue(), options).run
     return Runner(None, lambda x: run(None, {"x": x})[0])

@@ -185,7 +185,7 @@ def prepare(job: Job, planar: bool = False, compiled: bool = False) -> Runner:
     if planar and job.x.ndim < 4 and not any(node.kind == "conv_transpose" for node in job.nodes):
         raise Unsupported
     torch.set_flush_denormal(True)
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    torch.set_num_threads(os.process_cpu_count())
     sparse = job.optimizer == "sgd" and job.nodes[0].kind == "embedding"
     network = Network(job, planar, sparse)
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[job.optimizer]

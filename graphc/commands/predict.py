@@ -1,5 +1,4 @@
 import io
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -80,7 +79,7 @@ def _outputs(sources: list[Path], output: Path, precious: list[Path]) -> dict[Pa
             raise GraphcError(f"with several files, -o names a folder, and {output} is not one")
         outputs = {source: output / f"{Path(source.name.removesuffix('.gz')).stem}.csv" for source in sources}
     taken: dict[str, Path] = {}
-    inputs = {_identity(path): path for path in precious if os.path.exists(path)}  # noqa: PTH110 (Path's can raise)
+    inputs = {_identity(path): path for path in precious if path.exists()}
     for source, path in outputs.items():
         if path.exists() and _identity(path) in inputs:
             raise GraphcError(f"the predictions would replace {inputs[_identity(path)]}; choose another name for -o")

@@ -55,7 +55,7 @@ def keep_copy(path: Path) -> Path:
 
 def is_stream(path: Path) -> bool:
     """A device or a pipe, such as /dev/null, which is written to and never replaced."""
-    return os.path.exists(path) and (path.is_char_device() or path.is_fifo())  # noqa: PTH110 (Path's can raise)
+    return path.is_char_device() or path.is_fifo()
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ _start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_void_
 
 def available_cores() -> int:
     """The cores that this process may run on, within its container's quota and any limit such as joblib sets."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.process_cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(min(allowed, cgroup_quota(), int(limit) if limit.isdecimal() else MOST_THREADS, MOST_THREADS)))
 

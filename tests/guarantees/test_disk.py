@@ -53,11 +53,13 @@ def test_the_next_run_removes_a_killed_writers_draft_but_not_a_live_ones(tmp_pat
 from graphc_runtime.files import replacing
 with replacing(Path({str(tmp_path / "model")!r})) as file:
     file.write(bytes(100_000))
+    file.flush()  # an empty draft may be one whose writer has yet to lock it, so it is left for a minute
     os.kill(os.getpid(), {signal.SIGKILL})"""
     jobs.start(code).communicate(timeout=240)
     (abandoned,) = tmp_path.iterdir()
     with replacing(tmp_path / "other") as file:
         file.write(bytes(100_000))
+        file.flush()
         check_writable(tmp_path / "model")
         assert not abandoned.exists()
     assert contents(tmp_path) == {"other": bytes(100_000)}

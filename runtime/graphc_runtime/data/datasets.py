@@ -10,7 +10,7 @@ from graphc_runtime.data.request import Array
 from graphc_runtime.data.wording import shown
 from graphc_runtime.errors import GraphcError
 
-Part = Literal["train", "t10k"]
+type Part = Literal["train", "t10k"]
 
 TABLES = {"iris": "species", "penguins": "species"}
 """Those in the package, each with its usual target."""

@@ -20,7 +20,7 @@ _SAMPLE = re.compile(r"(?s:.{0,65536})(?:.*\n?){10}")
 _MOST_TITLE_LINES = 50
 _JSON = re.compile(r'[\s\[]*\{\s*"[^"\n]*"\s*:')
 
-Record = tuple[list[str], int]
+type Record = tuple[list[str], int]
 """Cells, and the number of the line on which they end."""
 
 
