@@ -1,5 +1,7 @@
 """Changes to a document before it is read: `--set KEY=VALUE`, and what the data decides."""
 
+__lazy_modules__ = ["graphc_compiler.spec.reader"]  # a saved model needs no YAML
+
 import re
 from collections.abc import Sequence
 from typing import Any

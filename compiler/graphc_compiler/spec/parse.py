@@ -1,5 +1,7 @@
 """From a document to a Spec, and back."""
 
+__lazy_modules__ = ["graphc_compiler.spec.reader"]  # a saved model needs no YAML
+
 import dataclasses
 import os
 from collections import defaultdict
