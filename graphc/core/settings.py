@@ -65,8 +65,8 @@ class Settings:
     def __init__(self, spec: Spec, section: Mapping[str, Any]) -> None:
         self.section = section = {**DEFAULTS, **section}
         self.goals = _goals(spec, section)
-        self.optimizer: Optimizer = optimizer.build(section["optimizer"])
-        self.schedule: Schedule | None = schedule.build(section["schedule"]) if section.get("schedule") else None
+        self.optimizer: Optimizer = spec.build(optimizer, section["optimizer"])
+        self.schedule: Schedule | None = spec.build(schedule, section["schedule"]) if section.get("schedule") else None
         self.early_stopping = _patience(section.get("early_stopping"))
         self.init_from = spec.folder / section["init_from"] if section.get("init_from") else None
         self.seed: int = section["seed"]
@@ -97,9 +97,9 @@ def _goals(spec: Spec, section: Mapping[str, Any]) -> dict[str, Goal]:
             own = {"loss": own}
         chosen, metrics = own.get("loss", section.get("loss")), own.get("metrics", section.get("metrics"))
         goals[name] = Goal(
-            loss=loss.build(chosen) if chosen else None,
+            loss=spec.build(loss, chosen) if chosen else None,
             weight=own.get("weight", 1.0),
-            metrics=None if metrics is None else tuple(map(metric.build, metrics)),
+            metrics=None if metrics is None else tuple(spec.build(metric, each) for each in metrics),
         )
     return goals
 

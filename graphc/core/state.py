@@ -16,6 +16,7 @@ from graphc.core.params import Params
 from graphc.core.programs import Programs
 from graphc.core.settings import Settings, lasting, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
+from graphc_compiler.spec.stand_ins import ModelFile
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays
 from graphc_runtime.data import Preprocessing, Split, prepare
@@ -153,6 +154,7 @@ class State:
             "spec": self.resolved_spec.to_json(),
             "preprocessing": self.preprocessing and self.preprocessing.to_json(),
             "class_weights": self.class_weights,
+            "loss_expects": {goal.loss.kind: goal.loss.expects for goal in self.settings.goals.values() if goal.loss},
             "provenance": {"graphc": graphc.__version__, **self.provenance},
         }
 
@@ -179,7 +181,8 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> State:
     with model_file.read(path, "model", "checkpoint") as (saved, arrays):
         if saved["kind"] == "checkpoint":
             saved, arrays = checkpoints.model_within(saved, arrays)
-        state = new_state(replace(parse_spec(saved["spec"], str(path), overrides), folder=path.parent))
+        source = ModelFile(str(path), loss_expects=dict(saved.get("loss_expects", {})))
+        state = new_state(replace(parse_spec(saved["spec"], source, overrides), folder=path.parent))
         state.spec.network.require_complete()
         state.members = tuple(_weights(path, state.spec, arrays, f"{n}/") for n in range(saved.get("members", 0)))
         state.weights = None if state.members else _weights(path, state.spec, arrays)

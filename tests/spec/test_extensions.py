@@ -1,5 +1,6 @@
 """Layers and losses of a user's own."""
 
+import pickle
 import sys
 
 import numpy as np
@@ -11,8 +12,10 @@ from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import build_spec
 from graphc_compiler.spec.editor_schema import editor_schema
 from graphc_compiler.spec.lints import lint
-from graphc_compiler.training import loss
+from graphc_compiler.training import loss, metric, optimizer
+from graphc_compiler.training.schedules import schedule
 from support.commands import graphc
+from support.models import fit, write_blobs
 from support.specs import errors_of, spec_of
 
 PLUGIN = '''
@@ -31,7 +34,7 @@ class Scale:
 
 @pytest.fixture(autouse=True)
 def registries(monkeypatch):
-    for family in (layer, loss):
+    for family in (layer, loss, metric, optimizer, schedule):
         monkeypatch.setattr(family, "kinds", dict(family.kinds))
 
 
@@ -85,3 +88,36 @@ def test_check_warns_of_parameters_that_no_gradient_reaches():
     (found,) = lint(build_spec(gc.Input() >> gc.Dense(3) >> Detach() >> gc.Dense(1)))
     assert found.message == "no gradient reaches `kernel` and `bias` of `dense_0`"
     assert not lint(spec_of("nodes: [input, dense: {units: 3, frozen: true}, detach, dense: 1]"))
+
+
+def test_a_model_predicts_and_exports_without_the_code_that_trained_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = write_blobs(tmp_path / "blobs.csv", labels=("no", "yes", "yes"))
+    copied = {loss: "binary_cross_entropy", metric: "accuracy", optimizer: "adam", schedule: "cosine"}
+    for family, kind in copied.items():
+        family("mine")(type("Mine", (family.kinds[kind],), {"__module__": __name__}))
+    model = gc.Model(gc.Input("x") >> gc.Dense(1))
+    fit(model, data, "kind", loss="mine", metrics=["mine"], optimizer={"mine": 0.1}, schedule="mine", epochs=2)
+    model.save("m.safetensors")
+    model.export("before.onnx")
+    before = graphc("predict", "m.safetensors", data).stdout
+    for family in copied:
+        del family.kinds["mine"]
+
+    # The bare unit is a logit only because the loss said so, and that survives being saved again and copied.
+    pickle.loads(pickle.dumps(gc.load("m.safetensors"))).save("m.safetensors")
+    assert graphc("predict", "m.safetensors", data).stdout == before != ""
+    assert [graphc(command, "m.safetensors").status for command in ("export", "inspect", "display")] == [0, 0, 0]
+    assert (tmp_path / "m.onnx").read_bytes() == (tmp_path / "before.onnx").read_bytes()
+    assert '@graphc.loss("mine")' in graphc("evaluate", "m.safetensors", data).stderr
+    others = ["--set", "train.loss=binary_cross_entropy", "--set", "train.metrics=[accuracy]", "--json"]
+    assert graphc("evaluate", "m.safetensors", data, *others).json["loss"] == model.evaluate(data)["loss"]
+    assert "there is no loss `hinj`" in graphc("evaluate", "m.safetensors", data, "--set", "train.loss=hinj").stderr
+
+
+def test_a_model_whose_layer_is_missing_says_how_to_register_it(tmp_path):
+    exec(PLUGIN, {"__name__": "mine"})
+    gc.Model(spec_of("nodes: [input: {shape: [3]}, scale: 2]")).save(tmp_path / "m.safetensors")
+    del layer.kinds["scale"]
+    with pytest.raises(gc.GraphcError, match=r'@graphc\.layer\("scale"\).*`graphc\.plugins` entry point'):
+        gc.load(tmp_path / "m.safetensors")

@@ -9,6 +9,7 @@ from graphc_compiler.display import costs
 from graphc_compiler.layers.definition import given_options
 from graphc_compiler.spec import Spec
 from graphc_compiler.spec.sections import TRAIN
+from graphc_compiler.spec.stand_ins import StandIn
 from graphc_compiler.training import optimizer
 
 _SHOWN_ELSEWHERE = ("name", "shape", "share", "frozen", "activation")
@@ -53,7 +54,8 @@ def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
         )
     train = {key: spec.train.get(key, TRAIN["properties"][key]["default"]) for key in ("batch_size", "optimizer")}
     rows = batch or (train["batch_size"] if train["batch_size"] != "full" else None)
-    method, parameters = optimizer.build(train["optimizer"]), _total(node["parameters"] for node in nodes)
+    method, parameters = spec.build(optimizer, train["optimizer"]), _total(node["parameters"] for node in nodes)
+    is_known = network.complete and not isinstance(method, StandIn)
     return {
         "name": spec.name,
         "nodes": nodes,
@@ -64,7 +66,7 @@ def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
         "flops": None if flops is None else flops.total(),
         "batch_size": rows,
         "optimizer": method.kind,
-        "training_bytes": costs.training_bytes(network, method, rows) if rows and network.complete else None,
+        "training_bytes": costs.training_bytes(network, method, rows) if rows and is_known else None,
     }
 
 

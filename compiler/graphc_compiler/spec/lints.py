@@ -151,7 +151,7 @@ def _unfit_logits(spec: Spec) -> Iterator[Diagnostic]:
     network = spec.network
     for output, name in network.outputs.items():
         spelling = spec.train.get("losses", {}).get(output, {}).get("loss") or spec.train.get("loss")
-        if not spelling or (chosen := loss.build(spelling)).expects not in ("softmax", "sigmoid"):
+        if not spelling or (chosen := spec.build(loss, spelling)).expects not in ("softmax", "sigmoid"):
             continue
         if buried := network.buried.get(output):
             yield error("misfit", str(chosen.misfit(output, None, None, buried)), network.nodes[buried].span)
@@ -164,8 +164,9 @@ def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
     train, outputs, scores = spec.train, spec.network.outputs, ["loss"]
     for output in outputs:
         stated = train.get("losses", {}).get(output, {}).get("metrics", train.get("metrics"))
-        metrics = default_metrics("classification") + default_metrics("regression") if stated is None else stated
-        labels = ["loss", *(metric.build(each).label for each in metrics)]
+        defaults = default_metrics("classification") + default_metrics("regression")
+        metrics = defaults if stated is None else [spec.build(metric, each) for each in stated]
+        labels = ["loss", *(each.label for each in metrics)]
         scores += [f"{output}_{label}" if len(outputs) > 1 else label for label in labels]
     known = list(dict.fromkeys([*(f"val_{score}" for score in scores), *scores]))
     plateau = train["schedule"].get("reduce_on_plateau") if isinstance(train.get("schedule"), dict) else None
@@ -182,7 +183,7 @@ def _early_decay(spec: Spec) -> Iterator[Diagnostic]:
     train = spec.train
     epochs, decay = (
         train.get("epochs", TRAIN["properties"]["epochs"]["default"]),
-        schedule.build(train.get("schedule", "constant")),
+        spec.build(schedule, train.get("schedule", "constant")),
     )
     if isinstance(decay, Decay) and decay.steps and decay.steps <= epochs and train.get("batch_size") != "full":
         message = f"`steps` counts batches and not epochs, so the decay is over at batch {decay.steps:,}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphc_compiler.layers.definition import Family, Spelling
 from graphc_compiler.spec import entries
 from graphc_compiler.spec.bodies import BodyReader
 from graphc_compiler.spec.consistency import check_consistency
@@ -22,6 +23,7 @@ from graphc_compiler.spec.nodes import write_out
 from graphc_compiler.spec.overrides import assign, override
 from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
 from graphc_compiler.spec.sections import SPEC, VERSION
+from graphc_compiler.spec.stand_ins import build_or_stand_in
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.text import quote
 
@@ -56,6 +58,11 @@ class Spec:
     def error(self, path: entries.Path, message: str, help: str | None = None) -> SpecError:
         """An error that points at `path`, such as `("train", "batch_size")`, or as near as the spec goes."""
         return SpecError(error("invalid-value", message, self.document.at(path).span, help=help))
+
+    def build[T](self, family: Family[T], spelling: Spelling) -> T:
+        """A loss, optimizer or the like of its `train` section. In a saved model, one that is missing fails at use."""
+        built: T = build_or_stand_in(family, spelling, self.document.span.source)
+        return built
 
     def replace(self, **sections: Mapping[str, Any]) -> Spec:
         """The spec with these as its `data` or `train`, and the same network."""
@@ -99,9 +106,10 @@ def load_spec(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Sp
     return _read(read_yaml(read_source(path), problems), path.stem, path.parent, problems, overrides)
 
 
-def parse_spec(document: Mapping[str, Any] | Located, origin: str, overrides: Sequence[str] = ()) -> Spec:
+def parse_spec(document: Mapping[str, Any] | Located, origin: str | Source, overrides: Sequence[str] = ()) -> Spec:
     """Read what `Spec.to_json` gave. Messages call it `origin`."""
-    return _read(locate(document, Span(Source(origin))), "model", Path(), [], overrides)
+    source = Source(origin) if isinstance(origin, str) else origin
+    return _read(locate(document, Span(source)), "model", Path(), [], overrides)
 
 
 def _read(

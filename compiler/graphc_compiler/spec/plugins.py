@@ -11,6 +11,14 @@ PLUGINS = "graphc.plugins"
 """The entry point group of modules that define layers, losses and so on."""
 
 
+def how_to_register(noun: str, kind: str) -> str:
+    owner = "graphc." if noun in ("layer", "activation", "loss") else ""
+    return (
+        f'in Python, import the module that defines it with `@{owner}{noun}("{kind}")` before loading the model; '
+        f"for the commands, install a package that names that module as a `{PLUGINS}` entry point"
+    )
+
+
 def load_plugins() -> None:
     _load_plugins_on(tuple(sys.path))
 

@@ -12,9 +12,10 @@ from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.spec.located import Located
-from graphc_compiler.spec.plugins import load_plugins
+from graphc_compiler.spec.plugins import how_to_register, load_plugins
 from graphc_compiler.spec.schema import Schema, child_schema, describe, options_schema
 from graphc_compiler.spec.spelling import Spelled, take_apart
+from graphc_compiler.spec.stand_ins import STAND_INS, ModelFile
 from graphc_compiler.text import count, listing, quote
 from graphc_runtime.errors import GraphcError
 
@@ -133,12 +134,11 @@ class Checker:
 
     def definition(self, spelled: Spelled, family: Family[Any], also: tuple[str, ...] = ()) -> type | None:
         """The class of a kind. `also` lists other names that may stand in its place."""
-        if spelled.kind not in family.kinds:
-            load_plugins()
-        if spelled.kind not in family.kinds:
+        if not _is_defined(spelled.kind, family):
             known = [*family.kinds, *also]
             listed = [kind for kind in known if family is activations or kind not in activations.kinds]
-            help = kind_hint(spelled.kind, known, listed)
+            is_saved = isinstance(spelled.span.source, ModelFile)
+            help = how_to_register(family.noun, spelled.kind) if is_saved else kind_hint(spelled.kind, known, listed)
             self.report("unknown-kind", f"there is no {family.noun} {quote(spelled.kind)}", spelled.span, help=help)
         return family.kinds.get(spelled.kind)
 
@@ -166,6 +166,9 @@ class Checker:
 
     def spelling(self, value: Located, family: Family[Any]) -> Any:
         spelled = self.spelled(value, family.noun, list(family.kinds))
+        may_be_missing = spelled and family in STAND_INS and isinstance(spelled.span.source, ModelFile)
+        if spelled and may_be_missing and not _is_defined(spelled.kind, family):
+            return value.plain()
         if not spelled or not (definition := self.definition(spelled, family)):
             return None
         if not (written := self.options(spelled, first_option(definition))):
@@ -181,6 +184,12 @@ class Checker:
     def finish(self) -> None:
         if self.problems:
             raise SpecError(*self.problems)
+
+
+def _is_defined(kind: str, family: Family[Any]) -> bool:
+    if kind not in family.kinds:
+        load_plugins()
+    return kind in family.kinds
 
 
 def _is_bare_number(key: str) -> bool:
