@@ -31,8 +31,8 @@ def serialize(state: State) -> bytes:
     state.require_single("exported")
     programs = state.programs
     network, preprocessing = programs.network, programs.preprocessing
-    if sum(weight.nbytes for weight in programs.weights.values()) > onnx.checker.MAXIMUM_PROTOBUF:
-        raise GraphcError("the weights are past the 2 GB that one ONNX file can hold")
+    size = sum(weight.nbytes for weight in programs.weights.values())
+    _require_room(size, "the weights")
     require_finite(programs.weights, "the model cannot be exported")
 
     inputs = network.placeholders()
@@ -47,8 +47,15 @@ def serialize(state: State) -> bytes:
         "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
         "outputs": {y.name: _describe_output(target, network.heads[target.name]) for y, target in targets},
     }
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    properties = {key: json.dumps(value) for key, value in metadata.items()}
+    _require_room(size + sum(map(len, properties.values())), "the weights, categories and labels")
+    onnx.helper.set_model_props(model, properties)
     return bytes(model.SerializeToString())
+
+
+def _require_room(size: int, what: str) -> None:
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise GraphcError(f"{what} are past the 2 GB that one ONNX file can hold")
 
 
 def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:

@@ -10,11 +10,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_runtime import large_headers
 from graphc_runtime.batches import Arrays
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.files import replacing
 
-VERSION = 1
+VERSION = 2
+"""It adds `large_headers`. A file that does not need them is written as version 1, for earlier releases to read."""
+
 type Kind = Literal["model", "checkpoint", "trial"]
 
 _KEY = "graphc"  # one key only: safetensors writes several in an order that differs from run to run
@@ -52,7 +55,9 @@ def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays
 
     # safetensors takes an array's memory as it lies, whatever the strides.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {"version": VERSION, "kind": kind, **description}
+    header = {"version": 1, "kind": kind, **description}
+    if moved := large_headers.move_out(header, arrays):
+        header, arrays = {"version": 2, "kind": kind}, moved
     metadata = json.dumps({**header, "checksum": fingerprint(header, arrays)})
     with replacing(path) as file:
         file.write(save(arrays, {_KEY: metadata}))
@@ -72,8 +77,8 @@ def read(path: Path, kind: Kind, *others: Kind) -> Iterator[tuple[dict[str, Any]
     if header.get("kind") not in (kind, *others):
         raise GraphcError(f"{path} is a {header.get('kind')}, not a {kind}")
     try:
-        yield header, arrays
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        yield large_headers.move_back(arrays) if version == 2 else (header, arrays)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise GraphcError(f"{path} is damaged: it does not describe a {kind} ({error!r})") from None
 
 

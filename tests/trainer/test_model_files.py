@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 import graphc as gc
 from graphc.core.state import read_model
 from graphc.inspection import describe
-from graphc_runtime import model_file
+from graphc_runtime import large_headers, model_file
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
 
 CASES = int(os.environ.get("GRAPHC_FUZZ", "300"))
@@ -72,9 +72,32 @@ def test_overrides_take_python_values(tmp_path):
     assert spec.data == {"train": str(tmp_path / "a: b.csv")}
 
 
+@pytest.mark.parametrize("large", ["description", "names"])
+def test_a_file_holds_more_than_a_header_can(large, tmp_path):
+    words = [f"{number}{'é' * 100_000}" for number in range(510 if large == "names" else 170)]
+    description = {"words": words if large == "description" else []}
+    names = words if large == "names" else ["few"]
+    arrays = {f"{name}.x": np.full((n % 3, 2), n, ["f4", "u1", "i8"][n % 3]) for n, name in enumerate(names, 1)}
+    model_file.write(tmp_path / "large", "trial", description, arrays)
+    with model_file.read(tmp_path / "large", "trial") as (saved, found):
+        assert model_file.fingerprint(saved["words"], found) == model_file.fingerprint(description["words"], arrays)
+
+
+@pytest.mark.parametrize("limit", [0, 1200])
+def test_models_and_checkpoints_with_large_headers_are_whole(limit, folder, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(large_headers, "MOST_BYTES", limit)
+    keys = {"early_stopping": True, "record": ["dense_1.bias"], "checkpoint": tmp_path / "checkpoint"}
+    fit(gc.load(folder / "net.yaml"), epochs=2, **keys)
+    fit(resumed := gc.load(folder / "net.yaml"), epochs=3, resume=True, **keys)
+    resumed.save(tmp_path / "model")
+    loaded = gc.load(tmp_path / "model")
+    assert header_of(tmp_path / "model").keys() == {"version", "kind", "checksum"}
+    assert (bits(loaded), loaded.classes) == (bits(trained), ("ant", "bee", "cat"))
+
+
 def test_other_programs_can_read_the_weights(trained, good):
     np.testing.assert_array_equal(load_file(good)["dense_0.kernel"], trained.params["dense_0"]["kernel"])
-    assert header_of(good)["spec"]["version"] == 1
+    assert header_of(good)["version"] == header_of(good)["spec"]["version"] == 1
 
 
 class Trap:
@@ -99,7 +122,7 @@ def write_npz(good, path):
         (lambda good, path: path.write_bytes(good.read_bytes()[:-1]), "cut short"),
         (lambda good, path: path.write_bytes(good.read_bytes()[:-4] + bytes(4)), "checksum"),
         (lambda good, path: path.write_bytes(good.read_bytes().replace(b"bee", b"fly")), "checksum"),
-        (lambda good, path: with_header(good, path, version=2), "newer graphc"),
+        (lambda good, path: with_header(good, path, version=model_file.VERSION + 1), "newer graphc"),
         (lambda good, path: path.write_bytes(pickle.dumps(Trap())), "pickle"),
         (write_npz, "pickle"),
         (lambda good, path: save_file(load_file(good), path), "no spec"),
