@@ -109,8 +109,9 @@ def test_a_model_predicts_and_exports_without_the_code_that_trained_it(tmp_path,
     assert graphc("predict", "m.safetensors", data).stdout == before != ""
     assert [graphc(command, "m.safetensors").status for command in ("export", "inspect", "display")] == [0, 0, 0]
     assert (tmp_path / "m.onnx").read_bytes() == (tmp_path / "before.onnx").read_bytes()
-    assert '@graphc.loss("mine")' in graphc("evaluate", "m.safetensors", data).stderr
-    others = ["--set", "train.loss=binary_cross_entropy", "--set", "train.metrics=[accuracy]", "--json"]
+    others = ["--set", "train.metrics=[accuracy]", "--json"]
+    assert '@graphc.loss("mine")' in graphc("evaluate", "m.safetensors", data, *others).stderr
+    others += ["--set", "train.loss=binary_cross_entropy"]
     assert graphc("evaluate", "m.safetensors", data, *others).json["loss"] == model.evaluate(data)["loss"]
     assert "there is no loss `hinj`" in graphc("evaluate", "m.safetensors", data, "--set", "train.loss=hinj").stderr
 

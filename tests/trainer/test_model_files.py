@@ -77,7 +77,7 @@ def test_a_file_holds_more_than_a_header_can(large, tmp_path):
     words = [f"{number}{'é' * 100_000}" for number in range(510 if large == "names" else 170)]
     description = {"words": words if large == "description" else []}
     names = words if large == "names" else ["few"]
-    arrays = {f"{name}.x": np.full((n % 3, 2), n, ["f4", "u1", "i8"][n % 3]) for n, name in enumerate(names, 1)}
+    arrays = {f"{name}.x": np.full((n % 3, 2), n % 251, ["f4", "u1", "i8"][n % 3]) for n, name in enumerate(names, 1)}
     model_file.write(tmp_path / "large", "trial", description, arrays)
     with model_file.read(tmp_path / "large", "trial") as (saved, found):
         assert model_file.fingerprint(saved["words"], found) == model_file.fingerprint(description["words"], arrays)
