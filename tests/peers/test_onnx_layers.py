@@ -66,6 +66,8 @@ def check(model, folder):
         data = {name: x.astype(network.types[name].dtype) for name, x in data.items()}
         values = interpret(outputs.values(), {"data": data, "weight": weights})
         assert_close(exported(data), {name: values[y] for name, y in outputs.items()})
+    empty = exported({name: x[:0] for name, x in data.items()})
+    assert [y.shape for y in empty.values()] == [(0, *y.shape[1:]) for y in outputs.values()]
     return exported
 
 

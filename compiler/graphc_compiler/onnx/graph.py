@@ -21,6 +21,10 @@ class Native(Leaf):
     emit: Callable[..., str]
 
 
+class Recurrence(Native):
+    """One that runs an LSTM or a GRU."""
+
+
 def operator(kind: str, shape: Shape, *inputs: Tensor, dtype: DType = "float32", **attributes: Any) -> Tensor:
     """One of ONNX's operators as a traced tensor of that shape."""
     return Native(shape, dtype, lambda graph, *names: graph.add(kind, *names, **attributes))(*inputs)
@@ -70,6 +74,14 @@ class Graph:
     def rows(self) -> str:
         """The batch size, as a vector of one."""
         return self.add("Shape", self._first_input, end=1)
+
+    def with_a_row(self, inputs: Sequence[str]) -> list[str]:
+        """The inputs, with a row of zeros if they have none. From now on, `rows` counts that row."""
+        zero = self.constant([0])
+        margins = self.add("Concat", zero, self.cast(self.add("Equal", self.rows(), zero), np.int64), axis=0)
+        padded = [self.add("Pad", x, margins, "", zero) for x in inputs]
+        self._first_input = padded[0]
+        return padded
 
     def cast(self, x: str, dtype: DTypeLike) -> str:
         return self.add("Cast", x, to=element_type(dtype))

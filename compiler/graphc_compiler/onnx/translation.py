@@ -16,7 +16,7 @@ from graphc_compiler.ir.loops import Final, Loop, Scan, Stacked, Step, body_of, 
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import Array, topological_order
 from graphc_compiler.onnx import layout
-from graphc_compiler.onnx.graph import Graph, Native, element_type
+from graphc_compiler.onnx.graph import Graph, Native, Recurrence, element_type
 from graphc_compiler.text import quote
 from graphc_runtime.errors import GraphcError
 
@@ -54,14 +54,20 @@ def to_onnx(
 ) -> ModelProto:
     graph = Graph(list(inputs))
     results = {graph.fresh_name(output): y for output, y in outputs.items()}
-    translation = _Translation(graph, weights, {x: Value(key, x.shape) for key, x in inputs.items()})
-    order = topological_order(outputs.values())
+    order, names, rows = topological_order(outputs.values()), list(inputs), None
+    if any(isinstance(x.op, Scan | Recurrence) for x in order):  # in these, ONNX Runtime crashes on an empty batch
+        rows, names = graph.rows(), graph.with_a_row(names)
+    values = {x: Value(key, x.shape) for key, x in zip(names, inputs.values(), strict=True)}
+    translation = _Translation(graph, weights, values)
     in_loops = loop_membership(order)
     for x in order:
         if x not in in_loops:
             translation.visit(x)
     for output, y in results.items():
-        graph.nodes.append(helper.make_node("Identity", [translation.whole(y)], [output], output))
+        result = translation.whole(y)
+        if rows:
+            result = graph.add("Slice", result, graph.constant([0]), rows)
+        graph.nodes.append(helper.make_node("Identity", [result], [output], output))
     takes, gives = ([_declare(key, x) for key, x in side.items()] for side in (inputs, results))
     proto = helper.make_graph(graph.nodes, name, takes, gives, list(graph.initializers.values()))
     return helper.make_model(proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
