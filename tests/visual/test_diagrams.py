@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from itertools import combinations
@@ -14,6 +15,8 @@ from support.names import HOSTILE, shown
 
 SPECS = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
 MERMAID = Path(__file__).parent / "node_modules/mermaid/dist/mermaid.min.js"
+needs_mermaid = pytest.mark.skipif(not MERMAID.exists(), reason="run `npm ci` in tests/visual, with Node.js 26")
+DRAW = "async text => { document.body.innerHTML = (await mermaid.render('graph', text)).svg }"
 
 
 def hostile_spec():
@@ -68,13 +71,12 @@ def test_names_stay_text_and_inside_their_boxes(page):
     )
 
 
-@pytest.mark.skipif(not MERMAID.exists(), reason="Mermaid is not installed: run `npm ci` in tests/visual")
+@needs_mermaid
 def test_mermaid_itself_reads_and_draws_every_diagram(page):
     page.add_script_tag(path=MERMAID)
-    draw = "async text => { document.body.innerHTML = (await mermaid.render('graph', text)).svg }"
     for spec in [*map(load_spec, SPECS), hostile_spec()]:
         text = mermaid(spec)
-        page.evaluate(draw, text)
+        page.evaluate(DRAW, text)
         assert page.locator(".node").count() == text.count("<br>(batch")
         assert page.locator(".flowchart-link").count() == text.count(" --> ")
         assert page.locator(".cluster").count() == text.count("subgraph ")
@@ -83,3 +85,25 @@ def test_mermaid_itself_reads_and_draws_every_diagram(page):
     labels = [" ".join(node.locator("text > tspan").all_text_contents()) for node in page.locator(".node").all()]
     assert [label.replace("\u2060", "") for label in labels] == names
     assert page.evaluate("mermaid.parse('graph TD\\n a --> end', {suppressErrors: true})") is False
+
+
+LARGE = {
+    "deep": ["relu"] * 600,
+    "wide": [*({"relu": {"from": "x"}} for _ in range(300)), {"add": {"from": [f"relu_{n}" for n in range(300)]}}],
+    "blocks": ["pair"] * 300,
+    "long names": [{"relu": {"name": f"{n}{'<' * 100}"}} for n in range(200)],
+}
+
+
+@needs_mermaid
+@pytest.mark.parametrize("name", LARGE)
+def test_a_network_too_large_for_mermaid_is_folded_and_loses_no_layer(name, page):
+    nodes = [{"input": {"name": "x", "shape": [1]}}, *LARGE[name]]
+    spec = parse_spec({"blocks": {"pair": {"nodes": ["relu", "tanh"]}}, "nodes": nodes}, "test")
+    text = mermaid(spec)
+    page.add_script_tag(path=MERMAID)
+    page.evaluate("mermaid.initialize({maxEdges: 500})")
+    page.evaluate(DRAW, text)
+    labels = page.locator(".node").evaluate_all("nodes => nodes.map(node => node.querySelector('text').innerHTML)")
+    assert sum(int((re.findall(r">(\d+) layers<", label) or [1])[0]) for label in labels) == len(spec.network.nodes)
+    assert page.locator(".flowchart-link").count() == text.count(" --> ") >= len(labels) - 1 >= 50

@@ -1,59 +1,30 @@
-"""The graph as Mermaid or DOT. A block is a box round its nodes, and a repeated one is drawn once."""
+"""The graph as Mermaid or DOT."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from graphc_compiler.display.summary import shape_text
+from graphc_compiler.display.drawing import Arrows, Shape, drawing, folded
 from graphc_compiler.spec import Spec
 from graphc_compiler.text import printable
 
+_MERMAID_EDGES, _MERMAID_CHARACTERS = 500, 50_000
+"""Past either, Mermaid refuses to draw, and a diagram cannot raise them. Version 13 alone takes more edges."""
 _MERMAID_MARKUP = re.compile(r"[^\w (),./?-]|^[\d -]|(?<![^\W_])_|_(?![^\W_])")
 """All but a few safe characters, and those too where Markdown would take them for a list or for emphasis."""
 _MERMAID_PAIRS = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)")
 """Even escaped, these would break the line or start a formula, so an invisible word joiner goes between them."""
 
 
-@dataclass
-class Shape:
-    id: str
-    """Generated, since a name could be a keyword of either language."""
-    lines: list[str]
-    is_input: bool = False
-    has_weights: bool = False
-    members: list[Shape] = field(default_factory=list)
-    """A box's contents."""
-
-
-def drawing(spec: Spec, batch: int | None) -> tuple[list[Shape], list[tuple[str, str]]]:
-    """What every diagram shows: the outermost shapes, and the arrows between nodes, by id."""
-    network, graph = spec.network, spec.network.graph
-    page, boxes = Shape("", []), dict[str, Shape]()
-    ids: dict[tuple[str, ...], str] = {}
-    drawn_as: dict[str, str] = {}
-    for name, node in network.nodes.items():
-        place = (*(group.name.rpartition("/")[2] for group in node.groups), name.rpartition("/")[2])
-        if place not in ids:
-            ids[place], box = f"n{len(ids)}", page
-            for group, title in zip(node.groups, place, strict=False):
-                if group.name not in boxes:
-                    times = f" x {group.repeat}" if group.repeat > 1 else ""
-                    boxes[group.name] = Shape(f"b{len(boxes)}", [f"{title} ({group.block}){times}"])
-                    box.members.append(boxes[group.name])
-                box = boxes[group.name]
-            lines = [f"{place[-1]} ({node.kind})", shape_text(graph.nodes[name]["shape"], batch)]
-            if has_weights := bool(network.types[name].weights):
-                lines += [f"shares {node.owner}"] * (node.owner != name) + ["frozen"] * node.frozen
-            box.members.append(Shape(ids[place], lines, name in network.inputs, has_weights))
-        drawn_as[name] = ids[place]
-    first_copies = [name for name, node in network.nodes.items() if not any(group.copy for group in node.groups)]
-    edges = [(drawn_as[source], drawn_as[reader]) for reader in first_copies for source in graph.predecessors(reader)]
-    return page.members, edges
-
-
 def mermaid(spec: Spec, batch: int | None = None) -> str:
-    shapes, edges = drawing(spec, batch)
+    """Where the whole is too large for Mermaid, each shape stands for several layers."""
+    shown = whole = drawing(spec, batch)
+    most = 1
+    while len(shown[1]) > _MERMAID_EDGES or len((text := _mermaid(*shown)).encode()) >= _MERMAID_CHARACTERS:
+        shown, most = folded(*whole, most), most + most // 2 + 1
+    return text
 
+
+def _mermaid(shapes: list[Shape], edges: Arrows) -> str:
     def escape(text: str) -> str:
         return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", _MERMAID_PAIRS.sub("\u2060", printable(text)))
 

@@ -4,19 +4,18 @@ Text is monospaced and measured here, so the picture does not depend on the font
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
 import pygraphviz
 
-from graphc_compiler.display.diagrams import Shape, drawing
+from graphc_compiler.display.drawing import Arrows, Shape, drawing, flattened, shortened
 from graphc_compiler.spec import Spec
 from graphc_compiler.text import printable, width
 
 _FONT_SIZE, _LINE_HEIGHT, _COLUMN_WIDTH, _PADDING = 12, 15, 7.3, 10
 _POINTS_PER_INCH = 72
-_MOST_CHARACTERS = 60
 _INK, _FAINT = "#1c2430", "#5b6778"
 _INPUT, _LEARNED, _PLAIN = ("#e6f5ee", "#4aa47c"), ("#e8effd", "#5f8be0"), ("#ffffff", "#b4bdca")
 """A fill and an outline."""
@@ -29,7 +28,7 @@ def svg(spec: Spec, batch: int | None = None) -> str:
     places = {place["name"]: place for place in layout["objects"]}
     left, top, across, down = _rectangle(layout["bb"])
     left, top, across, down = left - _PADDING, top - _PADDING, across + 2 * _PADDING, down + 2 * _PADDING
-    flat = list(_flattened(shapes))
+    flat = list(flattened(shapes))
     blocks = [(shape, _rectangle(places[f"cluster_{shape.id}"]["bb"])) for shape in flat if shape.members]
     text = "\n".join(
         [
@@ -48,7 +47,7 @@ def svg(spec: Spec, batch: int | None = None) -> str:
     return text.encode("ascii", "xmlcharrefreplace").decode()  # so that it survives any encoding of stdout
 
 
-def _layout(shapes: list[Shape], edges: list[tuple[str, str]]) -> Any:
+def _layout(shapes: list[Shape], edges: Arrows) -> Any:
     graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.3, nodesep=0.3)
     graph.node_attr.update(shape="box", label="", fixedsize="true")
     graph.edge_attr.update(arrowsize=0.6)
@@ -67,15 +66,8 @@ def _layout(shapes: list[Shape], edges: list[tuple[str, str]]) -> Any:
     return json.loads(graph.draw(format="json0", prog="dot"))
 
 
-def _flattened(shapes: list[Shape]) -> Iterator[Shape]:
-    for shape in shapes:
-        yield shape
-        yield from _flattened(shape.members)
-
-
 def _lines(shape: Shape) -> list[str]:
-    lines = map(printable, shape.lines)
-    return [line if len(line) <= _MOST_CHARACTERS else line[: _MOST_CHARACTERS - 1] + "…" for line in lines]
+    return [shortened(printable(line)) for line in shape.lines]
 
 
 def _size(shape: Shape) -> tuple[float, float]:
