@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,9 +6,8 @@ from graphc.terminal import columns, printable
 
 if TYPE_CHECKING:
     from graphc.core.state import State
+    from graphc_compiler.training.confusion import Confusion
     from graphc_runtime.data import Split
-
-MOST_CLASSES_SHOWN = 30
 
 
 def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
@@ -23,15 +21,14 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
     if as_json:
         print_json({**programs.evaluate(split, state.settings), "rows": len(split), **members})
         return
-    scores, matrices = programs.evaluate_with_confusion(split, state.settings)
+    scores, confusions = programs.evaluate_with_confusion(split, state.settings)
     print(columns([[*scores, "rows"], [*scores.values(), len(split)]]))
     if members:
         rows = [[name, *members[name].values()] for name in ("mean", "spread")]
         print("\n" + columns([[f"its {members['members']:,} members", *scores], *rows]))
-    for output, matrix in matrices.items():
+    for output, confusion in confusions.items():
         title = f"{printable(output)}: " if len(programs.network.outputs) > 1 else ""
-        classes = programs.preprocessing.targets[output].classes or range(len(matrix))
-        print(f"\n{title}{_confusion(matrix.tolist(), classes)}")
+        print(f"\n{title}{_confusion(confusion, programs.preprocessing.targets[output].classes)}")
 
 
 def _members(state: State, split: Split) -> dict[str, Any]:
@@ -43,11 +40,10 @@ def _members(state: State, split: Split) -> dict[str, Any]:
     return {"members": len(each), "mean": mean, "spread": spread}
 
 
-def _confusion(counts: list[list[int]], classes: Sequence[Any]) -> str:
-    labels = list(map(str, classes))
-    if len(labels) <= MOST_CLASSES_SHOWN:
-        rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
+def _confusion(confusion: Confusion, classes: Sequence[Any] | None) -> str:
+    labels = list(map(str, classes or range(confusion.classes)))
+    if confusion.fits_a_matrix:
+        rows = [[label, *row] for label, row in zip(labels, confusion.matrix().tolist(), strict=True)]
         return "confusion matrix\n" + columns([["actual \\ predicted", *labels], *rows])
-    mistakes = Counter({(i, j): n for i, row in enumerate(counts) for j, n in enumerate(row) if n and i != j})
-    rows = [[labels[i], labels[j], n] for (i, j), n in mistakes.most_common(MOST_CLASSES_SHOWN)]
+    rows = [[labels[actual], labels[predicted], count] for actual, predicted, count in confusion.commonest_mistakes()]
     return "commonest mistakes\n" + columns([["actual", "predicted", "rows"], *rows])

@@ -14,6 +14,7 @@ from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placehold
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Pair
+from graphc_compiler.training.confusion import Confusion
 from graphc_runtime.data import Preprocessing, Split
 from graphc_runtime.store import Store
 from graphc_runtime.training.loop import Scores
@@ -58,7 +59,7 @@ class Ensemble(Programs):
     def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
         return super().evaluator(self._mean(split), settings)
 
-    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, Outputs]:
+    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         return super().evaluate_with_confusion(self._mean(split), settings)
 
     def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:

@@ -13,6 +13,7 @@ from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placehold
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
+from graphc_compiler.training.confusion import Confusion
 from graphc_runtime.batches import Result
 from graphc_runtime.data import Preprocessing, Split, explain_non_finite
 from graphc_runtime.data.wording import choices, quoted
@@ -101,7 +102,7 @@ class Programs:
             raise GraphcError(non_finite_cause(split))
         return scores
 
-    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, Outputs]:
+    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         objective = self.objective(split, settings)
         result = run_over(self._engine(objective.evaluation(confusion=True), settings), split)
         return objective.scorer(feed(split), split.rows)(result), objective.confusion(result)

@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from graphc.visual.sampling import sample
 from graphc_compiler.display import html_table
 from graphc_compiler.text import printable
 from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.series import in_time_order
 from graphc_runtime.data.sources import open_new
 from graphc_runtime.data.table import Table
@@ -36,8 +34,6 @@ with needs_extra("plots", "`graphc report`"):
     from graphc.visual.worst import actual_values, number, worst_rows
 
 MOST_POINTS = 5_000
-MOST_CLASSES = 30
-"""In a matrix. With more, the report lists the commonest mistakes."""
 MOST_TARGET_COLUMNS = 6
 """That get charts of their own. More are pooled."""
 MOST_COLUMNS_SHOWN = 8
@@ -48,22 +44,6 @@ _CHART_STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#b4bdca",
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "#5b6778"),
 }
-
-
-@dataclass(frozen=True)
-class Confusion:
-    labels: list[str]
-    counts: Array
-    """By actual class, then predicted."""
-
-    @property
-    def fits(self) -> bool:
-        return len(self.labels) <= MOST_CLASSES
-
-    def commonest_mistakes(self) -> list[tuple[str, str, int]]:
-        pairs = [(i, j) for i, j in zip(*np.nonzero(self.counts), strict=True) if i != j]
-        pairs.sort(key=lambda pair: -self.counts[pair])
-        return [(self.labels[i], self.labels[j], int(self.counts[i, j])) for i, j in pairs[:MOST_CLASSES]]
 
 
 def check_destination(path: Path) -> None:
@@ -95,7 +75,7 @@ def render(state: State, x: Any = None, y: Any = None) -> str:
 def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
     programs, preprocessing = state.programs, state.programs.preprocessing
     split, table = _read(preprocessing, x, y)
-    scores, matrices = programs.evaluate_with_confusion(split, state.settings)
+    scores, confusions = programs.evaluate_with_confusion(split, state.settings)
     importance, judges = permutation_importance(state, split) if table is not None else ([], 0)
     # A series is predicted from the rows before, so a row's own cells would explain nothing.
     columns = [] if preprocessing.window else [each.column for each in importance[:MOST_COLUMNS_SHOWN]]
@@ -105,8 +85,8 @@ def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
         "scores": scores,
         "several_outputs": len(preprocessing.targets) > 1,
         "confusion": {
-            name: Confusion(list(map(str, preprocessing.targets[name].classes or range(len(counts)))), counts)
-            for name, counts in matrices.items()
+            name: (confusion, list(map(str, preprocessing.targets[name].classes or range(confusion.classes))))
+            for name, confusion in confusions.items()
         },
         "regression": list(_regression_charts(state, split)),
         "worst": worst_rows(state, split, table, columns),

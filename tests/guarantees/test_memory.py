@@ -2,8 +2,10 @@
 
 import sys
 
+import numpy as np
 import pytest
 
+import graphc as gc
 from graphc_runtime.machine import cgroup_memory
 from support import jobs
 
@@ -60,3 +62,15 @@ def test_a_containers_limit_is_found_on_any_group_above(tmp_path, group, file):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert cgroup_memory(tmp_path) == 5000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_the_mistakes_among_many_classes_are_counted_without_their_square(tmp_path):
+    model = gc.Model(gc.Input("x", shape=[1]) >> gc.Dense(50_000, activation="softmax"))
+    model.params["dense_0"]["bias"][49_999] = 1
+    model.save(tmp_path / "m")
+    np.savez(tmp_path / "rows.npz", x=np.zeros((6, 1), "f"), y=[49_998, 7, 49_998, 49_999, 49_998, 7])
+    arguments = ["evaluate", str(tmp_path / "m"), str(tmp_path / "rows.npz")]
+    code = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))"
+    shown = jobs.finish(jobs.start(f"{code}; from graphc.commands import main; main({arguments})"))
+    assert shown.split()[-9:] == ["actual", "predicted", "rows", "49998", "49999", "3", "7", "49999", "2"]

@@ -83,8 +83,9 @@ def test_several_labels_for_a_row():
 def test_confusion_matrix(spelling, width):
     x, y = rng.normal(size=(ROWS, width)), rng.integers(0, max(width, 2), ROWS)
     objective = of_inputs(x, y, spelling)
+    predicted = x.argmax(1) if width > 1 else x[:, 0] > 0
     found = objective.confusion(run(objective.evaluation(confusion=True), {"x": x, "y": y}, batch_size=16))
-    np.testing.assert_array_equal(found["out"], sk.confusion_matrix(y, x.argmax(1) if width > 1 else x[:, 0] > 0))
+    np.testing.assert_array_equal(found["out"].matrix(), sk.confusion_matrix(y, predicted))
 
 
 def test_regression_in_the_targets_own_units():

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphc_compiler.ir import Function, Tensor, contract, equal, iota, to_float, where
+from graphc_compiler.ir import Function, Tensor, concat, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import Definition, Family, option
@@ -256,9 +256,9 @@ def _area(positives: Array, scores: Array) -> float:
     return float(rank - len(positives) / 2) / (len(scores) - len(positives))
 
 
-def confusion_matrix(pair: Pair) -> Tensor | None:
-    """Counts by actual and then predicted class, where each row has one class."""
+def actual_and_predicted(pair: Pair) -> Tensor | None:
+    """The two classes along the last axis, where each row has one class. An actual class below 0 does not count."""
     if pair.head.task != "classification" or not (pair.exclusive or pair.width == 1):
         return None
-    _, predicted, actual = pair.outcomes
-    return contract("...a,...p->ap", actual, predicted)
+    both = (pair.actual_index, pair.predicted_index) if pair.exclusive else (pair.actual, pair.predicted)
+    return concat([x if x.dtype == "float32" else to_float(x) for x in both], -1)

@@ -26,8 +26,9 @@ from graphc_compiler.ir import (
 )
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.scope import Trace
+from graphc_compiler.training.confusion import Confusion
 from graphc_compiler.training.head import Head
-from graphc_compiler.training.metrics import Metric, Sample, average, confusion_matrix
+from graphc_compiler.training.metrics import Metric, Sample, actual_and_predicted, average
 from graphc_compiler.training.optimizers import Optimizer
 from graphc_compiler.training.pair import Pair
 from graphc_compiler.training.transforms import Moment, Parameter, clip_gradients
@@ -167,10 +168,11 @@ class Objective:
     def evaluation(self, *, confusion: bool = False) -> Function:
         with tracing(Origin("metrics")):
             totals = {name: values.sum(0) for values, name in self._summed.items()}
+            outputs = {name: values for values, name in self._kept.items()}
             for pair in self._pairs if confusion else ():
-                if (matrix := confusion_matrix(pair)) is not None:
-                    totals[f"confusion of {pair.head.output}"] = matrix
-        return Function({name: values for values, name in self._kept.items()}, totals)
+                if (classes := actual_and_predicted(pair)) is not None:
+                    outputs[f"confusion of {pair.head.output}"] = classes
+        return Function(outputs, totals)
 
     def row_losses(self) -> Function:
         with tracing(Origin("loss")):
@@ -218,10 +220,10 @@ class Objective:
 
         return score
 
-    def confusion(self, run: Run) -> dict[str, Array]:
+    def confusion(self, run: Run) -> dict[str, Confusion]:
         """By output, the counts of each actual and predicted class in a run of `evaluation(confusion=True)`."""
-        keys = {pair.head.output: f"confusion of {pair.head.output}" for pair in self._pairs}
-        return {output: run.totals[key].astype(np.int64) for output, key in keys.items() if key in run.totals}
+        found = {pair: run.outputs.get(f"confusion of {pair.head.output}") for pair in self._pairs}
+        return {pair.head.output: Confusion(x, pair.classes) for pair, x in found.items() if x is not None}
 
     @cached_property
     def _terms(self) -> list[_Term]:

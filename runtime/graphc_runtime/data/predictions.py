@@ -106,7 +106,9 @@ class _Job:
     @property
     def _step(self) -> int:
         """Rows to encode at a time, so that memory stays bounded however wide they become."""
+        labelled = [target for target in self.preprocessing.targets.values() if target.dtype == "int32"]
         sizes = [int(np.prod(encoding.shape)) for encoding in self.preprocessing.inputs.values()]
+        sizes += [int(np.prod(target.shape)) * target.width for target in labelled]
         return max(1, _VALUES_AT_ONCE // sum(sizes))
 
     def _run_bundle(self, bundle: Bundle) -> Iterator[Columns]:
