@@ -5,18 +5,23 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
 from graphc.extras import needs_extra
+from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.threads import available_cores
 
 _SECONDS_TO_CONNECT = 10
+_SECONDS_PER_ROLL_CALL = 2
+SECONDS_WITHOUT_WORKERS = 30
+"""Time enough for a cluster to restart its workers."""
 
 
 class Workers:
@@ -43,7 +48,7 @@ class Workers:
                 while source and len(running) < room:
                     job = source.popleft()
                     running[self._submitted(submit, job)] = job
-                done = wait(running, return_when=FIRST_COMPLETED).done
+                done = self._first_done(running)
                 if any(map(_is_lost, done)):
                     done = wait(running).done
                     self._recover()
@@ -55,6 +60,9 @@ class Workers:
         finally:
             for future in running:
                 future.cancel()
+
+    def _first_done[T](self, futures: Collection[Future[T]]) -> set[Future[T]]:
+        return wait(futures, return_when=FIRST_COMPLETED).done
 
     def _submitted[Job, T](self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
         try:
@@ -98,6 +106,39 @@ class _LocalWorkers(Workers):
         self._start()
 
 
+class _DaskWorkers(Workers):
+    """A scheduler keeps its jobs for workers to come, however long it has none."""
+
+    def __init__(self, executor: Executor, count: int, client: Any) -> None:
+        super().__init__(executor, count)
+        self._client = client
+        self._had_workers = bool(client.nthreads())  # an adaptive cluster starts with none
+
+    def _first_done[T](self, futures: Collection[Future[T]]) -> set[Future[T]]:
+        deadline = None
+        while not (done := wait(futures, _SECONDS_PER_ROLL_CALL, FIRST_COMPLETED).done):
+            if self._has_workers():
+                deadline, self._had_workers = None, True
+            elif deadline is None and self._had_workers:
+                deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
+                complain(
+                    "warning", f"the scheduler has lost all its workers; waiting {SECONDS_WITHOUT_WORKERS} s for more"
+                )
+            elif deadline and time.monotonic() > deadline:
+                raise GraphcError(
+                    "the scheduler has lost all its workers, and no other has joined\n"
+                    "help: their logs say why; start some with `dask worker ADDRESS`, and run this again"
+                )
+        self._had_workers = True
+        return done
+
+    def _has_workers(self) -> bool:
+        try:
+            return self._client.status == "running" and bool(self._client.nthreads())
+        except OSError:  # the scheduler is gone too
+            return False
+
+
 def _serve_until(listener: Any, lifeline: Any) -> None:
     """A worker ends when its parent says so or dies, even in the middle of a job. Ctrl-C is the parent's to handle."""
 
@@ -118,7 +159,10 @@ def hired(
     if executor and scheduler:
         raise GraphcError("give either an executor or a scheduler, not both")
     if executor:
-        yield Workers(executor, count or available_cores())
+        # Dask offers no public way from an executor to its client.
+        client = getattr(executor, "_client", None) if type(executor).__module__.startswith("distributed.") else None
+        count = count or available_cores()
+        yield _DaskWorkers(executor, count, client) if client else Workers(executor, count)
     elif scheduler:
         with _cluster(scheduler, count) as workers:
             yield workers
@@ -145,4 +189,4 @@ def _cluster(address: str, count: int | None) -> Iterator[Workers]:
             client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
         except TimeoutError:
             raise GraphcError(f"the scheduler has no workers\nhelp: start some with `dask worker {address}`") from None
-        yield Workers(client.get_executor(pure=False), count or sum(client.nthreads().values()) or 1)
+        yield _DaskWorkers(client.get_executor(pure=False), count or sum(client.nthreads().values()) or 1, client)

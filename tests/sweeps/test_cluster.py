@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import distributed
@@ -20,9 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
+@contextmanager
+def running_cluster(folder, size):
     environment = os.environ | {"GRAPHC_CACHE": str(folder / "cache"), "DASK_TEMPORARY_DIRECTORY": str(folder)}
 
     def start(*arguments):
@@ -38,10 +37,16 @@ def cluster(tmp_path_factory):
     with ExitStack() as stack:
         start("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
         address = wait_for(announced)
-        workers = [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        workers = [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(size)]
         with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=300)
+            client.wait_for_workers(size, timeout=300)
         yield address, workers, folder
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), 2) as started:
+        yield started
 
 
 @pytest.fixture
@@ -79,6 +84,18 @@ def test_a_sweep_outlives_a_worker(cluster, spec):
     assert outcomes(far["trials"]) == outcomes(near["trials"])
     assert Path("far.safetensors").read_bytes() == Path("near.safetensors").read_bytes()
     assert any((folder / "cache").rglob("*"))
+
+
+def test_a_sweep_whose_workers_all_die_says_so_and_keeps_its_trials(spec, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("graphc.workers.SECONDS_WITHOUT_WORKERS", 0)
+    arguments = ["sweep", spec, "--seeds", 100, "--set", "train.epochs=30", "-o", "m"]
+    with running_cluster(tmp_path_factory.mktemp("doomed"), 1) as (address, (worker,), _), ThreadPoolExecutor() as pool:
+        pool.submit(lambda: (wait_for(lambda: finished(Path("m.sweep"))), worker.kill()))
+        outcome = graphc(*arguments, "--scheduler", address)
+    assert outcome.status == 1
+    assert "error: the scheduler has lost all its workers" in outcome.stderr
+    kept = finished(Path("m.sweep"))
+    assert f"took {kept} from an earlier sweep" in graphc(*arguments).stderr
 
 
 def test_a_mistaken_address(spec):
