@@ -33,7 +33,7 @@ from graphc_runtime.batches import Arrays, Batches, Executable, Result
 from graphc_runtime.data import Split
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
-from graphc_runtime.threads import available_cores
+from graphc_runtime.threads import allowed_cores, share_of_cores
 from graphc_runtime.training.loop import Learner, Scores, combine
 from graphc_runtime.training.shares import Share
 
@@ -103,9 +103,10 @@ def _ending_the_job() -> Iterator[None]:
 
 
 def _threads() -> int | None:
-    """Ranks on one machine divide its cores."""
-    neighbours: int = WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
-    return max(available_cores() // neighbours, 1) if neighbours > 1 else None
+    """Ranks on one machine divide the cores that they have in common. A launcher may have given each its own."""
+    own = allowed_cores()
+    neighbours = WORLD.Split_type(MPI.COMM_TYPE_SHARED).allgather(own)
+    return share_of_cores(own, neighbours) if len(neighbours) > 1 else None
 
 
 class SharedTraining(Training):

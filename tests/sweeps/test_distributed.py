@@ -1,6 +1,7 @@
 """Two real ranks on this machine, against one process."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 import graphc as gc
 from graphc.core.engine import Engine
 from graphc_compiler.ir import Function
-from graphc_runtime import model_file
+from graphc_runtime import model_file, threads
 from graphc_runtime.batches import Batches
 from graphc_runtime.store import Store
 from graphc_runtime.training.shares import Share
@@ -152,3 +153,21 @@ def test_the_shares_of_a_step_make_up_its_batch(seed):
     for step in range(3 * whole.per_pass):
         parts = [rows_of(own, step) for share in shares if (own := share.batches_at(step))]
         np.testing.assert_array_equal(np.concatenate(parts), rows_of(whole, step))
+
+
+@pytest.mark.parametrize(
+    ("allowed", "quota", "limit", "expected"),
+    [
+        ([range(8), range(8, 16)], math.inf, "", [8, 8]),
+        ([range(16)] * 2, math.inf, "", [8, 8]),
+        ([range(6)] * 3 + [range(6, 12)], math.inf, "", [2, 2, 2, 6]),
+        ([range(16)] * 2, math.inf, "4", [4, 4]),
+        ([range(8), range(8, 16)], 6, "", [3, 3]),
+        ([range(1)] * 2, math.inf, "", [1, 1]),
+    ],
+)
+def test_ranks_divide_only_the_cores_that_they_have_in_common(allowed, quota, limit, expected, monkeypatch):
+    monkeypatch.setattr(threads, "cgroup_quota", lambda: quota)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    everyones = list(map(set, allowed))
+    assert [threads.share_of_cores(own, everyones) for own in everyones] == expected
