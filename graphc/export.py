@@ -61,11 +61,12 @@ def _require_room(size: int, what: str) -> None:
 def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:
     """It replaces only an ONNX file and, unless the user has `chosen` the path, only one that graphc wrote."""
     if path.is_file() and path.stat().st_size:
-        if path.suffix.lower() != ".onnx" or model_file.is_model_file(path):
+        if path.resolve().suffix.lower() != ".onnx" or model_file.is_model_file(path):
             raise GraphcError(f"{path} exists and is not an ONNX file; choose another name")
         with path.open("rb") as old:
             if not chosen and old.read(len(_SIGNATURE)) != _SIGNATURE:
                 raise GraphcError(f"{path} exists and was not made by graphc; to replace it, name it with -o")
+    files.check_suffix(path, "graphc exports only ONNX", (".onnx", ""))
     with files.replacing(path) as file:
         file.write(contents)
 

@@ -17,7 +17,7 @@ from graphc.history import History
 from graphc.training.fitting import Training
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
-from graphc_runtime import model_file
+from graphc_runtime import claims, model_file
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.training.handlers import Callback
@@ -146,7 +146,7 @@ class Model:
         """Writes a web page of the graph, the learning curves and, given data, the model's mistakes on it."""
         from graphc.visual.report import check_destination, render, write
 
-        check_destination(Path(path))
+        check_destination(Path(path), [x, *self._state.data_files()])
         write(Path(path), self._reading(lambda state: render(state, x, y)))
 
     def plot_loss_surface(
@@ -216,9 +216,12 @@ class Model:
         try:
             epochs = train.pop("epochs") if type(train.get("epochs")) is int and train["epochs"] >= 0 else None
             training = Training(self._state, self._settings_for_fit(train), epochs, x, y, validation)
-            if checkpoint is not None:
-                training.save_checkpoints(Path(checkpoint), resume=resume)
-            return self._train(training, list(map(Callback, callbacks)), progress)
+            handlers: list[Handler] = list(map(Callback, callbacks))
+            if checkpoint is None:
+                return self._train(training, handlers, progress)
+            with claims.claimed(Path(checkpoint)) as path:
+                training.save_checkpoints(path, resume=resume)
+                return self._train(training, handlers, progress)
         finally:
             self._fitter = None
 

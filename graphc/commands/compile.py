@@ -44,5 +44,7 @@ def compile(
     suffix = {"ir": "ir", "llvm": "ll", "asm": "s"}.get(emit or "", "py")
     path = (output or Path()) / f"{files.safe_name(state.spec.name)}_compiled.{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    files.check_not_among([path], [spec, *state.data_files()])
+    with files.replacing(path) as file:
+        file.write(text.encode())
     print(f"wrote {printable(str(path))}")

@@ -17,8 +17,9 @@ def export(
     """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
     from graphc.core.state import read_model
     from graphc.export import serialize, write
+    from graphc_runtime.files import check_not_among
 
-    contents = serialize(read_model(model))
-    path = output or model.with_suffix(".onnx")
-    write(path, contents, chosen=bool(output))
+    state, path = read_model(model), output or model.with_suffix(".onnx")
+    check_not_among([path], state.data_files())
+    write(path, serialize(state), chosen=bool(output))
     say(f"wrote {path}")

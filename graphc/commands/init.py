@@ -26,11 +26,15 @@ def init(
     from graphc_runtime import files
     from graphc_runtime.data import Input, Output, Request, datasets, prepare
     from graphc_runtime.data.wording import listed
+    from graphc_runtime.model_file import is_model_file
 
     if others := [override for override in overrides or () if not override.startswith("data.")]:
         raise GraphcError(f"`init` can set only keys of `data`; edit the spec, or give `train` --set {others[0]}")
-    if output and output.exists() and data.exists() and output.samefile(data):
-        raise GraphcError(f"{output} is the data; choose another name for -o")
+    if output:
+        files.check_not_among([output], [data])
+        if output.is_file() and is_model_file(output):
+            raise GraphcError(f"{output} is a model, so it will not be replaced by a spec; choose another name for -o")
+        files.check_suffix(output, "a spec is YAML", (".yaml", ".yml", ""))
     stated = parse_spec({"nodes": [{"input": "features"}, {"dense": "auto"}]}, "--set", overrides or ()).data
     is_named = str(data) in datasets.TABLES and not data.exists()
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}

@@ -26,6 +26,6 @@ def report(
     from graphc.visual.report import check_destination, render, write
 
     output = output or model.with_suffix(".report.html")
-    check_destination(output)
+    check_destination(output, [model, data, *state.data_files()])
     write(output, render(state, data))
     say(f"wrote {output}")

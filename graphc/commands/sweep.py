@@ -40,31 +40,33 @@ def sweep(
 ) -> None:
     """Train many models, rank them, and save the best: grids, ensembles, cross-validation and search."""
     from graphc import sweeping
-    from graphc.model import load
+    from graphc.core.state import load_state
+    from graphc.model import Model
     from graphc.sweeping.candidates import parse_grid
-    from graphc.tools.destination import Destination
+    from graphc.tools.destination import reserved
 
     started = time.perf_counter()
-    model = load(spec, overrides or ())
-    destination = Destination(output, model.spec.name)
-    folder = destination.beside(".sweep")
-    try:
-        result = sweeping.sweep(
-            model,
-            data,
-            over=parse_grid(over or ()),
-            seeds=seeds,
-            folds=folds,
-            trials=trials,
-            by=by,
-            workers=workers,
-            scheduler=scheduler,
-            folder=folder,
-        )
-    except KeyboardInterrupt:
-        say("\ninterrupted" + "; the same command goes on from the trials that have finished" * bool(folder))
-        raise
-    result.best.save(destination.cleared())
+    state = load_state(spec, overrides or ())
+    with reserved(output, state, data) as destination:
+        folder = destination.beside(".sweep")
+        try:
+            result = sweeping.sweep(
+                Model(state),
+                data,
+                over=parse_grid(over or ()),
+                seeds=seeds,
+                folds=folds,
+                trials=trials,
+                by=by,
+                workers=workers,
+                scheduler=scheduler,
+                folder=folder,
+            )
+        except KeyboardInterrupt:
+            command = "the same command" + f" with `-o {destination.path}`" * (destination.option != output)
+            say("\ninterrupted" + f"; {command} goes on from the trials that have finished" * bool(folder))
+            raise
+        result.best.save(destination.cleared())
     path, results, seconds = destination.path, folder and folder / "results.json", time.perf_counter() - started
     if as_json:
         print_json({"model": str(path), "results": results and str(results), "seconds": seconds, **result.to_json()})

@@ -11,6 +11,7 @@ from graphc.terminal import columns, printable, say
 from graphc_runtime.errors import GraphcError
 
 if TYPE_CHECKING:
+    from graphc.tools.destination import Destination
     from graphc.training.fitting import Training
 
 
@@ -27,42 +28,46 @@ def train(
 ) -> None:
     """Train a spec's model, and save it."""
     from graphc.core.state import load_state
+    from graphc.tools.destination import reserved
     from graphc.training.fitting import Training
 
     started = time.perf_counter()
-    given = [("--data", data), ("-o", output), *(("--set", each) for each in overrides or ())]
+    given = [("--data", data), *(("--set", each) for each in overrides or ())]
     words = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
+
+    def lead(training: Training, words: list[str]) -> None:
+        with reserved(output, training.state, data, resume=resume) as destination:
+            _lead(training, destination, resume, words, as_json, started)
+
     if not distributed:
         state = load_state(spec, overrides or ())
-        _lead(Training(state, state.settings_for_fit({}), x=data), output, resume, words, as_json, started)
+        lead(Training(state, state.settings_for_fit({}), x=data), words)
         return
 
     from graphc.training.distributed import joined
 
     with joined(lambda: load_state(spec, overrides or ()), data) as training:
         if training:
-            words = ["mpiexec", "-n", str(training.ranks), *words, "--distributed"]
-            _lead(training, output, resume, words, as_json, started)
+            lead(training, ["mpiexec", "-n", str(training.ranks), *words, "--distributed"])
 
 
 def _lead(
-    training: Training, output: Path | None, resume: bool, words: list[str], as_json: bool, started: float
+    training: Training, destination: Destination, resume: bool, words: list[str], as_json: bool, started: float
 ) -> None:
-    """Trains, saves and reports. `words` are the command that would resume, less its `--resume`."""
-    from graphc.tools.destination import Destination
-    from graphc_runtime import model_file
+    """Trains, saves and reports. `words` are the command that would resume, less its `-o` and `--resume`."""
+    from graphc_runtime import claims, model_file
     from graphc_runtime.data import explain_non_finite
     from graphc_runtime.training.divergence import Diverged
 
-    destination = Destination(output, training.state.spec.name)
     if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
         raise GraphcError(f"in the test data, {cause}")
     checkpoints = training.save_checkpoints(destination.beside(".checkpoint") or Path(os.devnull), resume=resume)
     try:
-        history = training.train(progress=True)
+        with claims.claimed(checkpoints.path):
+            history = training.train(progress=True)
         scores = training.scores()
     except KeyboardInterrupt:
-        command = shlex.join([*words, "--resume"])
+        command = shlex.join([*words, *(["-o", str(destination.option)] if destination.option else []), "--resume"])
         say(f"\ninterrupted; to go on:\n  {command}" if checkpoints.resumable else "\ninterrupted")
         raise
     except Diverged as error:

@@ -132,6 +132,12 @@ class State:
             raise GraphcError(f"the data has no `{part}` part, only {' and '.join(parts)}; choose with `part=`")
         return parts[part]
 
+    def data_files(self) -> list[Path]:
+        """Where the files that its spec names may be. A saved model does not record the folder of its spec."""
+        sources = [self.spec.data.get(key) for key in ("train", "validation", "test")]
+        names = [name for each in sources for name in (each.values() if isinstance(each, Mapping) else [each])]
+        return [at / name for name in names if isinstance(name, str) for at in (self.spec.folder, Path())]
+
     @cached_property
     def resolved_spec(self) -> Spec:
         """With the `train` section that the last fit really used."""

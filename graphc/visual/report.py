@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,7 @@ from graphc_runtime.data import Preprocessing, Split
 from graphc_runtime.data.series import in_time_order
 from graphc_runtime.data.sources import open_new
 from graphc_runtime.data.table import Table
-from graphc_runtime.errors import GraphcError
-from graphc_runtime.files import check_writable, is_stream, replacing
+from graphc_runtime.files import check_not_among, check_suffix, check_writable, replacing
 
 with needs_extra("plots", "`graphc report`"):
     import jinja2
@@ -46,10 +45,10 @@ _CHART_STYLE: dict[Any, Any] = {
 }
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, inputs: Iterable[object]) -> None:
     """The suffix keeps a slip of the hand from replacing a model or its data."""
-    if path.suffix.lower() not in (".html", ".htm") and not is_stream(path):
-        raise GraphcError(f"a report is a web page, which {path} would misname; end it in .html")
+    check_suffix(path, "a report is a web page", (".html", ".htm"))
+    check_not_among([path], inputs)
     check_writable(path)
 
 

@@ -3,11 +3,10 @@
 import contextlib
 import errno
 import fcntl
-import itertools
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,14 +42,26 @@ def check_writable(path: Path) -> None:
             _remove_abandoned_drafts(target.parent)
 
 
-def keep_copy(path: Path) -> Path:
-    """Copies `name.suffix` to the next free `name.N.suffix`."""
-    copies = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
-    copy = next(copy for copy in copies if not os.path.lexists(copy))
-    with path.open("rb") as old, replacing(copy) as new:
-        shutil.copymode(path, new.name)
-        shutil.copyfileobj(old, new)
-    return copy
+def check_suffix(path: Path, what: str, suffixes: Sequence[str]) -> None:
+    """Fails if the name promises another format. `what` says which it is, and the first of `suffixes` is the usual."""
+    is_link_to_contents = path.is_symlink() and path.is_file() and path.stat().st_size
+    for name in (path, path.resolve()) if is_link_to_contents else (path,):
+        if name.suffix.lower() not in suffixes and not is_stream(path):
+            raise GraphcError(f"{what}, which {name} would misname; end it in {suffixes[0]}")
+
+
+def check_not_among(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    """Fails if an output is one of the inputs that are paths, by any name or link."""
+    paths = [Path(each) for each in inputs if isinstance(each, str | os.PathLike)]
+    by_identity = {_identity(path): path for path in paths if path.is_file()}
+    for output in outputs:
+        if output.is_file() and (same := by_identity.get(_identity(output))):
+            raise GraphcError(f"writing {output} would replace the input {same}; choose another name")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def is_stream(path: Path) -> bool:

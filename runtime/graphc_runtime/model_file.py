@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from graphc_runtime import large_headers
 from graphc_runtime.batches import Arrays
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.files import replacing
+from graphc_runtime.files import check_suffix, replacing
 
 VERSION = 2
 """It adds `large_headers`. A file that does not need them is written as version 1, for earlier releases to read."""
@@ -27,6 +27,10 @@ _OTHER_FORMATS = {
     ".yml": "a spec, which `to_yaml` gives",
     ".onnx": "ONNX, which `export` writes",
     ".checkpoint": "a checkpoint",
+}
+_FOREIGN_SUFFIXES = {
+    *(".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
+    *(".csv", ".gz", ".html", ".json", ".npy", ".npz", ".parquet", ".xlsx", ".zip"),
 }
 
 
@@ -46,8 +50,10 @@ def check_name(path: Path) -> None:
     """Fails if a model there would pass for something else, or replace something else."""
     if other := _OTHER_FORMATS.get(path.suffix.lower()):
         raise GraphcError(f"{path} is a name for {other}\nhelp: end a model's name with .safetensors")
-    if path.is_file() and path.stat().st_size and not is_model_file(path):
+    if path.is_file() and path.stat().st_size and not is_model_file(path.resolve()):
         raise GraphcError(f"{path} is not a model, so it will not be replaced by one; choose another name")
+    if path.suffix.lower() in _FOREIGN_SUFFIXES:  # any other may be part of a name, as in `rate0.01`
+        check_suffix(path, "a model is safetensors", [".safetensors"])
 
 
 def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays) -> None:
@@ -60,7 +66,7 @@ def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays
         header, arrays = {"version": 2, "kind": kind}, moved
     metadata = json.dumps({**header, "checksum": fingerprint(header, arrays)})
     with replacing(path) as file:
-        file.write(save(arrays, {_KEY: metadata}))
+        file.write(save(dict(arrays), {_KEY: metadata}))
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ class ModelFile(Source):
 
 
 class StandIn(Definition):
-    def refuse(self, *_: object) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         noun = next(family.noun for family, stand_in in STAND_INS.items() if stand_in is type(self))
         raise GraphcError(
             f"this needs the {noun} {quote(self.kind)}, which the model was trained with but is not defined here\n"

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from graphc_runtime import model_file
 from graphc_runtime.batches import Arrays, Result
+from graphc_runtime.claims import keep_copy
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.files import check_writable, keep_copy
+from graphc_runtime.files import check_writable
 from graphc_runtime.store import Store
 from graphc_runtime.training.handlers import BEST_WEIGHTS
 from graphc_runtime.training.history import History
