@@ -121,9 +121,7 @@ class _DaskWorkers(Workers):
                 deadline, self._had_workers = None, True
             elif deadline is None and self._had_workers:
                 deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
-                complain(
-                    "warning", f"the scheduler has lost all its workers; waiting {SECONDS_WITHOUT_WORKERS} s for more"
-                )
+                complain("warning", f"the scheduler has no workers left; waiting {SECONDS_WITHOUT_WORKERS} s for one")
             elif deadline and time.monotonic() > deadline:
                 raise GraphcError(
                     "the scheduler has lost all its workers, and no other has joined\n"

@@ -56,7 +56,7 @@ def check_not_among(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     by_identity = {_identity(path): path for path in paths if path.is_file()}
     for output in outputs:
         if output.is_file() and (same := by_identity.get(_identity(output))):
-            raise GraphcError(f"writing {output} would replace the input {same}; choose another name")
+            raise GraphcError(f"the output would replace {same}, which is an input; choose another name")
 
 
 def _identity(path: Path) -> tuple[int, int]:
