@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pytest
@@ -17,6 +18,9 @@ from graphc_compiler.training.schedules import schedule
 from support.commands import graphc
 from support.models import fit, write_blobs
 from support.specs import errors_of, spec_of
+
+if TYPE_CHECKING:
+    from graphc import Scope, Tensor
 
 PLUGIN = '''
 import graphc as gc
@@ -122,3 +126,16 @@ def test_a_model_whose_layer_is_missing_says_how_to_register_it(tmp_path):
     del layer.kinds["scale"]
     with pytest.raises(gc.GraphcError, match=r'@graphc\.layer\("scale"\).*`graphc\.plugins` entry point'):
         gc.load(tmp_path / "m.safetensors")
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    @gc.layer("double")
+    class Double:
+        def forward(self, scope: Scope, x: Tensor) -> Tensor:
+            return 2 * x
+
+    @gc.block
+    def twice(x: Tensor) -> Tensor:
+        return x >> Double() >> Double()
+
+    assert gc.Model(gc.Input(shape=[1]) >> twice()).predict([[3]]) == 12

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -46,7 +47,7 @@ def block(function: Callable[..., Symbol]) -> Callable[..., Block]:
     def use(
         *, name: str | None = None, repeat: int = 1, share: str | None = None, frozen: bool = False, **variables: Any
     ) -> Block:
-        inspect.signature(function).bind_partial(**variables)
+        inspect.signature(function, annotation_format=Format.FORWARDREF).bind_partial(**variables)
         body = functools.partial(function, **variables)
         return Block(function.__name__, body, name=name, repeat=repeat, share=share, frozen=frozen)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -19,7 +20,7 @@ class InputCountError(LayerError):
 @cache
 def input_counts(forward: Callable[..., Tensor]) -> tuple[int, float]:
     """The fewest and the most inputs that a layer's `forward` takes."""
-    parameters = list(inspect.signature(forward).parameters.values())[2:]
+    parameters = list(inspect.signature(forward, annotation_format=Format.FORWARDREF).parameters.values())[2:]
     named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
     fewest = sum(parameter.default is parameter.empty for parameter in named)
     return max(fewest, 1), len(named) if named == parameters else math.inf
