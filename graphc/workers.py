@@ -1,5 +1,6 @@
 """Independent jobs on any `concurrent.futures.Executor`: this machine's cores, or a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -181,6 +182,7 @@ def _cluster(address: str, count: int | None) -> Iterator[Workers]:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise GraphcError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    logging.getLogger("distributed.client").addFilter(_is_worth_logging)
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # data goes with a job, so it outlives any worker
         try:
@@ -188,3 +190,10 @@ def _cluster(address: str, count: int | None) -> Iterator[Workers]:
         except TimeoutError:
             raise GraphcError(f"the scheduler has no workers\nhelp: start some with `dask worker {address}`") from None
         yield _DaskWorkers(client.get_executor(pure=False), count or sum(client.nthreads().values()) or 1, client)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A client that is closed while it seeks a lost scheduler logs the traceback of that search's cancellation."""
+    from asyncio import CancelledError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
