@@ -113,6 +113,8 @@ class _DaskWorkers(Workers):
     def __init__(self, executor: Executor, count: int, client: Any) -> None:
         super().__init__(executor, count)
         self._client = client
+        for name in ("distributed.client", "tornado.application"):
+            logging.getLogger(name).addFilter(_is_worth_logging)
         self._had_workers = bool(client.nthreads())  # an adaptive cluster starts with none
 
     def _first_done[T](self, futures: Collection[Future[T]]) -> set[Future[T]]:
@@ -182,7 +184,6 @@ def _cluster(address: str, count: int | None) -> Iterator[Workers]:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise GraphcError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    logging.getLogger("distributed.client").addFilter(_is_worth_logging)
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # data goes with a job, so it outlives any worker
         try:
@@ -193,7 +194,9 @@ def _cluster(address: str, count: int | None) -> Iterator[Workers]:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """A client that is closed while it seeks a lost scheduler logs the traceback of that search's cancellation."""
+    """Dask logs a traceback when its wait for a lost scheduler, or for a lost worker's result, is cancelled."""
     from asyncio import CancelledError
 
-    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+    from distributed.client import FutureCancelledError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError | FutureCancelledError))
