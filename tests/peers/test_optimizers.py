@@ -21,6 +21,18 @@ PYTORCH = [
     ("adamw", "AdamW", {}),
     ("radam", "RAdam", {}),
     ({"radam": {"beta_2": 0.5}}, "RAdam", {"betas": (0.9, 0.5)}),
+    (
+        {"radam": {"beta_1": 0.7, "beta_2": 0.9, "epsilon": 0.1, "weight_decay": 0.1}},
+        "RAdam",
+        {"betas": (0.7, 0.9), "eps": 0.1, "weight_decay": 0.1},
+    ),
+    ({"adamw": {"epsilon": 0.1, "weight_decay": 0.3}}, "AdamW", {"eps": 0.1, "weight_decay": 0.3}),
+    (
+        {"rmsprop": {"decay": 0.8, "epsilon": 0.1, "weight_decay": 0.1}},
+        "RMSprop",
+        {"alpha": 0.8, "eps": 0.1, "weight_decay": 0.1},
+    ),
+    ({"adagrad": {"epsilon": 0.1, "weight_decay": 0.1}}, "Adagrad", {"eps": 0.1, "weight_decay": 0.1}),
     ("rmsprop", "RMSprop", {}),
     ({"rmsprop": {"momentum": 0.5, "centered": True}}, "RMSprop", {"momentum": 0.5, "centered": True}),
     ("adagrad", "Adagrad", {}),
@@ -28,7 +40,10 @@ PYTORCH = [
 ]
 OPTAX = [
     ("adabelief", optax.adabelief(1e-3)),
+    ({"adabelief": {"beta_1": 0.7, "beta_2": 0.9, "epsilon": 1e-3}}, optax.adabelief(1e-3, 0.7, 0.9, 1e-3)),
     ("yogi", optax.yogi(0.01)),
+    ({"yogi": {"beta_1": 0.7, "beta_2": 0.9, "epsilon": 0.1}}, optax.yogi(0.01, 0.7, 0.9, 0.1)),
+    ({"lamb": {"beta_1": 0.7, "beta_2": 0.9, "epsilon": 0.1}}, optax.lamb(0.01, 0.7, 0.9, 0.1)),
     ({"lamb": {"weight_decay": 0.1}}, optax.lamb(0.01, weight_decay=0.1)),
 ]
 

@@ -121,13 +121,14 @@ def _mean_over_root(beta_1: float, beta_2: float, slope: Tensor, floor: Tensor) 
     return transform
 
 
-def scale_by_belief(beta_1: float, beta_2: float, epsilon: float) -> Transform:
+def scale_by_belief(beta_1: float, beta_2: float, epsilon: float, root_epsilon: float = 1e-16) -> Transform:
+    """`root_epsilon` is Optax's `eps_root`: each step adds it to the square, under the root."""
     slope, floor = _corrected_divisor(beta_1, beta_2, epsilon)
 
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         mean = parameter.average("mean", gradient, beta_1)
         surprise = gradient - mean
-        square = parameter.average("square", surprise * surprise + epsilon / (1 - beta_2), beta_2)
+        square = parameter.average("square", surprise * surprise + root_epsilon / (1 - beta_2), beta_2)
         return mean / (sqrt(square) * slope + floor)
 
     return transform
@@ -139,7 +140,9 @@ def scale_by_yogi(beta_1: float, beta_2: float, epsilon: float, initial: float =
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         mean = parameter.average("mean", gradient, beta_1)
         fresh, rate = gradient * gradient, 1 - beta_2
-        square = parameter.track("square", lambda old: old + where(old < fresh, rate, -rate) * fresh, initial)
+        square = parameter.track(
+            "square", lambda old: old + where(old < fresh, rate, where(old > fresh, -rate, 0)) * fresh, initial
+        )
         return mean / (sqrt(square) * slope + floor)
 
     return transform
