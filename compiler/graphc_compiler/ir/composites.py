@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Container
 
 from graphc_compiler.ir.elementwise import apply, equal, exp, log, stop_gradient
 from graphc_compiler.ir.layout import expand_dims
@@ -36,9 +37,18 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
     return equal(expand_dims(labels, -1), iota((classes,), 0))
 
 
-def random_uniform(shape: Shape, stream: str, first_row: Tensor | None = None) -> Tensor:
-    """Numbers in [0, 1) that depend only on the seed, the step, the stream's name and the position."""
-    key = apply("mix", step_number(), apply("mix", random_seed(), zlib.crc32(stream.encode()) >> 1))
+def stream_number(name: str, taken: Container[int] = ()) -> int:
+    """The name's hash or, if that is taken, a negative number, which is no other name's hash."""
+    number = zlib.crc32(name.encode()) >> 1
+    while number in taken:
+        number = (number + 1) % 2**31 - 2**31
+    return number
+
+
+def random_uniform(shape: Shape, stream: str | int, first_row: Tensor | None = None) -> Tensor:
+    """Numbers in [0, 1) that depend only on the seed, the step, the stream and the position."""
+    number = stream_number(stream) if isinstance(stream, str) else stream
+    key = apply("mix", step_number(), apply("mix", random_seed(), number))
     position = flat_index(shape, tuple(range(len(shape))))
     if first_row is not None and shape[:1] == (BATCH,):
         position = position + first_row * math.prod(shape[1:])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from graphc_compiler.ir import Shape, ShapeError, Tensor, placeholder, random_uniform
+from graphc_compiler.ir.composites import stream_number
 from graphc_compiler.layers.base import Layer, layer
 from graphc_compiler.layers.initializers import Draw, Initializer
 from graphc_compiler.layers.initializers import initializer as initializers
@@ -52,6 +53,8 @@ class Trace:
     """Scalars that training adds to the loss."""
     masks: dict[str, Tensor | None] = field(default_factory=dict)
     """For a node whose result is a padded sequence: (batch, time), true where a step is real."""
+    streams: set[int] = field(default_factory=set)
+    """The streams of random numbers that have been drawn from."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +102,10 @@ class Scope:
             self.trace.penalties.append(penalty)
 
     def uniform(self, shape: Shape) -> Tensor:
-        """Random numbers in [0, 1), fresh at each step."""
-        return random_uniform(shape, self.node, self.trace.first_row)
+        """Random numbers in [0, 1), fresh at each step and at each call."""
+        stream = stream_number(self.node, self.trace.streams)
+        self.trace.streams.add(stream)
+        return random_uniform(shape, stream, self.trace.first_row)
 
     def _latest(self, state: Tensor) -> Tensor:
         return self.trace.updates.get(state, state)
