@@ -114,7 +114,10 @@ class Programs:
 
     def value_and_grad(self, split: Split, settings: Settings) -> tuple[float, Outputs]:
         objective = self.objective(split, settings)
-        engine = self._keep((objective, "gradients"), lambda: self._engine(objective.value_and_grad(), settings))
+        size = len(split) if objective.activation_penalties else None  # all rows are one batch
+        engine = self._keep(
+            (objective, "gradients", size), lambda: self._engine(objective.value_and_grad(), settings, size)
+        )
         result = run_over(engine, split)
         gradients = {
             name: np.asarray(result.totals.get(name, np.zeros(shape)) / result.rows, np.float32)
@@ -182,8 +185,8 @@ class Programs:
             heads = [dataclasses.replace(head, offset=0.0, scale=1.0) for head in heads]
         return Objective(trace, heads).prediction(probabilities=not decoded)
 
-    def _engine(self, function: Function, settings: Settings) -> Engine:
-        return Engine(_checked(function), self.weights, threads=settings.threads)
+    def _engine(self, function: Function, settings: Settings, batch_size: int | None = None) -> Engine:
+        return Engine(_checked(function), self.weights, batch_size=batch_size, threads=settings.threads)
 
     def _keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         kept: T | None = self._kept.get(key)

@@ -154,13 +154,17 @@ class SharedTraining(Training):
             settings.optimizer, section.get("clip_norm"), section.get("clip_value")
         )
         # The optimizer's moments come first, so that a checkpoint holds what one process's would.
-        memory = Store({**learner.moments.shapes, _FIRST_ROW: (1,), **step.sums})
+        own = {**learner.moments.shapes, _FIRST_ROW: (1,)}
+        memory = Store(own | step.surveyed | step.sums)
         moments = Store(learner.moments.shapes, start_of=memory)
         moments.flat[:], learner.moments = learner.moments.flat, moments
-        self._sums = memory.flat[Store({**moments.shapes, _FIRST_ROW: (1,)}, start_of=memory).flat.size :]
+        edges = [Store(shapes, start_of=memory).flat.size for shapes in (own, own | step.surveyed)]
+        _, surveyed, sums = np.split(memory.flat, edges)
 
         most = -(-batches.size // self.ranks)
         self._gradients = Engine(step.gradients, learner.weights, memory, batch_size=most, threads=settings.threads)
+        survey = Engine(step.survey, learner.weights, memory, batch_size=most, threads=settings.threads)
+        self._passes = [(survey, surveyed)] * bool(step.surveyed) + [(self._gradients, sums)]
         self._update = Engine(step.update, learner.weights, memory, batch_size=1, threads=settings.threads)
         self._share = Share(batches, WORLD.rank, self.ranks, self._gradients.rows_of)
         memory[_FIRST_ROW][:] = self._share.start
@@ -169,15 +173,18 @@ class SharedTraining(Training):
     def take_steps(self, first_step: int, rates: NDArray[np.float32]) -> Result | None:
         """None if no step had a row for this rank."""
         WORLD.Bcast(self.run.learner.moments.flat)
-        data, sums, results = self.run.data, self._sums, []
+        data, results = self.run.data, []
         update = self._update.job(_NO_DATA, _ONE_STEP)
         for number, step in enumerate(range(first_step, first_step + len(rates))):
-            rate = rates[number : number + 1]
-            if batches := self._share.batches_at(step):
-                results.append(self._gradients.train(data, batches, step, rate))
-            else:
-                sums.fill(0)
-            WORLD.Allreduce(MPI.IN_PLACE, sums)
+            rate, batches = rates[number : number + 1], self._share.batches_at(step)
+            for engine, sums in self._passes:
+                if batches:
+                    result = engine.train(data, batches, step, rate)
+                else:
+                    sums.fill(0)
+                WORLD.Allreduce(MPI.IN_PLACE, sums)
+            if batches:
+                results.append(result)
             update.train(step, rate)
         return combine(results) if results else None
 

@@ -14,10 +14,12 @@ import pytest
 import graphc as gc
 from graphc.core.engine import Engine
 from graphc_compiler.ir import Function
+from graphc_compiler.layers.scope import layer
 from graphc_runtime import model_file, threads
 from graphc_runtime.batches import Batches
 from graphc_runtime.store import Store
 from graphc_runtime.training.shares import Share
+from support import penalties
 from support.commands import graphc
 from support.models import CLASSIFIER, blobs, write_spec
 from support.sweeps import wait_for
@@ -89,6 +91,16 @@ def test_weighted_losses_penalties_and_clipping_are_those_of_the_whole_batch():
     train = {"epochs": 3, "optimizer": {"sgd": {"learning_rate": 0.1, "momentum": 0.9}}, "clip_norm": 2}
     train |= {"class_weights": [1, 5, 0.2], "losses": {"size": {"weight": 0.3}}, "schedule": "cosine"}
     assert_matches_one_process(project(nodes, data=data, outputs=["kind", "size"], train=train))
+
+
+def test_penalties_of_activations_are_those_of_the_whole_batch(monkeypatch):
+    monkeypatch.setattr(layer, "kinds", dict(layer.kinds))
+    layer("penalized")(penalties.Penalized)
+    setup = "import support.penalties; graphc.layer('penalized')(support.penalties.Penalized)"
+    monkeypatch.setattr(sys.modules[__name__], "RANK", RANK.replace("pathlib.Path(", f"{setup}\npathlib.Path("))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    train = {"epochs": 2, "batch_size": 33, "optimizer": {"sgd": 0.1}, "loss": "categorical_cross_entropy"}
+    assert_matches_one_process(project(penalties.nodes("all"), rows=104, train=train))
 
 
 def test_batch_norm_averages_the_statistics_of_the_shares():

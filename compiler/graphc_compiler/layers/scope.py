@@ -2,8 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from graphc_compiler.ir import Shape, ShapeError, Tensor, placeholder, random_uniform
+from graphc_compiler.ir import (
+    Shape,
+    ShapeError,
+    Tensor,
+    constant,
+    maximum,
+    placeholder,
+    random_uniform,
+    to_float,
+    where,
+)
 from graphc_compiler.ir.composites import stream_number
+from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.layers.base import Layer, layer
 from graphc_compiler.layers.initializers import Draw, Initializer
 from graphc_compiler.layers.initializers import initializer as initializers
@@ -57,6 +68,10 @@ class Trace:
     """The streams of random numbers that have been drawn from."""
 
 
+def reads_rows(x: Tensor) -> bool:
+    return any(source.batched for source in topological_order([x]))
+
+
 @dataclass(frozen=True)
 class Scope:
     """One node's view of a trace."""
@@ -96,10 +111,15 @@ class Scope:
             stored = next(weight.tensor for weight in self.used if self._latest(weight.tensor) is state)
             self.trace.updates[stored] = value
 
-    def penalize(self, penalty: Tensor) -> None:
-        """Add a penalty on the weights to the loss: once, however many nodes share them."""
-        if not self.frozen and self.node == self.owner:
-            self.trace.penalties.append(penalty)
+    def penalize(self, penalty: Tensor | float) -> None:
+        """Add its mean to the loss. One of weights alone counts once, however many nodes share them."""
+        penalty = penalty if isinstance(penalty, Tensor) else constant(penalty)
+        if self.frozen or (self.node != self.owner and not reads_rows(penalty)):
+            return
+        if self.mask is not None and penalty.shape[:2] == self.mask.shape:
+            by_step = where(self.mask, penalty.mean(range(2, penalty.rank)), 0)
+            penalty = by_step.sum() / maximum(to_float(self.mask).sum(), 1)
+        self.trace.penalties.append(penalty.mean() if penalty.rank else penalty)
 
     def uniform(self, shape: Shape) -> Tensor:
         """Random numbers in [0, 1), fresh at each step and at each call."""

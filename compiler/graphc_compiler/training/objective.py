@@ -19,18 +19,18 @@ from graphc_compiler.ir import (
     gradients,
     learning_rate,
     maximum,
-    placeholder,
     row_count,
     table,
     tracing,
 )
 from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.scope import Trace
+from graphc_compiler.layers.scope import Trace, reads_rows
 from graphc_compiler.training.confusion import Confusion
 from graphc_compiler.training.head import Head
 from graphc_compiler.training.metrics import Metric, Sample, actual_and_predicted, average
 from graphc_compiler.training.optimizers import Optimizer
 from graphc_compiler.training.pair import Pair
+from graphc_compiler.training.shared_sums import Sums, share_of
 from graphc_compiler.training.transforms import Moment, Parameter, clip_gradients
 from graphc_runtime.errors import GraphcError
 
@@ -60,6 +60,9 @@ class SharedStep:
     update: Function
     """Takes the step, once `sums` have been added up over all shares. It reads no data."""
     sums: dict[str, Shape]
+    survey: Function
+    """Where activations are penalized, it runs on each share first, and writes `surveyed`, to be added up likewise."""
+    surveyed: dict[str, Shape]
 
 
 class _Term:
@@ -96,6 +99,11 @@ class Objective:
         metrics = {name: metric.higher_is_better for name, (_, metric, _) in self._measures.items()}
         return dict.fromkeys(losses, False) | metrics
 
+    @cached_property
+    def activation_penalties(self) -> list[Tensor]:
+        """They belong to a batch as a whole, and need not be a mean over its rows."""
+        return list(filter(reads_rows, self.trace.penalties))
+
     def training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
     ) -> TrainingStep:
@@ -110,13 +118,9 @@ class Objective:
 
         A share cannot know what the whole batch's loss is divided by, so it gives sums and their divisors apart.
         """
-        written: dict[Tensor, Tensor] = {}
-
-        def added_up(value: Tensor) -> Tensor:
-            cell = placeholder("moment", f"sum {len(written)}", value.shape or (1,))
-            written[cell] = value.reshape(cell.shape)
-            return cell.reshape(value.shape)
-
+        written, surveyed = Sums("sum"), Sums("survey")
+        added_up = written.added_up
+        of_weights = [penalty for penalty in self.trace.penalties if penalty not in self.activation_penalties]
         with tracing(Origin("loss")):
             rows = added_up(row_count())
             plain = [
@@ -126,7 +130,9 @@ class Objective:
             for term in self._terms:
                 if term.count is not None:
                     sums.append((term.values.sum() * term.head.weight, maximum(added_up(term.count.sum()), 1e-30)))
-            penalty = _total(self.trace.penalties) if self.trace.penalties else None
+            if self.activation_penalties:
+                sums.append((_total(share_of(self.activation_penalties, surveyed.added_up)), constant(1)))
+            penalty = _total(of_weights) if of_weights else None
         parts = [] if penalty is None else [self._gradients(penalty)]
         for total, divisor in sums:
             shares = self._gradients(total)
@@ -138,8 +144,13 @@ class Objective:
             state = {old: added_up(new * row_count()) / rows for old, new in self.trace.updates.items()}
         updates, _ = self._descent(whole, optimizer, clip_norm, clip_value)
         scores = self.evaluation()
-        shapes = {f"sum {number}": cell.shape for number, cell in enumerate(written)}
-        return SharedStep(Function(scores.outputs, scores.totals, written), Function(updates=state | updates), shapes)
+        return SharedStep(
+            Function(scores.outputs, scores.totals, written.updates),
+            Function(updates=state | updates),
+            written.shapes,
+            Function(updates=surveyed.updates),
+            surveyed.shapes,
+        )
 
     def _descent(
         self,
