@@ -6,6 +6,7 @@ import pytest
 from graphc_compiler.ir import Function, gradients
 from graphc_compiler.spec import parse_spec
 from support.objectives import run
+from support.texts import OVER_TEXTS
 
 TEXTS = [[3, 1, 4, 1, 5], [2], [], [6, 5]]
 CONV = {"conv": {"filters": 3, "strides": 2}}
@@ -59,3 +60,17 @@ def test_neither_the_paddings_vector_nor_its_length_matters(nodes):
 )
 def test_padding_may_come_first(nodes):
     assert_same(outcome(nodes, 6), outcome(nodes, 6, left=True, padding_vector=50.0))
+
+
+@pytest.mark.parametrize("name", [name for name in OVER_TEXTS if name not in ("conv of two axes", "bicubic")])
+def test_texts_shorter_than_a_window_do_not_depend_on_their_padding_either(name):
+    nodes = [*OVER_TEXTS[name], "global_max_pool"]
+    right = outcome(nodes, 6)
+    assert_same(right, outcome(nodes, 11, left=True, padding_vector=50.0))
+    assert not right["y"][TEXTS.index([])].any()
+
+
+def test_a_text_shorter_than_the_window_gets_one_window():
+    vectors = outcome(["global_avg_pool"], 6)["y"]
+    pooled = outcome([{"avg_pool": 5}, "global_max_pool"], 6, left=True)["y"]
+    np.testing.assert_allclose(pooled, vectors)

@@ -14,6 +14,7 @@ from graphc_compiler.spec import parse_spec
 from support.exports import Exported, assert_close
 from support.layer_cases import CASES as SHARED_CASES
 from support.layer_cases import IMAGE, STEPS, on, on_text, random_rows, random_weight
+from support.texts import OVER_TEXTS
 
 BOTH_WAYS = {"units": 3, "bidirectional": True, "return_sequences": True}
 CASES = SHARED_CASES | {
@@ -27,6 +28,7 @@ CASES = SHARED_CASES | {
     "shared": on(STEPS, {"conv": {"filters": 6, "name": "first"}}, {"conv": {"share": "first"}}),
     "padded lstm both ways": on_text({"lstm": BOTH_WAYS}, {"gru": BOTH_WAYS}),
     "padded pools": on_text({"max_pool": {"kernel_size": 3, "strides": 1}}, "avg_pool", {"gru": 2}),
+    **{f"padded text, {name}": on_text(*nodes) for name, nodes in OVER_TEXTS.items()},
     "padded norms": on_text("instance_norm", "batch_norm", {"conv_transpose": 2}),
 }
 OPERATORS = {

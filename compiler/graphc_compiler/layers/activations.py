@@ -8,6 +8,7 @@ from graphc_compiler import ir
 from graphc_compiler.ir import Tensor
 from graphc_compiler.layers.definition import Family, Spelling, option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
+from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.shaping import feature_axis
 
 activations = Family[Layer]("activation", Layer)
@@ -194,8 +195,16 @@ class Exp(Layer):
         return ir.exp(x)
 
 
+_NOTHING = -1e30
+"""Its exponential is zero. Unlike an infinity, it leaves no NaN in a row that is all padding."""
+
+
 class AlongAxis(Layer):
     axis: int = option("The axis to sum over. The batch is axis 0, and -1 is the last.", default=-1)
+
+    def steps_mask(self, x: Tensor, mask: Tensor | None) -> Tensor | None:
+        """The mask, if the sum runs over steps."""
+        return mask if feature_axis(x, self.axis) == 1 else None
 
     def classes_axis(self, x: Tensor) -> int:
         axis = feature_axis(x, self.axis)
@@ -212,7 +221,8 @@ class Softmax(AlongAxis):
     """`exp(x) / sum(exp(x))`: probabilities that add up to one."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return ir.softmax(x, self.classes_axis(x))
+        mask = self.steps_mask(x, scope.mask)
+        return masked(ir.softmax(masked(x, mask, _NOTHING), self.classes_axis(x)), mask)
 
 
 @activation("log_softmax")
@@ -220,7 +230,8 @@ class LogSoftmax(AlongAxis):
     """`x - log(sum(exp(x)))`."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return ir.log_softmax(x, self.classes_axis(x))
+        mask = self.steps_mask(x, scope.mask)
+        return masked(ir.log_softmax(masked(x, mask, _NOTHING), self.classes_axis(x)), mask)
 
 
 @activation("log_sumexp")
@@ -228,4 +239,6 @@ class LogSumExp(AlongAxis):
     """`log(sum(exp(x)))`. The axis stays, with size one."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return ir.log_sum_exp(x, feature_axis(x, self.axis))
+        mask = self.steps_mask(x, scope.mask)
+        y = ir.log_sum_exp(masked(x, mask, _NOTHING), feature_axis(x, self.axis))
+        return y if mask is None else masked(y, ir.to_float(mask).max(1) > 0)

@@ -105,6 +105,8 @@ class Layer(Definition, Step):
     """Whether the result is an affine function of the input."""
     selects = False
     """Whether the result only moves, picks or averages the input's values, so that probabilities stay such."""
+    slides = False
+    """Whether it reads neighbouring steps of its one input, so that a sequence's gaps must be closed first."""
     centers = False
     """Whether it subtracts each channel's mean, which cancels a bias before it."""
 

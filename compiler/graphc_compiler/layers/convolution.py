@@ -7,7 +7,8 @@ from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.dense import Affine
 from graphc_compiler.layers.scope import LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.layers.windows import Padding, PerAxis, Windows, space_of
+from graphc_compiler.layers.texts import Extent
+from graphc_compiler.layers.windows import Framing, Padding, PerAxis, Windows, space_of
 
 _POSITIONS, _TAPS = "xyz", "uvw"
 
@@ -33,9 +34,11 @@ class Conv(Affine):
         minimum=1,
     )
 
+    slides = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         windows = Windows.over(x, self.kernel_size, self.strides, self.padding, self.dilation)
-        channels, rank = x.shape[-1], len(windows.sizes)
+        framing, channels, rank = Framing(windows, x, scope.mask), x.shape[-1], len(windows.sizes)
         if channels % self.groups or self.filters % self.groups:
             raise LayerError(
                 f"{self.groups} groups must divide both the {channels} channels and the {self.filters} filters",
@@ -45,13 +48,13 @@ class Conv(Affine):
         # Axes of size one are left out, so that a plain or a depthwise product needs no reshaping.
         sizes = {"g": self.groups, "i": channels // self.groups, "o": self.filters // self.groups}
         ins, outs, both = ("".join(axis for axis in axes if sizes[axis] > 1) for axes in ("gi", "go", "igo"))
-        positions, taps = _POSITIONS[:rank], _TAPS[:rank]
+        positions, taps, framed = _POSITIONS[:rank], _TAPS[:rank], framing.frame(x)
         y = contract(
             f"b{positions}{taps}{ins},{taps}{both}->b{positions}{outs}",
-            windows.of(masked(x, scope.mask).reshape((*x.shape[:-1], *(sizes[axis] for axis in ins)))),
+            framing.windows.of(framed.reshape((*framed.shape[:-1], *(sizes[axis] for axis in ins)))),
             kernel.reshape((*windows.sizes, *(sizes[axis] for axis in both))),
         )
-        scope.set_mask(windows.mask_after(scope.mask))
+        scope.set_mask(framing.mask)
         return self.add_bias(scope, y.reshape((*y.shape[: 1 + rank], self.filters)))
 
 
@@ -72,6 +75,8 @@ class ConvTranspose(Affine):
     )
     dilation: PerAxis = option("The distance between the values of a window.", default=1, kw_only=True, minimum=1)
 
+    slides = True
+
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         windows = Windows.over(x, self.kernel_size, self.strides, self.padding, self.dilation)
         space, taps = space_of(x), _TAPS[: len(windows.sizes)]
@@ -88,4 +93,8 @@ class ConvTranspose(Affine):
             if before + after >= y.shape[axis]:
                 raise LayerError(f"`padding` crops away all {y.shape[axis]} positions of axis {axis}", option="padding")
             y = slice_axis(y, axis, before, y.shape[axis] - after)
+        if scope.mask is not None and (windows.strides[0], y.shape[1]) != (1, x.shape[1]):
+            text, stride = Extent.of(scope.mask), windows.strides[0]
+            length = text.length * stride + (y.shape[1] - scaled[0])
+            scope.set_mask(text.resized(text.start * stride, length).mask(y.shape[1]))
         return self.add_bias(scope, y)

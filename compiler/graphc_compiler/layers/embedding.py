@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from graphc_compiler.ir import Tensor, gather, table
+from graphc_compiler.ir import Tensor, gather, table, to_int
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import sequence_shape
+from graphc_compiler.layers.texts import positions
 
 _LARGEST_TABLE = 2**24
 
@@ -42,11 +43,14 @@ class PositionalEmbedding(Layer):
     kernel_initializer: Initializer = option("How learned vectors start.", default="uniform", kw_only=True)
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        steps, width = sequence_shape(x)
+        vectors = self._vectors(scope, *sequence_shape(x))
+        return x + (vectors if scope.mask is None else gather(vectors, to_int(positions(scope.mask))))
+
+    def _vectors(self, scope: Scope, steps: int, width: int) -> Tensor:
         if self.learned:
-            return x + scope.param("kernel", (steps, width), self.kernel_initializer)
+            return scope.param("kernel", (steps, width), self.kernel_initializer)
         if steps * width > _LARGEST_TABLE:
             raise LayerError(f"{steps:,} fixed vectors of {width:,} are past the limit of {_LARGEST_TABLE:,} values")
         features = np.arange(width)
         angles = np.arange(steps)[:, None] / 10_000 ** (features // 2 * 2 / width)
-        return x + table(np.where(features % 2, np.cos(angles), np.sin(angles)))
+        return table(np.where(features % 2, np.cos(angles), np.sin(angles)))

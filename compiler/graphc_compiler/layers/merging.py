@@ -64,7 +64,9 @@ class Concatenate(Layer):
                 help="`flatten` or pool the inputs first, or choose another `axis`",
             )
         if axis == 1 and a.rank > 2 and any(mask is not None for mask in scope.masks):
-            scope.set_mask(concat([_real_steps(x, mask) for x, mask in zip(parts, scope.masks, strict=True)], 1) > 0)
+            joined = concat([_real_steps(x, mask) for x, mask in zip(parts, scope.masks, strict=True)], 1) > 0
+            scope.set_mask(joined)
+            scope.trace.gapped.add(joined)
         return concat(parts, axis)
 
 

@@ -2,11 +2,11 @@
 
 import math
 
-from graphc_compiler.ir import Tensor, constant, expand_dims
+from graphc_compiler.ir import Tensor, constant, equal, expand_dims, maximum, where
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked_max, masked_mean
-from graphc_compiler.layers.windows import Padding, PerAxis, Windows, space_of
+from graphc_compiler.layers.windows import Framing, Padding, PerAxis, Windows, space_of
 
 
 class _Pool(Layer):
@@ -14,9 +14,9 @@ class _Pool(Layer):
     strides: PerAxis | None = option("How far the window moves. Left out, by its own size.", default=None, minimum=1)
     padding: Padding = option("As for `conv`.", default="valid", minimum=0)
 
-    selects = True
+    selects = slides = True
 
-    def reduce(self, x: Tensor, windows: Windows, axes: range, real: Tensor | None) -> Tensor:
+    def reduce(self, x: Tensor, framing: Framing, axes: range) -> Tensor:
         """Reduce the windows of `x` over `axes`, and keep them."""
         raise NotImplementedError
 
@@ -24,8 +24,9 @@ class _Pool(Layer):
         windows, rank = Windows.over(x, self.kernel_size, self.strides or self.kernel_size, self.padding), x.rank - 2
         if any(max(pair) >= size for pair, size in zip(windows.margins(space_of(x)), windows.sizes, strict=True)):
             raise LayerError("`padding` must be less than `kernel_size`, or a window holds no value", option="padding")
-        y = self.reduce(x, windows, range(1 + rank, 1 + 2 * rank), windows.real(scope.mask))
-        scope.set_mask(windows.mask_after(scope.mask))
+        framing = Framing(windows, x, scope.mask)
+        y = self.reduce(x, framing, range(1 + rank, 1 + 2 * rank))
+        scope.set_mask(framing.mask)
         return y.reshape((*y.shape[: 1 + rank], x.shape[-1]))
 
 
@@ -33,8 +34,9 @@ class _Pool(Layer):
 class MaxPool(_Pool):
     """The greatest value in each window of (batch, *space, channels)."""
 
-    def reduce(self, x: Tensor, windows: Windows, axes: range, real: Tensor | None) -> Tensor:
-        return masked_max(windows.of(x, -math.inf), axes, real)
+    def reduce(self, x: Tensor, framing: Framing, axes: range) -> Tensor:
+        peak = framing.of(x, -math.inf).max(axes, keepdims=True)
+        return peak if framing.mask is None else where(equal(peak, -math.inf), 0, peak)
 
 
 @layer("avg_pool")
@@ -43,11 +45,13 @@ class AvgPool(_Pool):
 
     count_padding: bool = option("Whether the zeros of `padding` count, as in PyTorch but not Keras.", default=True)
 
-    def reduce(self, x: Tensor, windows: Windows, axes: range, real: Tensor | None) -> Tensor:
-        if real is None and not self.count_padding:
-            inside = expand_dims(windows.of(constant(1, (1, *space_of(x)))), -1)
-            return windows.of(x).sum(axes, keepdims=True) * (1 / inside.sum(axes, keepdims=True))
-        return masked_mean(windows.of(x), axes, real)
+    def reduce(self, x: Tensor, framing: Framing, axes: range) -> Tensor:
+        is_padded = framing.mask is not None
+        if self.count_padding and not (is_padded and self.padding == "valid"):
+            return framing.of(x).mean(axes, keepdims=True)
+        inside = expand_dims(framing.of(constant(1, (x.shape[0] if is_padded else 1, *space_of(x)))), -1)
+        total, count = framing.of(x).sum(axes, keepdims=True), inside.sum(axes, keepdims=True)
+        return total * (1 / (maximum(count, 1) if is_padded else count))
 
 
 @layer("global_avg_pool")

@@ -1,51 +1,100 @@
 """Layers that take spatial axes to stated sizes.
 
 From n values to m, the pattern of weights repeats gcd(n, m) times, so each axis is a window and a small table.
+The steps of a padded sequence are the exception: each row has weights for its own length.
 """
 
 import math
 from collections.abc import Callable
 from string import ascii_lowercase
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from graphc_compiler.ir import Tensor, broadcast_to, concat, contract, expand_dims, slice_axis, table, where, window
+from graphc_compiler.ir import (
+    BATCH,
+    Tensor,
+    broadcast_to,
+    concat,
+    constant,
+    contract,
+    equal,
+    expand_dims,
+    maximum,
+    slice_axis,
+    table,
+    to_float,
+    where,
+    window,
+)
+from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
-from graphc_compiler.layers.sequences import masked
+from graphc_compiler.layers.sequences import masked, spread
+from graphc_compiler.layers.texts import mixed_steps, places, positions
 from graphc_compiler.layers.windows import PerAxis, per_axis
-
-type Pattern = Callable[[int, int], Array]
-"""For a period of so many inputs and outputs, each output's weights. Extra columns reach equally past both ends."""
 
 _LARGEST_TABLE = 2**22
 
 
-def _nearest(inputs: int, outputs: int) -> Array:
-    return np.asarray(np.arange(outputs)[:, None] * inputs // outputs == np.arange(inputs), float)
+def _nearest(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
+    edges = expand_dims(places(outputs), 1) * inputs
+    return to_float((cell * outputs <= edges) & (edges < (cell + 1) * outputs))
 
 
-def _area(inputs: int, outputs: int) -> Array:
-    edges, cells = np.arange(outputs)[:, None] * inputs, np.arange(inputs) * outputs
-    overlaps = (cells < edges + inputs) & (cells + outputs > edges)
-    return np.asarray(overlaps / overlaps.sum(1, keepdims=True))
+def _area(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
+    edges = expand_dims(places(outputs), 1) * inputs
+    return to_float((cell * outputs < edges + inputs) & (edges < (cell + 1) * outputs))
 
 
-def _distances(inputs: int, outputs: int, reach: int) -> Array:
-    centers = (np.arange(outputs)[:, None] + 0.5) * inputs / outputs - 0.5
-    return np.asarray(abs(centers - np.arange(-reach, inputs + reach)))
+def _distances(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
+    # The numerator is a whole number, so a distance of zero is exactly that.
+    return abs((2 * expand_dims(places(outputs), 1) + 1) * inputs - (2 * cell + 1) * outputs) / (2 * outputs)
 
 
-def _linear(inputs: int, outputs: int) -> Array:
-    return (1 - _distances(inputs, outputs, int(outputs > inputs))).clip(0)
+def _linear(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
+    return maximum(1 - _distances(cell, inputs, outputs), 0)
 
 
-def _cubic(inputs: int, outputs: int, sharpness: float = -0.75) -> Array:
-    d = _distances(inputs, outputs, 2)
-    near, far = ((sharpness + 2) * d - (sharpness + 3)) * d * d + 1, sharpness * (d - 1) * (d - 2) ** 2
-    return np.where(d < 1, near, np.where(d < 2, far, 0))
+def _cubic(cell: Tensor, inputs: Tensor, outputs: int, sharpness: float = -0.75) -> Tensor:
+    d = _distances(cell, inputs, outputs)
+    near, far = ((sharpness + 2) * d - (sharpness + 3)) * d * d + 1, sharpness * (d - 1) * (d - 2) * (d - 2)
+    return where(d < 1, near, where(d < 2, far, 0))
+
+
+class _Pattern(NamedTuple):
+    weight: Callable[[Tensor, Tensor, int], Tensor]
+    """Of each input `cell`, along the last axis, in each output, along the axis before."""
+    reach: int = 0
+    """How many cells past an end it can read. They repeat the value at that end."""
+
+    def of_period(self, inputs: int, outputs: int) -> Array:
+        """Each output's weights. Extra columns reach equally past both ends."""
+        reach = 0 if self.weight is _linear and outputs < inputs else self.reach
+        weights = _normalized(self.weight(places(inputs + 2 * reach) - reach, constant(inputs), outputs))
+        return interpret([weights], {})[weights]
+
+    def of_texts(self, mask: Tensor, outputs: int) -> Tensor:
+        """(batch, outputs, steps), for each row's real steps alone."""
+        cell, inputs = expand_dims(positions(mask), 1), to_float(mask).sum(1).reshape((BATCH, 1, 1))
+        weights = self.weight(cell, inputs, outputs)
+        for past in range(1, self.reach + 1):
+            for end, beyond in ((0, constant(-past)), (inputs - 1, inputs + (past - 1))):
+                weights = weights + where(equal(cell, end), self.weight(beyond, inputs, outputs), 0)
+        return _normalized(where(expand_dims(mask, 1), weights, 0))
+
+
+def _normalized(weights: Tensor) -> Tensor:
+    return weights / maximum(weights.sum(-1, keepdims=True), 0.5)
+
+
+_PATTERNS = {
+    "nearest": _Pattern(_nearest),
+    "bilinear": _Pattern(_linear, 1),
+    "bicubic": _Pattern(_cubic, 2),
+    "area": _Pattern(_area),
+}
 
 
 def _weighted_sum(periods: Tensor, weights: Array, axis: int) -> Tensor:
@@ -70,9 +119,20 @@ def _extend_edges(x: Tensor, axis: int, width: int) -> Tensor:
     return concat([first, x, last], axis)
 
 
-def _resample(
-    x: Tensor, sizes: tuple[int, ...], pattern: Pattern, combine: Callable[[Tensor, Array, int], Tensor]
-) -> Tensor:
+def _resample_texts(scope: Scope, x: Tensor, mask: Tensor, size: int, pattern: _Pattern, greatest: bool) -> Tensor:
+    """Each text fills all the new steps, as it would alone."""
+    weights, has_text = pattern.of_texts(mask, size), to_float(mask).max(1, keepdims=True) > 0
+    scope.set_mask(broadcast_to(has_text, (BATCH, size)))
+    if not greatest:
+        return mixed_steps(weights, masked(x, mask))
+    steps = expand_dims(x, 1)
+    return masked(where(spread(weights > 0, steps), steps, -math.inf).max(2), has_text)
+
+
+def _resample(scope: Scope, x: Tensor, sizes: tuple[int, ...], pattern: _Pattern, *, greatest: bool = False) -> Tensor:
+    if scope.mask is not None:
+        x = _resample_texts(scope, x, scope.mask, sizes[0], pattern, greatest)
+    combine = _greatest if greatest else _weighted_sum
     for axis, size in reversed(list(enumerate(sizes, 1))):
         before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         if size == length:
@@ -84,7 +144,7 @@ def _resample(
                 f"going from {length:,} to {size:,} values is past the limit of {_LARGEST_TABLE:,} weights",
                 help="choose a size that has a larger common factor with the input's",
             )
-        weights = pattern(stride, outputs)
+        weights = pattern.of_period(stride, outputs)
         taps = weights.shape[1]
         extended = _extend_edges(x, axis, (taps - stride) // 2) if taps > stride else x
         periods = window(extended, [*ones, taps], [*ones, stride], [*ones, 1]).reshape((*before, repeats, taps, *after))
@@ -104,8 +164,7 @@ class Resize(Layer):
     selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        patterns: dict[str, Pattern] = {"nearest": _nearest, "bilinear": _linear, "bicubic": _cubic, "area": _area}
-        return _resample(masked(x, scope.mask), per_axis(x, "size", self.size), patterns[self.method], _weighted_sum)
+        return _resample(scope, x, per_axis(x, "size", self.size), _PATTERNS[self.method])
 
 
 @layer("adaptive_avg_pool")
@@ -117,7 +176,7 @@ class AdaptiveAvgPool(Layer):
     selects = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return _resample(masked(x, scope.mask), per_axis(x, "output_size", self.output_size), _area, _weighted_sum)
+        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _PATTERNS["area"])
 
 
 @layer("adaptive_max_pool")
@@ -125,4 +184,4 @@ class AdaptiveMaxPool(AdaptiveAvgPool):
     """The greatest value in each of a stated number of windows, which overlap as `adaptive_avg_pool`'s do."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return _resample(masked(x, scope.mask), per_axis(x, "output_size", self.output_size), _area, _greatest)
+        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _PATTERNS["area"], greatest=True)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from graphc_compiler.ir import BATCH, Tensor, format_shape, pad, permute, slice_axis, to_float
+from graphc_compiler.ir import BATCH, Tensor, format_shape, pad, permute, slice_axis
 from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
+from graphc_compiler.layers.sequences import masked
+from graphc_compiler.layers.texts import Extent
 from graphc_compiler.layers.windows import space_of
 
 
@@ -112,7 +114,7 @@ class Pad(Layer):
     )
     value: float = option("What the new positions hold.", default=0.0)
 
-    selects = True
+    selects = slides = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         rank = len(space_of(x))
@@ -126,5 +128,6 @@ class Pad(Layer):
             )
         widths = [(0, 0), *((before, after) for before, after in pairs), (0, 0)]
         if scope.mask is not None:
-            scope.set_mask(pad(to_float(scope.mask), widths[:2]) > 0)
-        return pad(x, widths, self.value)
+            text, added = Extent.of(scope.mask), sum(widths[1])
+            scope.set_mask(text.resized(text.start, text.length + added).mask(x.shape[1] + added))
+        return pad(masked(x, scope.mask, self.value), widths, self.value)

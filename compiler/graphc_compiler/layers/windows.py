@@ -1,11 +1,13 @@
 """The geometry of layers that slide a window over (batch, *space, channels)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from graphc_compiler.ir import Tensor, format_shape, pad, to_float, window
+from graphc_compiler.ir import Tensor, constant, format_shape, maximum, minimum, pad, window
 from graphc_compiler.layers.scope import LayerError
+from graphc_compiler.layers.sequences import masked
+from graphc_compiler.layers.texts import Extent, quotient, shifted
 
 type PerAxis = int | Sequence[int]
 type Padding = Literal["valid", "same", "causal"] | int | Sequence[int]
@@ -45,6 +47,8 @@ class Windows:
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     padding: Padding
+    framed: bool = False
+    """Whether the first axis has its margins already."""
 
     @staticmethod
     def over(x: Tensor, kernel_size: PerAxis, strides: PerAxis, padding: Padding, dilation: PerAxis = 1) -> Windows:
@@ -61,6 +65,8 @@ class Windows:
 
     def margins(self, space: Sequence[int]) -> list[tuple[int, int]]:
         """The padding before and after each spatial axis. Where `same` needs an odd amount, more goes after."""
+        if self.framed:
+            return [(0, 0), *replace(self, framed=False).margins(space)[1:]]
         if isinstance(self.padding, tuple):
             return [(width, width) for width in self.padding]
         if self.padding == "same":
@@ -84,13 +90,41 @@ class Windows:
             )
         return window(padded, self.sizes, self.strides, self.dilations)
 
-    def real(self, mask: Tensor | None) -> Tensor | None:
-        """Which steps of each window are real, as (batch, positions, size), in a padded sequence."""
-        return self.of(to_float(mask)) > 0 if mask is not None and len(self.sizes) == 1 else None
 
-    def mask_after(self, mask: Tensor | None) -> Tensor | None:
-        """Steps that keep their places keep their mask. Otherwise a window is real if any of its steps is."""
-        if self.padding in ("same", "causal") and set(self.strides) == {1}:
-            return mask
-        real = self.real(mask)
-        return None if real is None else to_float(real).max(2) > 0
+class Framing:
+    """Lays a padded sequence out so that its windows are those of each text alone. With no mask it changes nothing.
+
+    Windows start from the text's own first step, and end with its last. A text shorter than a window gets one.
+    """
+
+    def __init__(self, windows: Windows, x: Tensor, mask: Tensor | None) -> None:
+        self.windows, self._given, self._offset = windows, mask, None
+        self.mask = mask
+        """The result's."""
+        (before, after), span, stride = windows.margins(space_of(x))[0], windows.spans[0], windows.strides[0]
+        if mask is None or (stride == 1 and before + after == span - 1):  # then every step keeps its place
+            return
+        text, count = Extent.of(mask), windows.of(x).shape[1]
+        if windows.padding == "same":  # its margins depend on the length
+            length = quotient(text.length + (stride - 1), stride)
+            margin = quotient(maximum((length - 1) * stride + span - text.length, 0), 2)
+            margins = max(span - stride, 0) // 2, (span - 1) // 2
+        else:
+            length = quotient(maximum(text.length + (before + after - span), 0), stride) + 1
+            margin, margins = constant(before), (before, before)
+        first = minimum(quotient(text.start, stride), count - 1)
+        furthest = max(stride - 1, x.shape[1] - 1 - (count - 1) * stride)
+        self._offset, self._offsets = (
+            text.start - first * stride - margin,
+            range(-margins[1], furthest - margins[0] + 1),
+        )
+        self._steps = (count - 1) * stride + span
+        self.windows, self.mask = replace(windows, framed=True), text.resized(first, length).mask(count)
+
+    def frame(self, x: Tensor, fill: float = 0.0) -> Tensor:
+        """With `fill` in place of padding, ready for `windows`."""
+        x = masked(x, self._given, fill)
+        return x if self._offset is None else shifted(x, self._offset, self._offsets, self._steps, fill)
+
+    def of(self, x: Tensor, fill: float = 0.0) -> Tensor:
+        return self.windows.of(self.frame(x, fill), fill)

@@ -12,7 +12,7 @@ from graphc_compiler.ir.layout import View, view
 from graphc_compiler.layers import catalog as layers
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.layers.windows import Windows, space_of
+from graphc_compiler.layers.windows import Framing, Windows, space_of
 from graphc_compiler.onnx import recurrent
 from graphc_compiler.onnx.graph import operator
 from graphc_compiler.spec import tracer
@@ -48,6 +48,8 @@ RULES: dict[type[Layer], Rule] = {}
 def apply_layer(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Weight]:
     """Traces a layer as usual, which gives its weights, shape and mask, and then lets a rule replace its value."""
     used = tracer.apply(trace, node, layer, inputs)
+    if layer.slides and trace.masks.get(node.inputs[0]) in trace.gapped:
+        return used
     if (rule := RULES.get(type(layer))) and (inputs[0].dtype == "float32" or isinstance(layer, layers.Embedding)):
         weights = {weight.name: weight.tensor for weight in used}
         with tracing(Origin(node.name)):
@@ -86,9 +88,15 @@ RULES |= {
     layers.HardSigmoid: lambda _, call: _elementwise("HardSigmoid", call, alpha=1 / 6),
     layers.HardSiLU: lambda _, call: _elementwise("HardSwish", call),
     layers.Softsign: lambda _, call: _elementwise("Softsign", call),
-    layers.Softmax: lambda layer, call: operator("Softmax", call.shape, call.x, axis=layer.axis),
-    layers.LogSoftmax: lambda layer, call: operator("LogSoftmax", call.shape, call.x, axis=layer.axis),
 }
+
+
+@_rule(layers.Softmax, layers.LogSoftmax)
+def _softmax(layer: layers.Softmax | layers.LogSoftmax, call: Call) -> Tensor | None:
+    if layer.steps_mask(call.x, call.mask) is not None:
+        return None
+    kind = "Softmax" if isinstance(layer, layers.Softmax) else "LogSoftmax"
+    return operator(kind, call.shape, call.x, axis=layer.axis)
 
 
 def _channels_first(kind: str, shape: Shape, x: Tensor, *others: Tensor, **attributes: Any) -> Tensor:
@@ -117,13 +125,14 @@ def _embedding(layer: layers.Embedding, call: Call) -> Tensor:
 
 @_rule(layers.Conv, layers.ConvTranspose)
 def _conv(layer: layers.Conv | layers.ConvTranspose, call: Call) -> Tensor:
-    x, taps = masked(call.x, call.mask), range(call.x.rank - 2)
+    x, taps = call.x, range(call.x.rank - 2)
     windows = Windows.over(x, layer.kernel_size, layer.strides, layer.padding, layer.dilation)
     if isinstance(layer, layers.Conv):
-        kind, kernel = "Conv", permute(call.weights["kernel"], (-1, -2, *taps))
-        attributes = _geometry(windows, space_of(x)) | {"group": layer.groups}
+        framing = Framing(windows, x, call.mask)
+        kind, x, kernel = "Conv", framing.frame(x), permute(call.weights["kernel"], (-1, -2, *taps))
+        attributes = _geometry(framing.windows, space_of(x)) | {"group": layer.groups}
     else:
-        kind, kernel = "ConvTranspose", permute(call.weights["kernel"], (-2, -1, *taps))
+        kind, x, kernel = "ConvTranspose", masked(x, call.mask), permute(call.weights["kernel"], (-2, -1, *taps))
         attributes = _geometry(windows, np.multiply(space_of(x), windows.strides).tolist())
         if layer.padding == "same":
             attributes["output_padding"] = np.subtract(windows.strides, windows.spans).clip(0).tolist()
@@ -153,7 +162,7 @@ def _global_pool(layer: Layer, call: Call) -> Tensor | None:
 def _resize(layer: layers.Resize, call: Call) -> Tensor | None:
     """Runtimes interpolate only images, and find the nearest value exactly only at a whole factor."""
     factors = np.divide(call.shape[1:-1], space_of(call.x))
-    if call.x.rank != 4 or layer.method == "area" or (factors % 1).any():
+    if call.mask is not None or call.x.rank != 4 or layer.method == "area" or (factors % 1).any():
         return None
     attributes = {
         "nearest": {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
@@ -161,7 +170,7 @@ def _resize(layer: layers.Resize, call: Call) -> Tensor | None:
         "bicubic": {"mode": "cubic"},
     }[layer.method]
     region, scales = table([0, 0, 0, 0, 1, 1, 1, 1]), table([1, 1, *factors])
-    return _channels_first("Resize", call.shape, masked(call.x, call.mask), region, scales, **attributes)
+    return _channels_first("Resize", call.shape, call.x, region, scales, **attributes)
 
 
 @_rule(layers.BatchNorm)

@@ -4,10 +4,13 @@ import inspect
 import math
 from annotationlib import Format
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from graphc_compiler.ir import Origin, Tensor, format_shape, tracing
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, Trace, Weight
+from graphc_compiler.layers.texts import Packing
 from graphc_compiler.spec import limits
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.text import count
@@ -44,7 +47,7 @@ def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> l
     masks = tuple(trace.masks.get(source) for source in node.inputs)
     scope = Scope(trace, node.name, node.owner, node.frozen, masks)
     with tracing(Origin(node.name)):
-        result = layer.forward(scope, *inputs)
+        result = _forward(scope, layer, inputs)
     if not isinstance(result, Tensor) or not result.batched:
         raise LayerError(f"`{layer.kind}` must give one tensor with the batch axis first, but gave {result!r}")
     if result.rank > limits.RANK:
@@ -56,4 +59,18 @@ def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> l
         trace.masks[node.name] = next(
             (mask for mask in masks if mask is not None and mask.shape == result.shape[:2]), None
         )
+    if not layer.slides and scope.mask in trace.gapped and (mask := trace.masks.get(node.name)) is not None:
+        trace.gapped.add(mask)
     return scope.used
+
+
+def _forward(scope: Scope, layer: Layer, inputs: Sequence[Tensor]) -> Any:
+    """A layer that slides is given its sequence with no gaps. Steps that keep their places then go back to them."""
+    if not layer.slides or scope.mask is None or scope.mask not in scope.trace.gapped:
+        return layer.forward(scope, *inputs)
+    packing = Packing(scope.mask)
+    result = layer.forward(replace(scope, masks=(packing.mask,)), packing.pack(inputs[0]))
+    if scope.trace.masks.get(scope.node, packing.mask) is not packing.mask:
+        return result
+    scope.set_mask(scope.mask)
+    return packing.unpack(result)
