@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from graphc.core.padding import RealStepsOf, input_facts, real_steps
 from graphc.core.settings import Settings
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.spec import InputFacts, Network, Spec
+from graphc_compiler.spec import Network, Spec
 from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split
+from graphc_runtime.data.padding import real_part
 from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError
 
@@ -33,7 +35,7 @@ def request_of(spec: Spec, settings: Settings) -> Request:
         last = network.nodes[node].kind
         keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
         outputs.append(Output(name, _known(shape), task, keeps_units))
-    return Request(inputs, tuple(outputs))
+    return Request(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
 
 
 def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
@@ -43,15 +45,11 @@ def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
 
 def resolve(spec: Spec, settings: Settings, preprocessing: Preprocessing) -> Spec:
     """With the input shapes, vocabularies and `units: auto` that the data gives."""
-    facts = {
-        name: InputFacts(encoding.shape, encoding.dtype, encoding.index_count, encoding.padding)
-        for name, encoding in preprocessing.inputs.items()
-    }
     widths = {}
     for name, target in preprocessing.targets.items():
         binary = "sigmoid" in (spec.network.heads[name], getattr(settings.goals[name].loss, "expects", None))
         widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
-    resolved = spec.resolve(facts, widths)
+    resolved = spec.resolve(input_facts(preprocessing.inputs), widths)
     require_agreement(resolved.network, preprocessing)
     return resolved
 
@@ -80,7 +78,9 @@ def parts_of(dataset: Dataset) -> dict[str, Split]:
     return {name: split for name, split in parts.items() if split is not None}
 
 
-def class_weights_of(given: Any, preprocessing: Preprocessing, split: Split) -> dict[str, list[float]]:
+def class_weights_of(
+    given: Any, network: Network, preprocessing: Preprocessing, split: Split
+) -> dict[str, list[float]]:
     """By output, a weight for each class: from `balanced`, a list of weights, or a map from some labels to theirs."""
     classifiers = {name: target for name, target in preprocessing.targets.items() if target.task == "classification"}
     if not classifiers:
@@ -89,7 +89,10 @@ def class_weights_of(given: Any, preprocessing: Preprocessing, split: Split) -> 
     for name, target in classifiers.items():
         classes = [str(label) for label in target.classes or range(max(target.width, 2))]
         if given == "balanced":
-            weights[name] = _balanced(split.targets[name][split.row_numbers()], len(classes))
+            rows = split.row_numbers()
+            masks = real_steps(network, preprocessing.inputs, split.inputs) if network.has_padded_output else {}
+            real = masks[name][rows] if name in masks else None
+            weights[name] = _balanced(real_part(split.targets[name][rows], real), len(classes))
         elif isinstance(given, Mapping):
             by_label = {str(label): weight for label, weight in given.items()}
             weights[name] = [float(by_label.get(label, 1)) for label in classes]

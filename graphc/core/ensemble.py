@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from graphc.core.programs import Outputs, Programs, run_over
 from graphc.core.settings import Settings
-from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, tracing
+from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, to_float, tracing
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Pair
@@ -47,6 +47,7 @@ class Ensemble(Programs):
             name: pairs[name].probabilities.reshape(output.shape) if self._links[name] else output
             for name, output in trace.outputs.items()
         }
+        self._votes |= {_mask_name(name): to_float(mask) for name, mask in trace.output_masks.items()}
         self._voters = [member._engine(Function(self._votes), settings) for member in self.members]
 
     def predict(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
@@ -86,6 +87,8 @@ class Ensemble(Programs):
             trace.outputs[name] = mean if ending in ("softmax", "sigmoid") else logits
             if ending:
                 trace.logits[name] = ending, logits
+            if (mask := self._votes.get(_mask_name(name))) is not None:
+                trace.output_masks[name] = placeholder("data", _mask_name(name), mask.shape) > 0
         return trace
 
 
@@ -97,6 +100,10 @@ def mean_and_spread(samples: Sequence[Scores]) -> tuple[Scores, Scores]:
         mean[name] = statistics.mean(values) if values else math.nan
         spread[name] = statistics.stdev(values) if len(values) > 1 else math.nan
     return mean, spread
+
+
+def _mask_name(output: str) -> str:
+    return f"mask of {output}"
 
 
 def _logits(probabilities: Tensor, link: str) -> Tensor:

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphc.core.engine import Engine
+from graphc.core.padding import real_steps
 from graphc.core.settings import Goal, Settings
 from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
 from graphc_compiler.layers.scope import Trace
@@ -56,6 +58,8 @@ class Programs:
     ) -> None:
         self.first_row = first_row
         self.network, self.weights = network, weights
+        if network.has_padded_output:
+            preprocessing = dataclasses.replace(preprocessing, real_steps=partial(real_steps, network))
         self.preprocessing, self.class_weights = preprocessing, class_weights
         self._kept: dict[Hashable, Any] = {}
 
@@ -88,7 +92,7 @@ class Programs:
     def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
         """Scores the split with the weights as they then are. None if its loss is not finite."""
         engine, data = self.evaluation(split, settings), feed(split)
-        score = self.objective(split, settings).scorer(data, split.rows)
+        score = self.objective(split, settings).scorer(data, split.rows, self.weights)
 
         def evaluate() -> Scores | None:
             result = engine.run(data, split.rows)
@@ -105,7 +109,7 @@ class Programs:
     def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         objective = self.objective(split, settings)
         result = run_over(self._engine(objective.evaluation(confusion=True), settings), split)
-        return objective.scorer(feed(split), split.rows)(result), objective.confusion(result)
+        return objective.scorer(feed(split), split.rows, self.weights)(result), objective.confusion(result)
 
     def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:
         objective = self.objective(split, settings)

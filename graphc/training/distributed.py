@@ -190,7 +190,9 @@ class SharedTraining(Training):
 
     def _evaluator(self, split: Split) -> Callable[[], Scores | None]:
         part = next(name for name, known in parts_of(self.dataset).items() if known is split)
-        score = self.state.programs.objective(split, self.settings).scorer(feed(split), split.rows)
+        score = self.state.programs.objective(split, self.settings).scorer(
+            feed(split), split.rows, self.run.learner.weights
+        )
 
         def evaluate() -> Scores | None:
             result = _joined(self.everyone(SharedTraining._evaluate, part))

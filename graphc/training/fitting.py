@@ -111,12 +111,13 @@ class Training:
     def _next_state(self, before: State, donor: Donor | None) -> State:
         settings, preprocessing = self.settings, self.dataset.preprocessing
         given = settings.section.get("class_weights")
-        class_weights = class_weights_of(given, preprocessing, self.dataset.train) if given else {}
-        if not donor and preprocessing is before.preprocessing and class_weights == before.class_weights:
+        is_same = not donor and preprocessing is before.preprocessing
+        spec = before.spec if is_same else resolve(before.spec, settings, preprocessing)
+        class_weights = class_weights_of(given, spec.network, preprocessing, self.dataset.train) if given else {}
+        if is_same and class_weights == before.class_weights:
             state = State(before.spec, settings, before.weights, preprocessing, class_weights)
             state.programs = before.programs
         else:
-            spec = resolve(before.spec, settings, preprocessing)
             weights = before.weights
             require_room_to_train(spec.network, settings.optimizer, has_weights=weights is not None and not donor)
             if weights is None or donor:
@@ -139,7 +140,7 @@ class Training:
             raise GraphcError(f"{epochs:,} epochs are {total:,} steps, and a run can take at most {MOST_STEPS:,}")
         learner = self.state.learner = self._learner(batches, total)
         program, data = self._program(objective, learner, batches), feed(split)
-        score = objective.scorer(data, split.rows)
+        score = objective.scorer(data, split.rows, learner.weights)
         return Run(program, learner, data, batches, _rates(settings, total), score, epochs, steps_per_epoch)
 
     def _learner(self, batches: Batches, steps: int) -> Learner:

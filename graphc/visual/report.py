@@ -18,6 +18,7 @@ from graphc.visual.sampling import sample
 from graphc_compiler.display import html_table
 from graphc_compiler.text import printable
 from graphc_runtime.data import Preprocessing, Split
+from graphc_runtime.data.padding import real_part
 from graphc_runtime.data.series import in_time_order
 from graphc_runtime.data.sources import open_new
 from graphc_runtime.data.table import Table
@@ -111,14 +112,16 @@ def _regression_charts(state: State, split: Split) -> Iterator[dict[str, Any]]:
         return
     rows = sample(split, MOST_POINTS)
     outputs = programs.predict(rows, state.settings, decoded=False)
+    masks = programs.preprocessing.masks(rows.inputs)
     for name, target in targets.items():
         pairs = np.stack([actual_values(target, rows.targets[name]), target.decode(outputs[name])], dtype=np.float64)
-        pairs = pairs.reshape(2, len(rows), -1)
+        pairs = np.stack([real_part(each.reshape(len(rows), -1), masks.get(name)) for each in pairs])
+        points = pairs.shape[1] * len(split) // len(rows)
         if (count := pairs.shape[-1]) <= MOST_TARGET_COLUMNS:
             titles = target.columns if len(target.columns) == count else [f"{name}[{i}]" for i in range(count)]
-            parts, total = dict(zip(titles, np.moveaxis(pairs, -1, 0), strict=True)), len(split)
+            parts, total = dict(zip(titles, np.moveaxis(pairs, -1, 0), strict=True)), points
         else:
-            pooled, total = pairs.reshape(2, -1), len(split) * count
+            pooled, total = pairs.reshape(2, -1), points * count
             chosen = np.random.default_rng(0).choice(pooled.shape[1], min(MOST_POINTS, pooled.shape[1]), replace=False)
             parts = {f"all {count:,} values of {target.input or name}": pooled[:, chosen]}
         for title, (actual, predicted) in parts.items():

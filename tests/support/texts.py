@@ -1,5 +1,16 @@
 """Layers over padded texts, each of which must treat a text as it would alone."""
 
+import numpy as np
+
+
+def tagged_texts(rows=60):
+    """Texts of up to 6 tokens, with padding on either side, and a label for each step."""
+    rng = np.random.default_rng(0)
+    start, stop = np.sort(rng.integers(0, 7, (2, rows, 1)), axis=0)
+    start[7], stop[7] = 1, 4
+    tokens = rng.integers(1, 9, (rows, 6), np.int32) * ((start <= np.arange(6)) & (np.arange(6) < stop))
+    return tokens, rng.choice(3, (rows, 6), p=[0.6, 0.3, 0.1])
+
 
 def conv(**options):
     return {"conv": {"filters": 3, **options}}

@@ -23,6 +23,7 @@ from support import penalties
 from support.commands import graphc
 from support.models import CLASSIFIER, blobs, write_spec
 from support.sweeps import wait_for
+from support.texts import tagged_texts
 
 MPIEXEC = [Path(sys.executable).with_name("mpiexec"), "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
 LOCAL = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo", "UCX_TLS": "self,sm"}
@@ -101,6 +102,15 @@ def test_penalties_of_activations_are_those_of_the_whole_batch(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
     train = {"epochs": 2, "batch_size": 33, "optimizer": {"sgd": 0.1}, "loss": "categorical_cross_entropy"}
     assert_matches_one_process(project(penalties.nodes("all"), rows=104, train=train))
+
+
+def test_padded_steps_count_for_nothing_on_any_rank():
+    nodes = [{"input": {"name": "x", "dtype": "int32", "padded": True}}, {"embedding": 4}, {"dense": 3}, "softmax"]
+    train = {"epochs": 2, "batch_size": 16, "optimizer": {"sgd": 1}, "metrics": ["f1", "auc"]}
+    spec, (x, labels) = project(nodes, data={"validation": 10}, train=train), tagged_texts()
+    np.save("x.npy", x)
+    np.save("y.npy", np.where(x > 0, labels, -100))
+    assert_matches_one_process(spec)
 
 
 def test_batch_norm_averages_the_statistics_of_the_shares():

@@ -64,6 +64,8 @@ class Trace:
     """Scalars that training adds to the loss."""
     masks: dict[str, Tensor | None] = field(default_factory=dict)
     """For a node whose result is a padded sequence: (batch, time), true where a step is real."""
+    output_masks: dict[str, Tensor] = field(default_factory=dict)
+    """The same, for the outputs that are padded sequences."""
     gapped: set[Tensor] = field(default_factory=set)
     """The masks of sequences that were joined end to end, which leaves padding between their real steps."""
     streams: set[int] = field(default_factory=set)

@@ -101,6 +101,15 @@ class Network:
         return node
 
     @cached_property
+    def has_padded_output(self) -> bool:
+        return any(self.sketch.masks.get(name) is not None for name in self.outputs.values())
+
+    @cached_property
+    def output_masks(self) -> dict[str, Tensor]:
+        """Of the placeholders, by output."""
+        return self.trace().output_masks
+
+    @cached_property
     def readers(self) -> dict[str, list[Node]]:
         readers: dict[str, list[Node]] = {name: [] for name in self.nodes}
         for node in self.nodes.values():
@@ -159,6 +168,8 @@ class Network:
             apply(trace, node, node.layer, sources)
         for output, name in self.outputs.items():
             trace.outputs[output] = trace.values[name]
+            if (mask := trace.masks.get(name)) is not None and trace.values[name].rank > mask.rank:
+                trace.output_masks[output] = mask
             if head := self._head(output):
                 trace.logits[output] = (head.kind, trace.values[head.inputs[0]].reshape(trace.values[name].shape))
         trace.buried = self.buried

@@ -10,8 +10,12 @@ MOST_SHOWN = 30
 
 class Confusion:
     def __init__(self, actual_and_predicted: Array, classes: int) -> None:
-        actual, predicted = actual_and_predicted.reshape(-1, 2).astype(np.int64).T
-        cells, self._counts = np.unique((actual * classes + predicted)[actual >= 0], return_counts=True)
+        """From each element's actual class, predicted class and weight, along the last axis."""
+        counted = actual_and_predicted[actual_and_predicted[..., 2] > 0]
+        actual, predicted = counted[:, :2].astype(np.int64).T
+        cells, which = np.unique(actual * classes + predicted, return_inverse=True)
+        counts = np.bincount(which, counted[:, 2])
+        self._counts: Array = counts if (counts % 1).any() else counts.astype(np.int64)
         self._actual, self._predicted = np.divmod(cells, classes)
         self.classes = classes
 
@@ -21,11 +25,12 @@ class Confusion:
 
     def matrix(self) -> Array:
         """By actual class, then predicted."""
-        matrix = np.zeros((self.classes, self.classes), np.int64)
+        matrix = np.zeros((self.classes, self.classes), self._counts.dtype)
         matrix[self._actual, self._predicted] = self._counts
         return matrix
 
     def commonest_mistakes(self) -> list[list[int]]:
         """Each an actual class, a predicted one and a count."""
-        mistakes = np.stack([self._actual, self._predicted, self._counts], 1)[self._actual != self._predicted]
-        return list(mistakes[np.argsort(-mistakes[:, 2], kind="stable")[:MOST_SHOWN]].tolist())
+        (wrong,) = np.nonzero(self._actual != self._predicted)
+        shown = wrong[np.argsort(-self._counts[wrong], kind="stable")[:MOST_SHOWN]]
+        return [[each[cell].item() for each in (self._actual, self._predicted, self._counts)] for cell in shown]

@@ -31,6 +31,8 @@ class Head:
     offset: ArrayLike = 0.0
     scale: ArrayLike = 1.0
     """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""
+    element_weights: Tensor | None = None
+    """How much each row counts in the loss and metrics or, with more of the output's axes, each of its steps."""
 
     def __post_init__(self) -> None:
         need_classes = [metric.kind for metric in self.metrics if metric.task == "classification"]

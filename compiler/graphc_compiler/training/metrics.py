@@ -1,19 +1,22 @@
 """Metrics, exact over all rows: the compiled step adds up sums, and a little NumPy finishes them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from graphc_compiler.ir import Function, Tensor, concat, equal, iota, to_float, where
+from graphc_compiler.ir import Function, Tensor, concat, constant, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.definition import Definition, Family, option
 from graphc_compiler.training.head import Task
 from graphc_compiler.training.pair import Pair
 from graphc_runtime.errors import GraphcError
+
+_CHUNK = 2**17
+"""Values to look at in one go."""
 
 
 class Metric(Definition):
@@ -33,7 +36,10 @@ class Metric(Definition):
         raise NotImplementedError
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        """From each tensor's mean over rows or, with `keeps_rows`, from all its rows."""
+        """From each tensor's mean over rows or, with `keeps_rows`, from all its rows.
+
+        With weights, it is the weighted mean over all the axes that have them, or the elements that count.
+        """
         raise NotImplementedError
 
 
@@ -52,8 +58,8 @@ def average(values: Array) -> float:
 class Sample:
     """The rows that a metric is taken over."""
 
-    def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None) -> None:
-        self.pair, self._data, self._rows = pair, data, rows
+    def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None, weights: Mapping[str, Array]) -> None:
+        self.pair, self._data, self._rows, self._weights = pair, data, rows, weights
         self.unit = np.abs(pair.head.scale, dtype=np.float64)
         """What an error of 1 is in the target's own units."""
         self.squared_unit = self.unit * self.unit
@@ -61,29 +67,51 @@ class Sample:
     @cached_property
     def variance(self) -> Array:
         """Of each target value. No weight affects it, so it is found once, and costs the steps nothing."""
-        target, rows = self.pair.target, self._rows
-        count, width = len(next(iter(self._data.values())) if rows is None else rows), math.prod(target.shape[1:])
-        names = Function({"target": target}).inputs("data")
+        target = self.pair.target
+        if self.pair.weighting:
+            return self._weighted_variance(target, self.pair.weighting.weights)
+        width = math.prod(target.shape[1:])
         # NumPy is quick only along long rows, so several narrow ones stand side by side.
         abreast = -(-256 // width)
-        chunk = abreast * max(1, 2**17 // (abreast * width))
         origin, sums = None, np.zeros((2, abreast * width))
-        for start in range(0, count, chunk):
-            part = slice(start, start + chunk) if rows is None else rows[start : start + chunk]
-            batch = {name: self._data[name][part] for name in names}
-            values = interpret([target], {"data": batch}, np.float32)[target].reshape(-1, width)
+        for (values,) in self._chunks([target], abreast * max(1, _CHUNK // (abreast * width))):
+            values = values.reshape(-1, width)
             if origin is None:  # a typical value, so that a large mean cannot cancel the spread
                 origin = np.tile(np.sort(values[:9], axis=0)[len(values[:9]) // 2], (abreast, 1))
             if spare := -len(values) % abreast:
                 values = np.concatenate([values, origin[:spare]])
             deviations = values.reshape(-1, abreast * width) - origin.ravel()
             sums += deviations.sum(0), np.einsum("ij,ij->j", deviations, deviations)
-        mean, square = sums.reshape(2, abreast, width).sum(1) / count
+        mean, square = sums.reshape(2, abreast, width).sum(1) / self._count
         return np.reshape(square - mean * mean, target.shape[1:])
 
     @cached_property
     def varies(self) -> bool:
         return bool((self.variance > 0).all())
+
+    @property
+    def _count(self) -> int:
+        return len(next(iter(self._data.values())) if self._rows is None else self._rows)
+
+    def _chunks(self, tensors: list[Tensor], size: int) -> Iterator[list[Array]]:
+        """Their values, for so many rows at a time."""
+        names = Function({str(number): x for number, x in enumerate(tensors)}).inputs("data")
+        for start in range(0, self._count, size):
+            part = slice(start, start + size) if self._rows is None else self._rows[start : start + size]
+            batch = {name: self._data[name][part] for name in names}
+            values = interpret(tensors, {"data": batch, "weight": self._weights}, np.float32)
+            yield [values[x] for x in tensors]
+
+    def _weighted_variance(self, target: Tensor, weights: Tensor) -> Array:
+        """Over all the axes that have weights, so that it does not matter at which step a value stands."""
+        origin, total, sums = None, 0.0, np.zeros((2, *target.shape[weights.rank :]))
+        for values, shares in self._chunks([target, weights], max(1, _CHUNK // math.prod(target.shape[1:]))):
+            values, shares = values[shares > 0].astype(np.float64), shares[shares > 0].astype(np.float64)
+            if len(values):
+                origin = values[0] if origin is None else origin
+                sums += [np.tensordot(shares, (values - origin) ** power, 1) for power in (1, 2)]
+                total += shares.sum()
+        return np.asarray(sums[1] / total - (sums[0] / total) ** 2)
 
 
 class _Error(Metric):
@@ -186,6 +214,8 @@ class _Ratio(Metric):
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
         pair = sample.pair
         hits, predicted, actual = (share.reshape(-1, share.shape[-1]).mean(0) for share in measured)
+        if pair.weighting:  # two sums of the same weights can round differently
+            actual = np.where(actual > 1 - 1e-6, 1, actual)
         above, below = self.terms(hits, predicted, actual)
         ratios = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
         if (positive := _scored_class(pair)) is not None:
@@ -239,13 +269,18 @@ class AreaUnderCurve(Metric):
             scores = 2 * pair.logits - pair.logits.sum(-1, keepdims=True)
         else:
             scores = pair.shifted_logits - pair.log_partition
-        return [scores, to_float(pair.actual)]
+        return [scores, to_float(pair.actual), *([pair.weighting.weights] if pair.weighting else [])]
 
     def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        scores, actual = measured
+        scores, actual, *weights = measured
         columns = zip(*(x.reshape(-1, sample.pair.width).T for x in (scores, actual > 0)), strict=True)
-        split = ((column.take(np.flatnonzero(positive)), column) for column, positive in columns)
-        areas = [_area(positives, column) for positives, column in split if 0 < len(positives) < len(column)]
+        areas = [
+            _weighted_area(column, positive, *weights)
+            if weights
+            else _area(column.take(np.flatnonzero(positive)), column)
+            for column, positive in columns
+            if 0 < np.count_nonzero(positive) < len(column)
+        ]
         return float(np.mean(areas)) if areas else math.nan
 
 
@@ -256,9 +291,17 @@ def _area(positives: Array, scores: Array) -> float:
     return float(rank - len(positives) / 2) / (len(scores) - len(positives))
 
 
+def _weighted_area(scores: Array, positive: Array, weights: Array) -> float:
+    weights = weights.repeat(len(scores) // len(weights))  # a row's weight holds for each of its steps
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+
+
 def actual_and_predicted(pair: Pair) -> Tensor | None:
-    """The two classes along the last axis, where each row has one class. An actual class below 0 does not count."""
+    """The two classes and their element's weight, along the last axis, where each element has one class."""
     if pair.head.task != "classification" or not (pair.exclusive or pair.width == 1):
         return None
     both = (pair.actual_index, pair.predicted_index) if pair.exclusive else (pair.actual, pair.predicted)
-    return concat([x if x.dtype == "float32" else to_float(x) for x in both], -1)
+    weight = constant(1, both[0].shape)
+    return concat([*map(to_float, both), pair.weighting.applied(weight) if pair.weighting else weight], -1)

@@ -1,5 +1,6 @@
 """From a traced network and its heads to the functions that train and judge it."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -32,6 +33,7 @@ from graphc_compiler.training.optimizers import Optimizer
 from graphc_compiler.training.pair import Pair
 from graphc_compiler.training.shared_sums import Sums, share_of
 from graphc_compiler.training.transforms import Moment, Parameter, clip_gradients
+from graphc_compiler.training.weighting import Weighting
 from graphc_runtime.errors import GraphcError
 
 
@@ -69,7 +71,7 @@ class _Term:
     """One head's share of the loss: the mean of `values`, each of which counts for 1 or for its `count`."""
 
     def __init__(self, pair: Pair) -> None:
-        self.head, self.count = pair.head, None
+        self.head, self.count, self.weights = pair.head, None, None
         self.values = self.head.loss.forward(pair)
         if not self.values.batched:
             raise ShapeError(f"the loss `{self.head.loss.kind}` must give values for each row, not {self.values}")
@@ -78,11 +80,26 @@ class _Term:
         elif pair.weight is not None:
             weight = pair.weight
             self.values = self.values * weight.reshape(weight.shape[: self.values.rank])
+        if weighting := pair.weighting:
+            self.weights = weighting.fitted(self.values)
+            self.count = self.weights if self.count is None else weighting.applied(self.count)
+            self.values = weighting.applied(self.values)
+
+    @property
+    def factor(self) -> float:
+        """The head's weight, shared among the values that have one count between them."""
+        sharing = 1 if self.count is None else math.prod(self.values.shape) / math.prod(self.count.shape)
+        return self.head.weight / sharing
+
+    def of_each_row(self) -> Tensor:
+        """The mean of the row's values that count."""
+        mean = _row_mean(self.values) * self.head.weight
+        return mean if self.weights is None else mean / maximum(_row_mean(self.weights), 1e-30)
 
     def weighted_mean(self) -> Tensor:
         """The division is a scalar's, so the backward pass starts from one number and not from a pass over rows."""
         total = count(self.values, None) if self.count is None else maximum(self.count.sum(), 1e-30)
-        return self.values.sum() * (self.head.weight / total)
+        return self.values.sum() * (self.factor / total)
 
 
 class Objective:
@@ -90,7 +107,9 @@ class Objective:
 
     def __init__(self, trace: Trace, heads: Sequence[Head]) -> None:
         self.trace = trace
-        self._pairs = [Pair(trace, head) for head in heads]
+        with tracing(Origin("loss")):
+            weightings = [Weighting.of(trace, head) for head in heads]
+        self._pairs = [Pair(trace, head, weighting) for head, weighting in zip(heads, weightings, strict=True)]
 
     @property
     def higher_is_better(self) -> dict[str, bool]:
@@ -123,13 +142,11 @@ class Objective:
         of_weights = [penalty for penalty in self.trace.penalties if penalty not in self.activation_penalties]
         with tracing(Origin("loss")):
             rows = added_up(row_count())
-            plain = [
-                t.values.mean(range(1, t.values.rank)).sum() * t.head.weight for t in self._terms if t.count is None
-            ]
+            plain = [_row_mean(t.values).sum() * t.head.weight for t in self._terms if t.count is None]
             sums = [(_total(plain), rows)] if plain else []
             for term in self._terms:
                 if term.count is not None:
-                    sums.append((term.values.sum() * term.head.weight, maximum(added_up(term.count.sum()), 1e-30)))
+                    sums.append((term.values.sum() * term.factor, maximum(added_up(term.count.sum()), 1e-30)))
             if self.activation_penalties:
                 sums.append((_total(share_of(self.activation_penalties, surveyed.added_up)), constant(1)))
             penalty = _total(of_weights) if of_weights else None
@@ -187,14 +204,13 @@ class Objective:
 
     def row_losses(self) -> Function:
         with tracing(Origin("loss")):
-            parts = (term.values.mean(range(1, term.values.rank)) * term.head.weight for term in self._terms)
-            return Function({"loss": _total(parts)})
+            return Function({"loss": _total(term.of_each_row() for term in self._terms)})
 
     def prediction(self, *, probabilities: bool = False) -> Function:
         """The outputs, a regression's in its own units. With `probabilities`, a classifier's have had their link."""
         outputs = dict(self.trace.outputs)
-        for pair in self._pairs:
-            head = pair.head
+        for head in (pair.head for pair in self._pairs):
+            pair = Pair(self.trace, head)  # whatever its weight, every element gets a prediction
             with tracing(Origin(head.output)):
                 if probabilities and (head.task == "classification" or head.loss.expects == pair.link):
                     outputs[head.output] = pair.probabilities
@@ -211,9 +227,14 @@ class Objective:
         }
         return Function(totals={"loss": loss, **totals})
 
-    def scorer(self, data: Mapping[str, Array], rows: Array | None = None) -> Callable[[Run], dict[str, float]]:
-        """A function from a run of `training` or `evaluation` over these rows to its loss and metrics."""
-        samples = {pair: Sample(pair, data, rows) for pair in self._pairs}
+    def scorer(
+        self, data: Mapping[str, Array], rows: Array | None = None, weights: Mapping[str, Array] | None = None
+    ) -> Callable[[Run], dict[str, float]]:
+        """A function from a run of `training` or `evaluation` over these rows to its loss and metrics.
+
+        The network's `weights` are needed only if a layer makes its padding mask from them.
+        """
+        samples = {pair: Sample(pair, data, rows, weights or {}) for pair in self._pairs}
 
         def score(run: Run) -> dict[str, float]:
             rows, scores = float(run.rows), {"loss": 0.0}
@@ -226,7 +247,8 @@ class Objective:
                     scores[self._name(term.head, "loss")] = loss
             for name, (pair, metric, measured) in self._measures.items():
                 values = [run.outputs[self._kept[x]] if metric.keeps_rows else means[x] for x in measured]
-                scores[name] = metric.finish(samples[pair], values)
+                finish = _finish_weighted if pair.weighting else type(metric).finish
+                scores[name] = finish(metric, samples[pair], values)
             return scores
 
         return score
@@ -245,7 +267,7 @@ class Objective:
     def _measures(self) -> dict[str, tuple[Pair, Metric, Sequence[Tensor]]]:
         with tracing(Origin("metrics")):
             return {
-                self._name(pair.head, metric.label): (pair, metric, metric.measure(pair))
+                self._name(pair.head, metric.label): (pair, metric, _measure(metric, pair))
                 for pair in self._pairs
                 for metric in pair.head.metrics
             }
@@ -257,7 +279,7 @@ class Objective:
         for term in self._terms:
             names[term.values] = self._name(term.head, "loss")
             if term.count is not None:
-                names[term.count] = self._name(term.head, "class weight")
+                names[term.count] = self._name(term.head, "class weight" if term.weights is None else "weight")
         return names
 
     @cached_property
@@ -283,6 +305,29 @@ class Objective:
     def _gradients(self, loss: Tensor) -> dict[str, Tensor | None]:
         trainable = {name: weight.tensor for name, weight in self.trace.weights.items() if weight.trainable}
         return dict(zip(trainable, gradients(loss, list(trainable.values())), strict=True))
+
+
+def _measure(metric: Metric, pair: Pair) -> Sequence[Tensor]:
+    """Where elements have weights, each of the metric's tensors is followed by its own."""
+    measured, weighting = metric.measure(pair), pair.weighting
+    if not weighting:
+        return measured
+    return [part for x in measured for part in (x if metric.keeps_rows else weighting.applied(x), weighting.fitted(x))]
+
+
+def _finish_weighted(metric: Metric, sample: Sample, values: Sequence[Array]) -> float:
+    """From what `_measure` asked for. NaN if nothing counts."""
+    if not values[1].any():
+        return math.nan
+    measured = [
+        x[weights > 0] if metric.keeps_rows else x.sum(tuple(range(weights.ndim))) / weights.sum()
+        for x, weights in zip(values[::2], values[1::2], strict=True)
+    ]
+    return metric.finish(sample, measured)
+
+
+def _row_mean(x: Tensor) -> Tensor:
+    return x.mean(range(1, x.rank))
 
 
 def _total(parts: Iterable[Tensor]) -> Tensor:

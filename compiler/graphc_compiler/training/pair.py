@@ -24,19 +24,23 @@ from graphc_compiler.ir import (
 )
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.training.head import Head
+from graphc_compiler.training.weighting import Weighting
 from graphc_runtime.errors import GraphcError
 
 
 class Pair:
-    """Each form is traced once, so that a loss and its metrics share their work. All keep the last axis."""
+    """Each form is traced once, so that a loss and its metrics share their work. All keep the last axis.
 
-    def __init__(self, trace: Trace, head: Head) -> None:
-        self.head = head
+    With a `weighting`, the prediction and the target are zero wherever they do not count.
+    """
+
+    def __init__(self, trace: Trace, head: Head, weighting: Weighting | None = None) -> None:
+        self.head, self.weighting = head, weighting
         output = trace.outputs[head.output]
         ending, logits = trace.logits.get(head.output, (None, output))
         self.link = "softmax" if ending == "log_softmax" else ending
         """The function that takes the logits to probabilities, if the network or the loss names one."""
-        self.output, self.logits = (x if x.rank > 1 else expand_dims(x, -1) for x in (output, logits))
+        self.output, self.logits = (self._cleared(x if x.rank > 1 else expand_dims(x, -1)) for x in (output, logits))
         if misfit := head.loss.misfit(head.output, ending, self.width, trace.buried.get(head.output)):
             raise GraphcError(misfit)
         if head.loss.expects in ("softmax", "sigmoid"):
@@ -61,14 +65,14 @@ class Pair:
     @cached_property
     def prediction(self) -> Tensor:
         """The output, after the softmax or sigmoid that its loss implies."""
-        return self.probabilities if self.head.loss.expects == self.link else self.output
+        return self._cleared(self.probabilities) if self.head.loss.expects == self.link else self.output
 
     @cached_property
     def target(self) -> Tensor:
         """In float32, with the prediction's shape. Class labels are one-hot, or 0 and 1 for a single unit."""
         if self.labels is None:
             return self._aligned(self.head.target, self.output.shape)
-        return to_float(self.actual)
+        return self._cleared(to_float(self.actual))
 
     @cached_property
     def labels(self) -> Tensor | None:
@@ -188,7 +192,10 @@ class Pair:
                 f"output `{self.head.output}` has shape {format_shape(self.output.shape)}, "
                 f"which does not fit a target of shape {format_shape(target.shape)}{help}"
             )
-        return target.reshape(shape)
+        return self._cleared(target.reshape(shape))
+
+    def _cleared(self, x: Tensor) -> Tensor:
+        return self.weighting.cleared(x) if self.weighting else x
 
 
 def _indices(count: int) -> Tensor:

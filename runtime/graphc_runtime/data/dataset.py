@@ -79,12 +79,13 @@ def prepare(
     earlier = Earlier(fitted, keeps_targets=not new_targets) if fitted else None
     source = once((settings.train, settings.dataset), partial(_source, x, settings, folder))
     result = _fit(source, y, settings, request, earlier)
+    encode = result.preprocessing.encode_source
     if fitted and result.preprocessing == fitted:
         result = replace(result, preprocessing=fitted)
     if x is None and settings.dataset:
         result = replace(result, source=settings.dataset)
 
-    splits, encode = dict(result.splits), result.preprocessing.encode_source
+    splits = dict(result.splits)
     for name, held in (("validation", settings.validation), ("test", settings.test)):
         if held is not None and not is_size(held):
             held_x, held_y = held if isinstance(held, tuple | list) and len(held) == 2 else (held, None)

@@ -1,13 +1,16 @@
 """Splits a bundle of arrays, and learns what little they need."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from graphc_runtime.data import arrays, targets
 from graphc_runtime.data.fitting import Earlier, Fitted, strata, with_positive
 from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.padding import real_part, without_padding
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.request import Array, Output, Request, Split
 from graphc_runtime.data.settings import Settings
@@ -32,6 +35,12 @@ def fit_bundle(bundle: Bundle, settings: Settings, request: Request, earlier: Ea
         inputs = earlier.inputs(request)
     else:
         inputs = {node.name: InputEncoding.for_array(node, given[node.name]) for node in request.inputs}
+    untargeted = Preprocessing(inputs, {}, real_steps=request.real_steps)
+
+    @cache
+    def masks() -> Mapping[str, Array]:
+        encoded = {name: encoding.encode_array(given[name]) for name, encoding in inputs.items() if request.real_steps}
+        return untargeted.masks(encoded)
 
     def fit_target(output: Output) -> TargetEncoding:
         key = keys[output.name][0] if keys[output.name] else None
@@ -39,7 +48,7 @@ def fit_bundle(bundle: Bundle, settings: Settings, request: Request, earlier: Ea
             return target
         if key in inputs and output.name not in bundle.y:
             return targets.reproducing(output, inputs[key])
-        array = bundle.target(output.name, key, len(request.outputs) == 1)
+        array = without_padding(bundle.target(output.name, key, len(request.outputs) == 1), masks().get(output.name))
         if not array.size:
             raise GraphcError(f"{bundle.source} has no rows")
         like_bytes = not settings.normalize and any(
@@ -48,7 +57,9 @@ def fit_bundle(bundle: Bundle, settings: Settings, request: Request, earlier: Ea
         target = targets.fit_array(output, array, settings.task or output.task, like_bytes)
         return replace(target, columns=keys[output.name])
 
-    fitted = Preprocessing(inputs, with_positive({out.name: fit_target(out) for out in request.outputs}, settings))
+    fitted = replace(
+        untargeted, targets=with_positive({out.name: fit_target(out) for out in request.outputs}, settings)
+    )
     whole = fitted.encode_bundle(bundle, targets=True)
     classes = strata(whole.targets, fitted.targets, settings)
     parts = hold_out(np.arange(len(whole)), settings, classes) if holds_out(settings) else {}
@@ -69,7 +80,7 @@ def _normalized(
     fitted: Preprocessing, given: dict[str, Array], whole: Split, rows: Array | slice, method: str, request: Request
 ) -> Preprocessing:
     inputs = {name: encoding.normalized(given[name], rows, method) for name, encoding in fitted.inputs.items()}
-    encodings = dict(fitted.targets)
+    encodings, masks = dict(fitted.targets), fitted.masks(whole.inputs)
     for output in request.outputs:
         target = encodings[output.name]
         if target.input:
@@ -77,6 +88,7 @@ def _normalized(
         elif target.task == "regression" and not output.keeps_units:
             if fault := arrays.first_non_finite(whole.targets[output.name], "the target"):
                 raise GraphcError(fault)
-            values = whole.targets[output.name][rows].reshape(-1, target.width)
+            real = masks[output.name][rows] if output.name in masks else None
+            values = real_part(whole.targets[output.name][rows], real).reshape(-1, target.width)
             encodings[output.name] = target.normalized(values, method)
     return replace(fitted, inputs=inputs, targets=encodings)

@@ -59,7 +59,9 @@ def fit_table(
         for goal in goals
     }
     dialect = ReadOptions(table.delimiter, table.spelling.decimal, reading.quote, reading.missing, reading.column_names)
-    fitted = Preprocessing(inputs, with_positive(encodings, settings), dialect, settings.window, times)
+    fitted = Preprocessing(
+        inputs, with_positive(encodings, settings), dialect, settings.window, times, request.real_steps
+    )
 
     surprises = Surprises()
     whole = fitted.encode_table(table, surprises, columns)

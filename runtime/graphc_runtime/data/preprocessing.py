@@ -4,7 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -14,9 +14,10 @@ import numpy as np
 from graphc_runtime.data import arrays, saving
 from graphc_runtime.data.encoders import Encoder, Number, Surprises
 from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data.padding import RealSteps, without_padding
 from graphc_runtime.data.readers.frames import by_column, is_frame, read_columns, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Request, Split
+from graphc_runtime.data.request import Array, Request, Split
 from graphc_runtime.data.series import in_time_order, windows
 from graphc_runtime.data.sources import Bundle, Source, Tables, as_array, by_output, open_new, with_targets
 from graphc_runtime.data.table import Table
@@ -34,6 +35,8 @@ class Preprocessing:
     window: int | None = None
     times: tuple[str, ...] = ()
     """The columns that put a series in order."""
+    real_steps: RealSteps | None = field(default=None, compare=False)
+    """The network knows this, so it is not saved here."""
 
     @staticmethod
     def plain(request: Request) -> Preprocessing:
@@ -78,13 +81,14 @@ class Preprocessing:
             name: encoding.encode_array(bundle.input(name, len(self.inputs) == 1, keys))
             for name, encoding in self.inputs.items()
         }
-        encoded = {}
+        encoded, masks = {}, self.masks(inputs) if targets else {}
         for name, target in self.targets.items() if targets else ():
             if target.input and name not in bundle.y:
                 encoded[name] = inputs[target.input].reshape(-1, *target.shape)
             else:
                 key = target.columns[0] if target.columns else None
-                encoded[name] = target.encode_array(bundle.target(name, key, len(self.targets) == 1))
+                given = bundle.target(name, key, len(self.targets) == 1)
+                encoded[name] = target.encode_array(without_padding(given, masks.get(name)))
         if len({len(array) for array in (*inputs.values(), *encoded.values())}) > 1:
             counts = [f"input {quoted(name)} has {len(array):,}" for name, array in inputs.items()]
             counts += [f"the target of {quoted(name)} has {len(array):,}" for name, array in encoded.items()]
@@ -92,6 +96,11 @@ class Preprocessing:
         if targets and not len(next(iter(inputs.values()))):
             raise GraphcError(f"{bundle.source} has no rows")
         return Split(inputs, encoded)
+
+    def masks(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        """Which steps are real, for each output that is a padded sequence."""
+        is_even = len(set(map(len, inputs.values()))) == 1
+        return self.real_steps(self.inputs, inputs) if self.real_steps and is_even else {}
 
     def encode_table(
         self, table: Table, surprises: Surprises, target_columns: Mapping[str, tuple[str, ...]] | None = None

@@ -1,10 +1,13 @@
 """What a model asks of its data, and the rows that it gets."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from graphc_runtime.data.padding import RealSteps
 
 type Array = NDArray[Any]
 type Shape = tuple[int, ...]
@@ -41,6 +44,7 @@ class Output:
 class Request:
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
+    real_steps: RealSteps | None = None
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,16 @@ from graphc_runtime.data.wording import shown
 _types_of = cache(get_type_hints)
 
 
+def _saved(dataclass: Any) -> list[str]:
+    """A field that is left out of comparisons is no part of the value."""
+    return [field.name for field in fields(dataclass) if field.compare]
+
+
 def to_json(value: Any) -> Any:
     """Classes that can stand in one field are told apart by their `kind`."""
     if is_dataclass(value):
         kind = {"kind": value.kind} if hasattr(value, "kind") else {}
-        return kind | {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+        return kind | {name: to_json(getattr(value, name)) for name in _saved(value)}
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     return list(map(to_json, value)) if isinstance(value, tuple) else value
@@ -40,7 +45,7 @@ def from_json(expected: Any, value: Any) -> Any:
     elif origin is dict and isinstance(value, dict):
         return {key: from_json(get_args(expected)[1], item) for key, item in value.items()}
     elif is_dataclass(expected) and isinstance(expected, type) and isinstance(value, dict):
-        names, types = [field.name for field in fields(expected)], _types_of(expected)
+        names, types = _saved(expected), _types_of(expected)
         if value.get("kind") == getattr(expected, "kind", None) and value.keys() - {"kind"} == set(names):
             return expected(**{name: from_json(types[name], value[name]) for name in names})
     raise ValueError(f"unexpected {shown(value)}")

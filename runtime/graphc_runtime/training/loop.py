@@ -144,6 +144,8 @@ def combine(results: Sequence[Result]) -> Result:
     first, *rest = results
     if not rest:
         return first
+    if first.totals.keys() != rest[0].totals.keys():  # from the checkpoint of a release that kept other totals
+        return combine(rest)
     return Result(
         all(result.finite for result in results),
         sum(result.steps for result in results),
