@@ -16,6 +16,7 @@ from graphc_compiler.spec import Network
 from graphc_compiler.training import Pair
 from graphc_compiler.training.confusion import Confusion
 from graphc_runtime.data import Preprocessing, Split
+from graphc_runtime.data.arrays import RowError
 from graphc_runtime.store import Store
 from graphc_runtime.training.loop import Scores
 
@@ -59,6 +60,9 @@ class Ensemble(Programs):
 
     def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
         return super().evaluator(self._mean(split), settings)
+
+    def fault(self, split: Split, settings: Settings) -> RowError:
+        return super().fault(self._mean(split), settings)
 
     def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         return super().evaluate_with_confusion(self._mean(split), settings)

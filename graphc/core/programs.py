@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc.core.engine import Engine
+from graphc.core.overflow import CheckedEngine
 from graphc.core.padding import real_steps
 from graphc.core.settings import Goal, Settings
 from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
@@ -17,7 +18,8 @@ from graphc_compiler.spec import Network
 from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
 from graphc_compiler.training.confusion import Confusion
 from graphc_runtime.batches import Result
-from graphc_runtime.data import Preprocessing, Split, explain_non_finite
+from graphc_runtime.data import Preprocessing, Split
+from graphc_runtime.data.arrays import RowError, find_non_finite, overflow_in
 from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
@@ -63,7 +65,7 @@ class Programs:
         self.preprocessing, self.class_weights = preprocessing, class_weights
         self._kept: dict[Hashable, Any] = {}
 
-    def predictor(self, settings: Settings, *, decoded: bool = True) -> Engine:
+    def predictor(self, settings: Settings, *, decoded: bool = True) -> CheckedEngine:
         """Gives the outputs in the data's own units or, if not `decoded`, what the preprocessing's decoders take."""
         key = ("predictor", settings.goals_key, settings.threads, decoded)
         return self._keep(key, lambda: self._engine(self._prediction(settings, decoded), settings))
@@ -84,7 +86,7 @@ class Programs:
     def spread(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
         raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
 
-    def evaluation(self, split: Split, settings: Settings) -> Engine:
+    def evaluation(self, split: Split, settings: Settings) -> CheckedEngine:
         objective = self.objective(split, settings)
         key = (objective, "evaluation", settings.threads)
         return self._keep(key, lambda: self._engine(objective.evaluation(), settings))
@@ -103,8 +105,12 @@ class Programs:
     def evaluate(self, split: Split, settings: Settings) -> Scores:
         _require_rows(split)
         if (scores := self.evaluator(split, settings)()) is None:
-            raise GraphcError(non_finite_cause(split))
+            raise self.fault(split, settings)
         return scores
+
+    def fault(self, split: Split, settings: Settings) -> RowError:
+        """Why the split cannot be scored."""
+        return _fault(self.evaluation(split, settings), split)
 
     def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         objective = self.objective(split, settings)
@@ -189,8 +195,10 @@ class Programs:
             heads = [dataclasses.replace(head, offset=0.0, scale=1.0) for head in heads]
         return Objective(trace, heads).prediction(probabilities=not decoded)
 
-    def _engine(self, function: Function, settings: Settings, batch_size: int | None = None) -> Engine:
-        return Engine(_checked(function), self.weights, batch_size=batch_size, threads=settings.threads)
+    def _engine(self, function: Function, settings: Settings, batch_size: int | None = None) -> CheckedEngine:
+        return CheckedEngine(
+            function, self._trace(training=False), self.weights, batch_size=batch_size, threads=settings.threads
+        )
 
     def _keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         kept: T | None = self._kept.get(key)
@@ -201,21 +209,9 @@ class Programs:
         return kept
 
 
-def non_finite_cause(split: Split) -> str:
-    return explain_non_finite(split) or "the model's values overflow float32 on this data; is it scaled as in training?"
-
-
 def _scaled(x: Tensor, factor: float, node: str) -> Tensor:
     with tracing(Origin(node)):
         return x if factor == 1 else x * factor
-
-
-def _checked(function: Function) -> Function:
-    """With a total that is NaN if any input is not finite, since a relu would otherwise hide that."""
-    inputs = [x for x in function.tensors() if getattr(x.op, "role", None) == "data" and x.dtype == "float32"]
-    with tracing(Origin("input check")):
-        checks = {f"check {number}": (x * 0).sum() for number, x in enumerate(inputs)}
-    return dataclasses.replace(function, totals={**function.totals, **checks})
 
 
 def _require_rows(split: Split) -> None:
@@ -223,7 +219,7 @@ def _require_rows(split: Split) -> None:
         raise GraphcError("the data has no rows")
 
 
-def _outputs(engine: Engine, split: Split) -> Outputs:
+def _outputs(engine: CheckedEngine, split: Split) -> Outputs:
     names = engine.function.outputs
     if split.rows is None and len(split.inputs) == len(names) == 1:
         (x,), (name,) = split.inputs.values(), names
@@ -234,9 +230,13 @@ def _outputs(engine: Engine, split: Split) -> Outputs:
     return run_over(engine, split).outputs
 
 
-def run_over(engine: Engine, split: Split) -> Result:
+def run_over(engine: CheckedEngine, split: Split) -> Result:
     _require_rows(split)
     result = engine.run(feed(split), split.rows)
     if not result.finite:
-        raise GraphcError(non_finite_cause(split))
+        raise _fault(engine, split)
     return result
+
+
+def _fault(engine: CheckedEngine, split: Split) -> RowError:
+    return find_non_finite(split) or overflow_in(engine.worst_row(feed(split), split.rows))

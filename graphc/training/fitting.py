@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from graphc.core.binding import class_weights_of, parts_of, request_of, resolve
 from graphc.core.footprint import require_room_to_train
-from graphc.core.programs import feed, non_finite_cause
+from graphc.core.programs import feed
 from graphc.core.settings import DEFAULTS, Settings
 from graphc.core.state import State, store_of
 from graphc.training.identity import digests, identity
@@ -105,7 +105,7 @@ class Training:
 
     def score(self, split: Split) -> Scores:
         if (scores := self._evaluator(split)()) is None:
-            raise GraphcError(non_finite_cause(split))
+            raise self.state.programs.fault(split, self.settings)
         return scores
 
     def _next_state(self, before: State, donor: Donor | None) -> State:
@@ -194,7 +194,8 @@ class Training:
         def validate() -> Scores:
             if (scores := evaluate()) is None:
                 self._guard.finish(self.run)
-                raise Diverged(f"validation failed after epoch {self.run.epoch:,}: {non_finite_cause(split)}")
+                cause = self.state.programs.fault(split, self.settings)
+                raise Diverged(f"validation failed after epoch {self.run.epoch:,}: {cause}")
             return scores
 
         return validate

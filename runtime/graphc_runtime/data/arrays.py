@@ -16,6 +16,25 @@ _SCAN = 2**20
 """Values to look at in one go."""
 
 
+class RowError(GraphcError):
+    """About one row. Its arguments are the words before the row's place, the row, and the words after."""
+
+    @property
+    def row(self) -> int:
+        return int(self.args[1])
+
+    def at(self, place: str) -> str:
+        """The message, for a caller that knows where the row came from."""
+        return f"{self.args[0]} in {place}{self.args[2]}"
+
+    def __str__(self) -> str:
+        return self.at(f"row {self.row}")
+
+
+def overflow_in(row: int) -> RowError:
+    return RowError("the model's values overflow float32, or become NaN,", row, "; is the data scaled as in training?")
+
+
 def row_shape(array: Array, what: str) -> Shape:
     """A row of a vector is one value wide."""
     if array.ndim == 0:
@@ -91,7 +110,7 @@ def as_indices(array: Array, what: str, limit: int | None, advice: str = "") -> 
     return contiguous(as_real(array, what), np.dtype(np.int32), what)
 
 
-def first_non_finite(array: Array, what: str) -> str | None:
+def first_non_finite(array: Array, what: str) -> RowError | None:
     if array.dtype.kind != "f" or not array.size:
         return None
     step = max(1, _SCAN // array[0].size)
@@ -101,11 +120,16 @@ def first_non_finite(array: Array, what: str) -> str | None:
             row, *rest = map(int, np.unravel_index(finite.argmin(), finite.shape))
             value = array[start + row, *rest]
             fault = "NaN" if np.isnan(value) else "infinity, or a number too large for float32,"
-            return f"{what} has {fault} in row {start + row}" + (f", at {rest}" if rest else "")
+            return RowError(f"{what} has {fault}", start + row, f", at {rest}" if rest else "")
     return None
 
 
 def explain_non_finite(split: Split) -> str | None:
+    fault = find_non_finite(split)
+    return str(fault) if fault else None
+
+
+def find_non_finite(split: Split) -> RowError | None:
     """Names the first value that is not finite. It scans all the data, so it is for after a failure."""
     arrays = {f"input {quoted(name)}": array for name, array in split.inputs.items()}
     arrays |= {f"the target of {quoted(name)}": array for name, array in split.targets.items()}

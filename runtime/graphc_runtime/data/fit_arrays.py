@@ -87,7 +87,7 @@ def _normalized(
             encodings[output.name] = targets.reproducing(output, inputs[target.input])
         elif target.task == "regression" and not output.keeps_units:
             if fault := arrays.first_non_finite(whole.targets[output.name], "the target"):
-                raise GraphcError(fault)
+                raise fault
             real = masks[output.name][rows] if output.name in masks else None
             values = real_part(whole.targets[output.name][rows], real).reshape(-1, target.width)
             encodings[output.name] = target.normalized(values, method)

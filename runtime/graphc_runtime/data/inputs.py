@@ -62,7 +62,7 @@ class InputEncoding:
         what = f"input {quoted(self.name)}"
         values = arrays.reshaped(arrays.as_real(array, what), self.shape, what)
         if fault := arrays.first_non_finite(values, what):
-            raise GraphcError(fault)
+            raise fault
         ensure_room(16 * values.size, f"normalizing {what}")
         offset, scale = fit_scaling(values[rows].reshape(-1, self.shape[-1]), method)
         return replace(self, factor=1.0, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))

@@ -3,12 +3,14 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
 
-from graphc_runtime.data.arrays import row_shape
+from graphc_runtime.data.arrays import RowError, row_shape
 from graphc_runtime.data.csv_writer import write_header, write_rows
 from graphc_runtime.data.encoders import Surprises
 from graphc_runtime.data.preprocessing import Preprocessing, warn
@@ -93,9 +95,10 @@ class _Job:
         foreseen = {name for target in fitted.targets.values() for name in target.columns}
         for step in range(1, horizon + 1):
             following = table.take(slice(-1, None))
-            outputs = self.predict(fitted.encode_table(concatenate([table, following]), surprises))
-            for name, target in fitted.targets.items():
-                following = _with_prediction(following, target, outputs[name])
+            with _placed(partial(_forecast_step, step)):
+                outputs = self.predict(fitted.encode_table(concatenate([table, following]), surprises))
+                for name, target in fitted.targets.items():
+                    following = _with_prediction(following, target, outputs[name])
             table = concatenate([table.take(slice(1, None)), following])
             yield [("step", np.array([step])), *self._columns(outputs)]
         if horizon > 1 and (held := [name for name in fitted.columns if name not in foreseen]):
@@ -128,7 +131,7 @@ class _Job:
             split = fitted.encode_bundle(replace(bundle, arrays=part), targets=self.losses is not None)
             yield [
                 *((key, _kept_array(bundle.source, part, key, len(split))) for key in self.keep),
-                *self._results(split),
+                *self._results(split, partial(_row, bundle, start)),
             ]
 
     def _run_table(self, table: Table, surprises: Surprises) -> Columns:
@@ -136,17 +139,21 @@ class _Job:
         kept: Columns = [(table.own_name(name), as_text(table[name])) for name in self.keep]
         targets = {name: target.columns for name, target in fitted.targets.items()} if self.losses else None
         if not fitted.window:
-            return kept + self._results(fitted.encode_table(table, surprises, targets))
+            return kept + self._results(fitted.encode_table(table, surprises, targets), partial(_line, table, 0))
         order = in_time_order(table, fitted.times)
-        results = self._results(fitted.encode_table(table.take(order), surprises, targets))
+        ordered = table.take(order)
+        results = self._results(
+            fitted.encode_table(ordered, surprises, targets), partial(_line, ordered, fitted.window)
+        )
         return kept + [(name, _scattered(values, order[fitted.window :], len(table))) for name, values in results]
 
-    def _results(self, split: Split) -> Columns:
+    def _results(self, split: Split, place: Callable[[int], str]) -> Columns:
         everything = Split(split.inputs, {})
-        columns = self._columns(self.predict(everything))
-        if self.losses:
-            losses = np.ravel(self.losses(split)) if len(split) else np.empty(0, np.float32)
-            columns.append(("loss", _scattered(losses, split.row_numbers(), len(everything))))
+        with _placed(place):
+            columns = self._columns(self.predict(everything))
+            if self.losses:
+                losses = np.ravel(self.losses(split)) if len(split) else np.empty(0, np.float32)
+                columns.append(("loss", _scattered(losses, split.row_numbers(), len(everything))))
         return columns
 
     def _columns(self, outputs: Mapping[str, Array]) -> Columns:
@@ -182,6 +189,27 @@ class _Job:
         best = _numbered("prediction", probabilities.argmax(-1), None)
         columns: Columns = [(title, Text(np.asarray(codes, np.int32), labels)) for title, codes in best]
         return columns + (_numbered("probability", probabilities, labels) if probabilities.ndim == 2 else [])
+
+
+@contextmanager
+def _placed(place: Callable[[int], str]) -> Iterator[None]:
+    """The model sees the data a part at a time, so its row numbers mean nothing to the user."""
+    try:
+        yield
+    except RowError as error:
+        raise GraphcError(error.at(place(error.row))) from None
+
+
+def _row(bundle: Bundle, first: int, row: int) -> str:
+    return f"{bundle.source}, row {first + row}"
+
+
+def _line(table: Table, first: int, row: int) -> str:
+    return f"{table.source}, {table.line_word} {table.lines[first + row]}"
+
+
+def _forecast_step(step: int, row: int) -> str:
+    return f"step {step} of the forecast"
 
 
 def _numbered(title: str, values: Array, names: Sequence[str] | None) -> Columns:

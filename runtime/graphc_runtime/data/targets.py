@@ -60,7 +60,11 @@ class TargetEncoding:
         if self.scale is None:
             return outputs
         offset, scale = self._own_units
-        return np.reshape(outputs.reshape(-1, len(scale)) * scale + offset, outputs.shape)
+        with np.errstate(over="ignore"):
+            decoded = np.reshape(outputs.reshape(-1, len(scale)) * scale + offset, outputs.shape)
+        if fault := arrays.first_non_finite(decoded, TARGET):
+            raise arrays.overflow_in(fault.row)
+        return decoded
 
     def class_probabilities(self, probabilities: Array) -> Array:
         """With a column for each class, even if the network gives only the second's."""

@@ -1,0 +1,129 @@
+"""Runs a function so that no NaN or infinity goes unnoticed, even where a later relu, tanh or maximum would hide it.
+
+Checking every value would be slow. So the usual program checks its results, and that its inputs are far too small to
+overflow on the way. Only where that fails does a second program run, which checks every sum of every row.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property, reduce
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.core.engine import Engine
+from graphc_compiler.ir import Function, Origin, Tensor, maximum, tracing
+from graphc_compiler.ir.elementwise import Elementwise
+from graphc_compiler.ir.layout import Place, Reshape, View
+from graphc_compiler.ir.leaves import Constant, Input, Table
+from graphc_compiler.ir.loops import loop_membership
+from graphc_compiler.ir.reductions import Contract, Reduce
+from graphc_compiler.layers.scope import Trace
+from graphc_runtime.batches import Arrays, Result
+from graphc_runtime.data.arrays import first_non_finite
+from graphc_runtime.store import Store
+
+_MAGNIFIER = 2.0**84
+"""It makes an input of 2e13 overflow, which is a millionth of the least whose square would."""
+_SHRINKER = 2.0**-40
+"""It keeps a sum of finite values finite."""
+_SIZE = "size of the values"
+
+
+class CheckedEngine(Engine):
+    """Its result is not `finite` if the data was not, or if a value overflowed."""
+
+    def __init__(
+        self, function: Function, trace: Trace, weights: Store, *, batch_size: int | None, threads: int | None
+    ) -> None:
+        self._plain = function
+        super().__init__(_quickly_checked(function, trace), weights, batch_size=batch_size, threads=threads)
+
+    def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
+        result = super().run(data, rows)
+        if result.finite or any(first_non_finite(array, name) for name, array in data.items()):
+            return result
+        result = self._thorough.run(data, rows)
+        return replace(result, finite=bool(np.isfinite(result.outputs.pop(_SIZE)).all()) and result.finite)
+
+    def worst_row(self, data: Arrays, rows: NDArray[np.int32] | None) -> int:
+        """The first that overflows or, if only a sum over rows does, the one of the largest values."""
+        sizes = self._thorough.run(data, rows).outputs[_SIZE]
+        place = int(np.where(np.isfinite(sizes), sizes, math.inf).argmax())
+        return place if rows is None else int(rows[place])
+
+    @cached_property
+    def _thorough(self) -> Engine:
+        return Engine(_thoroughly_checked(self._plain), self.weights, batch_size=self.batch_size, threads=self.threads)
+
+
+def _quickly_checked(function: Function, trace: Trace) -> Function:
+    """With totals that are not finite if anything may be wrong, since such a total stops the run."""
+    tensors = function.tensors()
+    # Finite logits give finite probabilities, but infinite ones can too.
+    logits = {trace.outputs[name]: x for name, (ending, x) in trace.logits.items() if ending != "log_softmax"}
+    results = [logits.get(x, x) for x in function.outputs.values() if x.dtype == "float32"]
+    inputs = [x for x in tensors if _is_real_data(x)]
+    if len(results) == 1 and not function.totals and _is_affine(results[0]):
+        inputs = []
+    masks = _masks(tensors)
+    with tracing(Origin("check")):
+        checks = [(x * _MAGNIFIER).sum() for x in inputs] + [(_unmasked(x, masks) * 0).sum() for x in results]
+    return replace(function, totals={**function.totals, **({"check": reduce(add, checks)} if checks else {})})
+
+
+def _thoroughly_checked(function: Function) -> Function:
+    """With an output that adds up the sizes of each row's inputs, sums and results."""
+    tensors = function.tensors()
+    in_loops, masks = loop_membership(tensors), _masks(tensors)
+    sums = [x for x in tensors if isinstance(x.op, Contract | Reduce) or _is_real_data(x)]
+    summed = [source for x in function.totals.values() for source in x.inputs]
+    watched = [x for x in dict.fromkeys([*sums, *summed, *function.outputs.values()]) if x not in in_loops]
+    with tracing(Origin("check")):
+        sizes = [
+            (abs(_unmasked(x, masks)) * _SHRINKER).sum(range(1, x.rank))
+            for x in watched
+            if x.batched and x.dtype == "float32"
+        ]
+        return replace(function, outputs={**function.outputs, _SIZE: reduce(add, sizes)})
+
+
+def _is_real_data(x: Tensor) -> bool:
+    return isinstance(x.op, Input) and x.op.role == "data" and x.dtype == "float32"
+
+
+def _is_affine(x: Tensor) -> bool:
+    """Whether only products with weights lie between it and an input. They hide nothing."""
+    while len(rows := [source for source in x.inputs if source.batched and not _is_broadcast(source)]) == 1:
+        if not isinstance(x.op, Contract | Reshape) and x.op not in (Elementwise("add"), Elementwise("multiply")):
+            return False
+        (x,) = rows
+    return _is_real_data(x)
+
+
+def _is_broadcast(x: Tensor) -> bool:
+    return isinstance(x.op, Constant) or (isinstance(x.op, View) and not x.inputs[0].batched)
+
+
+_KEEP_MINUS_INFINITY = ("where", "add", "subtract", "multiply", "divide", "maximum", "minimum", "stop_gradient")
+
+
+def _masks(tensors: list[Tensor]) -> set[Tensor]:
+    """Those that a layer may have put -inf in on purpose, as it does to rule out a class."""
+    masks: set[Tensor] = set()
+    for x in tensors:
+        match x.op:
+            case Constant(value=number) | Place(fill=number) if number == -math.inf:
+                masks.add(x)
+            case Table() if np.isneginf(x.op.evaluate(x.shape)).any():
+                masks.add(x)
+            case Elementwise(name=name) if name not in _KEEP_MINUS_INFINITY:
+                pass
+            case Elementwise() | View() | Place() | Reshape() | Reduce(kind="max") if not masks.isdisjoint(x.inputs):
+                masks.add(x)
+    return masks
+
+
+def _unmasked(x: Tensor, masks: set[Tensor]) -> Tensor:
+    return maximum(x, 0) if x in masks else x
