@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from graphc.core.overflow import CheckedEngine
 from graphc.core.padding import real_steps
 from graphc.core.settings import Goal, Settings
 from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
+from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.spec import Network
 from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
@@ -24,6 +25,7 @@ from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.store import Store
 from graphc_runtime.training.loop import Scores
+from graphc_runtime.training.statistics import Norm, Statistics
 
 type Outputs = dict[str, NDArray[Any]]
 type TargetForms = tuple[tuple[str, Shape, bool], ...]
@@ -145,6 +147,17 @@ class Programs:
         return self._keep(
             key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=settings.threads)
         )
+
+    @cached_property
+    def statistics(self) -> Statistics | None:
+        """Those that training moves."""
+        norms: dict[str, Norm] = {}
+        for node in self.network.nodes.values():
+            if type(layer := node.layer) is BatchNorm and layer.momentum and not node.frozen:
+                earlier = norms[node.owner].gain if node.owner in norms else 0  # nodes that share take turns
+                gain = earlier + layer.momentum * (1 - earlier)
+                norms[node.owner] = Norm(f"{node.owner}.mean", f"{node.owner}.variance", gain, layer.epsilon)
+        return Statistics(list(norms.values()), self.weights) if norms else None
 
     def objective(self, split: Split, settings: Settings, *, training: bool = False) -> Objective:
         forms = _forms(split)

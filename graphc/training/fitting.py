@@ -35,6 +35,7 @@ from graphc_runtime.training.divergence import Diverged, DivergenceGuard
 from graphc_runtime.training.handlers import EarlyStopping, Plateau, Recorder, Validation, Watch
 from graphc_runtime.training.history import History
 from graphc_runtime.training.loop import MOST_STEPS, Handler, Learner, Rates, Run, Scores
+from graphc_runtime.training.statistics import Settler
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Training:
         self.state.epochs = settings.section["epochs"] if epochs is None else epochs
         self.run = self._plan(self.state.epochs)
         self._guard = DivergenceGuard(self._explain)
-        self._handlers = [self._guard, *self._watchers()]
+        self._handlers = [*self._settlers(), self._guard, *self._watchers()]
 
     def save_checkpoints(self, path: Path, *, resume: bool) -> Checkpoints:
         checkpoints = Checkpoints(path, identity(self.state, self.dataset, self._digests()), self.state.description())
@@ -87,7 +88,7 @@ class Training:
             message = f"the schedule was spread over {planned} epochs, and is now spread over {self.run.epochs}"
             warnings.warn(f"{message}; give it `steps` to fix its length", GraphcWarning, stacklevel=3)
         # After the guard, so that it holds no failed step; before early stopping puts back the best weights.
-        self._handlers.insert(1, checkpoints)
+        self._handlers.insert(self._handlers.index(self._guard) + 1, checkpoints)
         return checkpoints
 
     def train(self, handlers: Sequence[Handler] = (), *, progress: bool) -> History:
@@ -171,6 +172,11 @@ class Training:
                 "help: raise `train.batch_size`, or use `layer_norm`"
             )
         return Batches(split.row_numbers(), size, section["shuffle"], self.settings.seed % 2**31, 2 if node else 1)
+
+    def _settlers(self) -> list[Handler]:
+        """They come first, so that scores, best weights and checkpoints all see what they leave."""
+        statistics, is_watched = self.state.programs.statistics, self.dataset.validation or self.settings.early_stopping
+        return [Settler(statistics, every_epoch=bool(is_watched))] if statistics else []
 
     def _watchers(self) -> list[Handler]:
         settings, handlers = self.settings, list[Handler]()

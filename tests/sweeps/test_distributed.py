@@ -114,7 +114,7 @@ def test_padded_steps_count_for_nothing_on_any_rank():
 
 
 def test_batch_norm_averages_the_statistics_of_the_shares():
-    nodes = [CLASSIFIER[0], {"batch_norm": {"momentum": 1}}, {"dense": 3}, "softmax"]
+    nodes = [CLASSIFIER[0], "batch_norm", {"dense": 3}, "softmax"]
     status, _, stderr = together(project(nodes, rows=41, train={"batch_size": "full", "epochs": 1}))
     assert status == 0, stderr
     x, state = np.load("x.npy"), gc.load("net.safetensors").params["batch_norm_0"]

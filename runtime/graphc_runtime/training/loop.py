@@ -30,13 +30,15 @@ class Learner:
     weights: Store
     moments: Store
     step: int = 0
+    statistics_lag: bool = True
+    """Whether batch norm's running averages were far behind when they were last measured."""
     rows_per_call: int = 0
     """As many as have been seen to take SECONDS_PER_CALL. No result depends on it."""
     spare: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """Memory for a copy of the weights and moments, since fresh pages cost more than the copying does."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Learner, (self.weights, self.moments, self.step)
+        return Learner, (self.weights, self.moments, self.step, self.statistics_lag)
 
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.weights.flat).all())
