@@ -14,8 +14,8 @@ from graphc_runtime.training.loop import Handler, Run, Scores
 ROWS_MEASURED = 1024
 FEWEST_ROWS = 128
 """Statistics that were learned elsewhere are not replaced by those of fewer rows, unless they are clearly wrong."""
-TOLERANCE = 0.5
-"""In standard deviations of a channel."""
+FAR_BEHIND, CAUGHT_UP = 1.0, 0.5
+"""The lags, in standard deviations of a channel, at which measuring starts again and stops."""
 
 _EPOCH_START, _LAGGING, _AVERAGES = "statistics at the epoch's start", "statistics lag", "running averages"
 
@@ -46,11 +46,11 @@ class Statistics:
         self.gains, self._epsilons = np.repeat([(norm.gain, norm.epsilon) for norm in norms], sizes, axis=0).T
         self._starts, self._sizes = np.cumsum([0, *sizes[:-1]]), np.array(sizes)
 
-    def differ(self, values: Values, change: NDArray[np.floating], rows: int) -> bool:
+    def differ(self, values: Values, change: NDArray[np.floating], rows: int, tolerance: float) -> bool:
         """Whether a change moves any norm's results by more than the tolerance and the chance of so few rows."""
         variance = values[1] + self._epsilons
         squares = (change[0] ** 2 + change[1] ** 2 / (4 * variance)) / variance
-        return bool((np.add.reduceat(squares, self._starts) / self._sizes).max() > TOLERANCE**2 + 9 / rows)
+        return bool((np.add.reduceat(squares, self._starts) / self._sizes).max() > tolerance**2 + 9 / rows)
 
 
 class Settler(Handler):
@@ -94,7 +94,7 @@ class Settler(Handler):
         # Each step moves an average by a share of its lag, so the epoch's whole move gives the mean lag.
         values, steps = run.memory[_EPOCH_START], run.steps_per_epoch
         lag = (values - self._before) / (self.statistics.gains * steps)
-        return self.statistics.differ(values, lag, min(steps * run.batches.size, len(run.batches.rows)))
+        return self.statistics.differ(values, lag, min(steps * run.batches.size, len(run.batches.rows)), FAR_BEHIND)
 
     def _settle(self, run: Run) -> None:
         """By training steps at a rate of zero, which need no program of their own. All else that they do is undone."""
@@ -112,4 +112,4 @@ class Settler(Handler):
         finally:
             snapshot.restore()
         learner.weights.flat[statistics.places] = measured = (sums / rows).astype(np.float32)
-        learner.statistics_lag = statistics.differ(measured, averages.astype(np.float64) - measured, rows)
+        learner.statistics_lag = statistics.differ(measured, averages.astype(np.float64) - measured, rows, CAUGHT_UP)
