@@ -56,9 +56,10 @@ def test_a_real_step_needs_a_real_label():
             call()
 
 
-def test_quantities_are_scaled_and_scored_by_their_real_steps():
+@pytest.mark.parametrize("shape", [X.shape, (*X.shape, 1)])
+def test_quantities_are_scaled_and_scored_by_their_real_steps(shape):
     model, y = gc.Model(tagger(), data={"normalize": "standard"}), np.where(REAL, 100.0 + LABELS, np.nan)[..., None]
-    fit(model, X, y, epochs=1)
+    fit(model, X, y.reshape(shape), epochs=1)
     error = np.mean((model.predict(X) - y)[REAL] ** 2)
     expected = {"loss": error / y[REAL].var(), "rmse": error**0.5, "r2": 1 - error / y[REAL].var()}
     assert model.evaluate(X, y) == pytest.approx(expected, abs=1e-4)

@@ -48,13 +48,16 @@ def fit_bundle(bundle: Bundle, settings: Settings, request: Request, earlier: Ea
             return target
         if key in inputs and output.name not in bundle.y:
             return targets.reproducing(output, inputs[key])
-        array = without_padding(bundle.target(output.name, key, len(request.outputs) == 1), masks().get(output.name))
+        real = masks().get(output.name)
+        array = without_padding(bundle.target(output.name, key, len(request.outputs) == 1), real)
         if not array.size:
             raise GraphcError(f"{bundle.source} has no rows")
         like_bytes = not settings.normalize and any(
             encoding.factor != 1 and _is_picture_like(array, given[name], output) for name, encoding in inputs.items()
         )
         target = targets.fit_array(output, array, settings.task or output.task, like_bytes)
+        if real is not None and target.task == "regression" and target.shape == real.shape[1:]:
+            target = replace(target, shape=(*target.shape, 1))  # steps are not columns, to be scaled one by one
         return replace(target, columns=keys[output.name])
 
     fitted = replace(
