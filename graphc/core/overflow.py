@@ -19,7 +19,9 @@ from graphc_compiler.ir.layout import Place, Reshape, View
 from graphc_compiler.ir.leaves import Constant, Input, Table
 from graphc_compiler.ir.loops import loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.layers.scope import Trace
+from graphc_compiler.layers.activations import Exp
+from graphc_compiler.layers.scope import Trace, layer
+from graphc_compiler.spec import Network
 from graphc_runtime.batches import Arrays, Result
 from graphc_runtime.data.arrays import first_non_finite
 from graphc_runtime.store import Store
@@ -29,16 +31,26 @@ _MAGNIFIER = 2.0**84
 _SHRINKER = 2.0**-40
 """It keeps a sum of finite values finite."""
 _SIZE = "size of the values"
+_UNBOUNDED = [Elementwise(name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "divide")]
 
 
 class CheckedEngine(Engine):
     """Its result is not `finite` if the data was not, or if a value overflowed."""
 
     def __init__(
-        self, function: Function, trace: Trace, weights: Store, *, batch_size: int | None, threads: int | None
+        self,
+        function: Function,
+        network: Network,
+        trace: Trace,
+        weights: Store,
+        *,
+        batch_size: int | None,
+        threads: int | None,
     ) -> None:
-        self._plain = function
-        super().__init__(_quickly_checked(function, trace), weights, batch_size=batch_size, threads=threads)
+        self._plain, self._risky = function, _risky(function, network, trace)
+        super().__init__(
+            _quickly_checked(function, trace, self._risky), weights, batch_size=batch_size, threads=threads
+        )
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         result = super().run(data, rows)
@@ -55,10 +67,25 @@ class CheckedEngine(Engine):
 
     @cached_property
     def _thorough(self) -> Engine:
-        return Engine(_thoroughly_checked(self._plain), self.weights, batch_size=self.batch_size, threads=self.threads)
+        return Engine(
+            _thoroughly_checked(self._plain, self._risky),
+            self.weights,
+            batch_size=self.batch_size,
+            threads=self.threads,
+        )
 
 
-def _quickly_checked(function: Function, trace: Trace) -> Function:
+def _risky(function: Function, network: Network, trace: Trace) -> list[Tensor]:
+    """The results of nodes that can fail on ordinary values. Built-in layers, but for `exp`, guard against that."""
+    guarded, tensors = set(layer.built_in.values()) - {Exp}, function.tensors()
+    unbounded = {x.origin.node for x in tensors if x.batched and x.op in _UNBOUNDED}
+    risky = {
+        x for name, x in trace.values.items() if name in unbounded and type(network.nodes[name].layer) not in guarded
+    }
+    return [x for x in tensors if x in risky and x.dtype == "float32"]
+
+
+def _quickly_checked(function: Function, trace: Trace, risky: list[Tensor]) -> Function:
     """With totals that are not finite if anything may be wrong, since such a total stops the run."""
     tensors = function.tensors()
     # Finite logits give finite probabilities, but infinite ones can too.
@@ -69,17 +96,19 @@ def _quickly_checked(function: Function, trace: Trace) -> Function:
         inputs = []
     masks = _masks(tensors)
     with tracing(Origin("check")):
-        checks = [(x * _MAGNIFIER).sum() for x in inputs] + [(_unmasked(x, masks) * 0).sum() for x in results]
+        checks = [(x * _MAGNIFIER).sum() for x in inputs] + [
+            (_unmasked(x, masks) * 0).sum() for x in dict.fromkeys(results + risky)
+        ]
     return replace(function, totals={**function.totals, **({"check": reduce(add, checks)} if checks else {})})
 
 
-def _thoroughly_checked(function: Function) -> Function:
+def _thoroughly_checked(function: Function, risky: list[Tensor]) -> Function:
     """With an output that adds up the sizes of each row's inputs, sums and results."""
     tensors = function.tensors()
     in_loops, masks = loop_membership(tensors), _masks(tensors)
     sums = [x for x in tensors if isinstance(x.op, Contract | Reduce) or _is_real_data(x)]
     summed = [source for x in function.totals.values() for source in x.inputs]
-    watched = [x for x in dict.fromkeys([*sums, *summed, *function.outputs.values()]) if x not in in_loops]
+    watched = [x for x in dict.fromkeys([*sums, *summed, *risky, *function.outputs.values()]) if x not in in_loops]
     with tracing(Origin("check")):
         sizes = [
             (abs(_unmasked(x, masks)) * _SHRINKER).sum(range(1, x.rank))

@@ -210,7 +210,12 @@ class Programs:
 
     def _engine(self, function: Function, settings: Settings, batch_size: int | None = None) -> CheckedEngine:
         return CheckedEngine(
-            function, self._trace(training=False), self.weights, batch_size=batch_size, threads=settings.threads
+            function,
+            self.network,
+            self._trace(training=False),
+            self.weights,
+            batch_size=batch_size,
+            threads=settings.threads,
         )
 
     def _keep[T](self, key: Hashable, make: Callable[[], T]) -> T:

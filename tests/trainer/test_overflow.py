@@ -56,7 +56,7 @@ def test_every_way_of_asking_names_the_row():
         ([gc.Tanh()], 1, 3e38),
         ([gc.Sigmoid()], 1e30, 1e10),
         ([gc.RMSNorm()], 1, 1e20),
-        ([gc.Exp()], 1, 30),
+        ([gc.Exp(), gc.Dense(2, kernel_initializer={"full": -1}), gc.ReLU()], 1, 30),
     ],
     ids=["linear", "relu", "tanh", "large weights", "a square", "exp"],
 )
@@ -81,6 +81,20 @@ def test_huge_values_that_do_not_overflow_are_answered():
 def test_a_loss_that_overflows_names_its_row():
     with pytest.raises(**IN_ROW_7):
         summing().evaluate(rows_with(1e25), np.zeros((20, 2)))
+
+
+def test_a_maximum_hides_no_nan_from_a_users_layer(monkeypatch):
+    monkeypatch.setattr(layer, "kinds", dict(layer.kinds))
+
+    @gc.layer("root")
+    class Root(gc.Layer):
+        def forward(self, scope, x):
+            return ops.sqrt(x)
+
+    x = np.ones((20, 4, 2), np.float32)
+    x[7, 0] = -1
+    with pytest.raises(**IN_ROW_7):
+        gc.Model(gc.Input("x", shape=[4, 2]) >> Root() >> gc.GlobalMaxPool()).predict(x)
 
 
 def test_a_class_that_a_layer_rules_out_keeps_its_minus_infinity(monkeypatch):
