@@ -17,7 +17,7 @@ VENV := $(if $(OTHER_VERSION),.venv-$(VERSION),.venv)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto
 
-.PHONY: demo test test-peers lint bench python-for-peers
+.PHONY: demo test test-peers lint fuzz bench python-for-peers
 
 demo: $(VENV)/with-base
 	$(BIN)/graphc display specs/iris.yaml
@@ -34,6 +34,10 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For ten minutes, on fresh seeds. `make fuzz OPTIONS=--help` lists the options.
+fuzz: $(VENV)/with-base
+	$(BIN)/python -m fuzz $(OPTIONS)
 
 bench: python-for-peers $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(SUITES)

@@ -54,7 +54,7 @@ def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
         return {label: np.asarray(values[x], np.float64) for label, x in tensors.items()}
 
     expected = run(np.float64)
-    if not all(_largest(array) < 1e30 for array in expected.values()):
+    if not all(_largest(array) < 1e37 for array in expected.values()):
         raise Inconclusive("it overflows")
     before = {f"{role} {name}": array for role in inputs for name, array in inputs[role].items()}
     scales = {label: _largest(array - before.get(label, 0)) for label, array in expected.items()}

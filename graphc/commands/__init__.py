@@ -4,7 +4,9 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -13,7 +15,7 @@ import typer
 
 import graphc
 from graphc.terminal import complain
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.errors import GraphcError, InternalError
 
 COMMANDS = [
     "init",
@@ -43,12 +45,20 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         try:
             typer.main.get_command(application()).main(arguments, prog_name="graphc")
         except GraphcError as error:
-            complain("error", str(error))
+            _fail(error)
         except OSError as error:
             complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
         except MemoryError as error:
             complain("error", f"out of memory: {error}" if str(error) else "out of memory")
+        except Exception as error:
+            _fail(InternalError.of(error))
     sys.exit(1)
+
+
+def _fail(error: GraphcError) -> None:
+    if isinstance(error, InternalError) and os.environ.get("GRAPHC_TRACEBACK"):
+        traceback.print_exc()
+    complain("error", str(error))
 
 
 def application() -> typer.Typer:

@@ -13,7 +13,7 @@ class InternalError(GraphcError):
         detail = f"{type(cause).__name__}: {cause}".splitlines()[0][:200]
         return cls(
             f"graphc failed inside ({detail})\n"
-            "note: this is a bug in graphc, and no fault of your model or data\n"
+            "note: this is a bug in graphc\n"
             "help: please report it on the project's issue tracker, with your spec and the output of "
             "`graphc --version`; GRAPHC_TRACEBACK=1 makes a command show where it happened"
         )

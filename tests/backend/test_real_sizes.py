@@ -6,21 +6,20 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from fuzz.case import Case
 from fuzz.checking import check
 from graphc import ops
 from graphc_compiler import ir
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
 from support import compiled, jobs
-from support.cases import perceptron
+from support.cases import ZEN_5, chain_of, perceptron
 from support.compiled import assert_close, descent
 from support.networks import conv, data, weight
 
 
 def assert_passes(case):
     outcome = check(case, run=True)
-    assert (outcome.verdict, outcome.reason) == ("passed", "")
+    assert outcome.verdict == "passed", outcome.reason
     return outcome.reached
 
 
@@ -35,7 +34,7 @@ def test_threads_stream_a_large_weight_past_a_few_rows(widths, vectors, l2):
 
 @pytest.mark.parametrize(("width", "rows"), [(30, 512), (11, 1024), (14, 2048), (50, 2048)])
 def test_chunks_with_padded_features_do_not_overlap(width, rows):
-    case = perceptron((width, 64, 1), rows, between=["batch_norm", "relu"], tasks=["train"], vectors="avx512")
+    case = perceptron((width, 64, 1), rows, between=["batch_norm", "relu"], tasks=["train"], **ZEN_5)
     assert "layout: padded features" in assert_passes(case)
 
 
@@ -117,19 +116,15 @@ def test_two_tables_that_have_one_gradient_both_descend():
 
 
 def test_over_sixty_stages():
-    nodes = [{"input": {"name": "n0", "shape": [8, 8, 8]}}]
-    for kind, options in [("conv", {"filters": 8, "padding": "same"}), ("batch_norm", {}), ("tanh", {})] * 42:
-        nodes.append({kind: {"name": f"n{len(nodes)}", "from": [f"n{len(nodes) - 1}"], **options}})
-    output = f"n{len(nodes) - 1}"
-    losses = {output: {"loss": {"mean_squared_error": {}}, "metrics": []}}
-    train = {"losses": losses, "batch_size": 64, "optimizer": {"sgd": {}}}
-    assert "schedule: several chunked stages" in assert_passes(Case(0, nodes, [output], train, 64, 1, tasks=["train"]))
+    block = [("conv", {"filters": 8, "padding": "same"}), ("batch_norm", {}), ("tanh", {})]
+    assert "schedule: several chunked stages" in assert_passes(chain_of([8, 8, 8], block * 42, 64, tasks=["train"]))
 
 
 @pytest.mark.parametrize("vectors", ["avx2", "avx512"])
-@pytest.mark.parametrize("widths", [(1025, 512, 1), (9, 321, 512, 1)])
+@pytest.mark.parametrize("widths", [(1025, 512, 1), (9, 1089, 512, 1)])
 def test_a_sum_of_blocks_and_one_more_term(widths, vectors):
-    assert "sparsity: zeros skipped in blocks" in assert_passes(perceptron(widths, 64, data="sparse", vectors=vectors))
+    case = perceptron(widths, 64, data="sparse", tasks=["train"], vectors=vectors, l1=48 * 1024, l2=2**20)
+    assert "sparsity: zeros skipped in blocks" in assert_passes(case)
 
 
 @pytest.mark.parametrize("vectors", ["avx2", "avx512"])

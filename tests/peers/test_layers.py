@@ -10,7 +10,7 @@ from graphc_compiler.layers.scope import layer
 from graphc_runtime.store import Store
 from support.layer_cases import CASES, ROWS, network_of, random_rows, random_weight
 from support.objectives import run
-from support.torch_layers import REFERENCES, Weights
+from support.torch_layers import apply_pytorch
 
 BATCH_SIZE = 5
 
@@ -32,16 +32,6 @@ def setting(name, training):
     for key, array in weights.items():
         array[...] = random_weight(key, array.shape, rng)
     return network, function, data, weights
-
-
-def apply_pytorch(network, inputs, weights, training, step):
-    values = dict(inputs)
-    for name, node in network.nodes.items():
-        own = {key.rpartition(".")[2]: x for key, x in weights.items() if key.rpartition(".")[0] == name}
-        if name not in values:
-            sources = [values[source] for source in node.inputs]
-            values[name] = REFERENCES[node.layer.kind](node.layer, Weights(own, name, training, step), *sources)
-    return values[name]
 
 
 def expected_of(network, function, data, arrays, training):

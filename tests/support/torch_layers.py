@@ -200,8 +200,19 @@ def attention(o, w, x, memory=None):
     projected = project("query", x), project("key", memory), project("value", memory)
     query, key, value = (y.unflatten(-1, (o.heads, -1)).transpose(1, 2) for y in projected)
     if o.dropout:
-        weights = (query @ key.mT / math.sqrt(key.shape[-1])).softmax(-1)
+        scores = query @ key.mT / math.sqrt(key.shape[-1])
+        weights = scores.masked_fill(torch.ones_like(scores).triu(1).bool() & o.causal, -math.inf).softmax(-1)
         mixed = (weights * ~w.dropped(weights.shape, o.dropout) / (1 - o.dropout * w.training)) @ value
     else:
         mixed = F.scaled_dot_product_attention(query, key, value, is_causal=o.causal)
     return project("output", mixed.transpose(1, 2).flatten(2))
+
+
+def apply_pytorch(network, inputs, weights, training, step):
+    values = dict(inputs)
+    for name, node in network.nodes.items():
+        own = {key.rpartition(".")[2]: x for key, x in weights.items() if key.rpartition(".")[0] == name}
+        if name not in values:
+            sources = [values[source] for source in node.inputs]
+            values[name] = REFERENCES[node.layer.kind](node.layer, Weights(own, name, training, step), *sources)
+    return values[name]

@@ -22,7 +22,7 @@ from graphc_compiler.codegen.loops import (
     when,
 )
 from graphc_compiler.codegen.maths import erf, exp, expm1, log, log1p, mix, sigmoid, softplus, sqrt, tanh, unit_interval
-from graphc_compiler.codegen.system import Cursor, Frame
+from graphc_compiler.codegen.system import Cursor, Frame, as_long_as
 from graphc_compiler.codegen.teamwork import queue
 from graphc_compiler.codegen.values import Value, equal, in_order, maximum, minimum, to_float, to_int, where
 from graphc_compiler.target import target_named
@@ -40,6 +40,7 @@ __all__ = [
     "Team",
     "Uint8",
     "Value",
+    "as_long_as",
     "carrying",
     "counting",
     "equal",

@@ -91,12 +91,13 @@ class Function:
     def __init__(self, function: ir.Function) -> None:
         self._function = function
 
-    def __call__(self, *arguments: Count) -> None:
+    def __call__(self, *arguments: Count | Frame) -> Value:
         """From another function of the library. A pointer is given as its address."""
         builder = current.get().builder
-        values = (count(argument).llvm for argument in arguments)
+        values = (count(each.address if isinstance(each, Frame) else each).llvm for each in arguments)
         pairs = zip(values, self._function.args, strict=True)
-        builder.call(self._function, [x if to.type == I64 else builder.inttoptr(x, to.type) for x, to in pairs])
+        typed = [x if to.type == I64 else builder.inttoptr(x, to.type) for x, to in pairs]
+        return Value(builder.call(self._function, typed))
 
     @cached_property
     def _numba_type_(self) -> Any:

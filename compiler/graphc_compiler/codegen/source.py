@@ -31,6 +31,7 @@ kernel, routine = library.kernel, library.routine
 _FIELD = re.compile(r"frame\.(?!port)(\w+)")
 _LONG_CALL = 500
 """Cycles."""
+_PLAIN = "@library.plain_routine"
 _BETWEEN_KERNELS, _WAITING = range(2)
 
 
@@ -45,10 +46,17 @@ class ModuleSource:
         self._functions: list[str] = []
         self._taken: Counter[str] = Counter()
         self._turned = False
+        step_cycles = plan.cycles(chunked=False) + plan.partition.chunks * plan.cycles(chunked=True)
+        once = sum(len(stage.tasks) for stage in plan.stages if not stage.chunked)
+        self._is_long = step_cycles > 10 * _LONG_CALL * once
+        """Whether a step is so long that the calls which it makes only once cannot matter."""
         step = [self._routine("start", self._tick(_BETWEEN_KERNELS))] if profiled else []
-        for chunked, group in groupby(plan.stages, lambda stage: stage.chunked):
-            stages = list(group)
-            step += self._chunked(*stages) if chunked else self._unchunked(stages)
+        if sum(stage.chunked for stage in plan.stages) > 1:
+            step += self._stage_by_stage()
+        else:
+            for chunked, group in groupby(plan.stages, lambda stage: stage.chunked):
+                stages = list(group)
+                step += self._chunked(*stages) if chunked else self._unchunked(stages)
         definitions = [
             *(text.replace("NAME", name) for text, name in self._kernels.items()),
             *(text.replace("NAME", name, 1) for text, name in self._routines.items()),
@@ -57,10 +65,23 @@ class ModuleSource:
         ]
         self.text = "\n\n".join([_HEADER.format(target=plan.partition.target), *definitions])
 
+    def _stage_by_stage(self) -> list[str]:
+        """A network with batch norm has hundreds of stages, too many for Numba to take their loops."""
+        phases: dict[str, list[str]] = {}
+        for stage in self._plan.stages:
+            lines = self._lines([(task, False) for task in stage.tasks])
+            if stage.chunked:
+                lines = [f"for _ in as_long_as(lambda: {self._next_chunk()}):", *_indent(lines)]
+            call = self._routine("stage", [self._barrier()] * stage.barrier + lines, _PLAIN)
+            phase = "backward" if "backward" in phases or any(map(_is_backward, stage.tasks)) else "forward"
+            phases.setdefault(phase, []).append(f"{call}  # {_nodes(all_kernels(stage.tasks))}".removesuffix("  # "))
+        self._functions += [_function(phase, lines) for phase, lines in phases.items()]
+        return [f"{phase}(frame)" for phase in phases]
+
     def _chunked(self, stage: Stage) -> list[str]:
         waits = [self._barrier()] if stage.barrier else []
-        condition = self._routine("next_chunk", ["return teamwork.next_chunk(frame)"])
-        return [*waits, f"while {condition}:", *_indent(self._phases([(task, False) for task in stage.tasks]))]
+        lines = self._phases([(task, False) for task in stage.tasks])
+        return [*waits, f"while {self._next_chunk()}:", *_indent(lines)]
 
     def _unchunked(self, stages: Iterable[Stage]) -> list[str]:
         return self._phases(
@@ -94,9 +115,10 @@ class ModuleSource:
             runs[-1][1].append(task)
         lines = []
         for waits, run in runs:
-            is_slow = fmean(nest.cycles for nest in all_kernels(run)) > _LONG_CALL
+            runs_once = self._is_long and not any(task.chunked or isinstance(task, Repeat) for task in run)
+            is_slow = runs_once or fmean(nest.cycles for nest in all_kernels(run)) > _LONG_CALL
             body = _with_fields_named([line for task in run for line in self._task(task)])
-            call = self._routine("node", body, "@library.plain_routine" if is_slow else "@routine")
+            call = self._routine("node", body, _PLAIN if is_slow else "@routine")
             lines += [
                 *([self._barrier()] if waits else []),
                 f"{call}  # {_nodes(all_kernels(run))}".removesuffix("  # "),
@@ -136,6 +158,9 @@ class ModuleSource:
             f"{name}({', '.join(arguments)})  # {phase}: {nodes}".removesuffix(": "),
             *self._tick(len(self.probes) - 1),
         ]
+
+    def _next_chunk(self) -> str:
+        return self._routine("next_chunk", ["return teamwork.next_chunk(frame)"])
 
     def _barrier(self) -> str:
         return self._routine("barrier", ["teamwork.barrier(frame)", *self._tick(_WAITING)])

@@ -115,6 +115,13 @@ def forever() -> Iterator[Callable[[Value], None]]:
     emitter.enter(after)
 
 
+def as_long_as(condition: Callable[[], Value]) -> Iterator[None]:
+    """A loop that ends when the condition gives zero."""
+    with forever() as leave_if:
+        leave_if(equal(condition(), 0))
+        yield
+
+
 def call(function: str | Value, *arguments: Count) -> None:
     """A function of this library or of C's by its name, or any by its address. The result is dropped."""
     emitter, values = current.get(), [count(argument).llvm for argument in arguments]

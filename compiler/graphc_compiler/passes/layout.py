@@ -71,7 +71,8 @@ def _options(buffer: Buffer, users: list[Kernel], partition: Partition) -> list[
     chunk, chunks, lanes = partition.chunk, partition.chunks, partition.target.lanes
     whole = any(kernel.whole for kernel in users)
     positions = [instruction.at for kernel in users for instruction in kernel.body if instruction.buffer is buffer]
-    if is_written_in_halves(buffer, users) and all(_keeps_to_runs(at, buffer.size // 2) for at in positions):
+    is_halved = whole and is_written_in_halves(buffer, users)  # only threads that share the whole batch take halves
+    if is_halved and all(_keeps_to_runs(at, buffer.size // 2) for at in positions):
         # Side by side, each thread's prefetcher would keep taking lines that the other is about to write.
         row = _spread(align(buffer.size // 2, lanes))
         return [Layout(row, 1, chunk * row, 2 * chunks * chunk * row, buffer.size // 2, chunks * chunk * row)]
