@@ -2,8 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -17,7 +16,8 @@ from fuzz.comparison import Inconclusive, Inputs, Mismatch, Results, compare, la
 from fuzz.subject import Subject
 from graphc.core.engine import Engine
 from graphc_compiler.backend import Request
-from graphc_compiler.ir import Function
+from graphc_compiler.ir.leaves import Role
+from graphc_compiler.ir.tensor import Array
 from graphc_runtime.batches import Batches, Result
 from graphc_runtime.errors import InternalError
 from graphc_runtime.program import Program
@@ -59,7 +59,8 @@ class _Trial:
     def __init__(self, subject: Subject, task: Task, outcome: Outcome) -> None:
         self.subject, self.task, self.outcome = subject, task, outcome
         self.function, self._moments = subject.function(task)
-        self.stores = {"weight": subject.weights, "moment": Store({n: m.shape for n, m in self._moments.items()})}
+        moments = Store({name: moment.shape for name, moment in self._moments.items()})
+        self.stores: dict[Role, Store] = {"weight": subject.weights, "moment": moments}
         self._programs: dict[str, Program] = {}
         case = subject.case
         self.size = case.rows_to_predict if task == "predict" else case.rows
@@ -68,7 +69,7 @@ class _Trial:
         self.rows = self.size + max(case.seed % (self.size + 1), min(self.size, 2)) * self.is_batched
 
     def plan(self) -> None:
-        engine = self._engine(1)
+        engine = _Engine(self, 1)
         feeds = engine.feeds(engine.ready(self.subject.data(min(self.rows, 32))))
         request = engine.request(feeds, engine.capacity(self.size, self.rows))
         assert request.source.text  # which verifies the plan, and writes it out
@@ -77,16 +78,16 @@ class _Trial:
     def run(self) -> None:
         data = self.subject.data(self.rows)
         steps = self._train if self.task == "train" else self._evaluate
-        first = steps(self._engine(1), data, is_compared=True)
+        first = steps(_Engine(self, 1), data, is_compared=True)
         for threads in THREADS[1:] if any(program.parallel for program in self._programs.values()) else ():
             self.outcome.counts["runs on several threads"] += 1
-            for label, array in steps(self._engine(threads), data, is_compared=False).items():
+            for label, array in steps(_Engine(self, threads), data, is_compared=False).items():
                 if not np.array_equal(array, first[label], equal_nan=True):
                     raise Mismatch(f"{label} of {self.task} changes with {threads} threads")
 
     def _evaluate(self, engine: Engine, data: Results, *, is_compared: bool) -> Results:
-        with self._after_poisoning(partial(engine.run, data)):
-            results = self._results(engine.run(data))
+        self._poison(partial(engine.run, data))
+        results = self._results(engine.run(data))
         if is_compared:
             self._compare({"data": data, "weight": self.subject.weights}, results)
         return results
@@ -94,20 +95,21 @@ class _Trial:
     def _train(self, engine: Engine, data: Results, *, is_compared: bool) -> Results:
         """Each step is compared from where machine code left the weights, so that rounding does not build up."""
         batches = Batches(np.arange(self.rows, dtype=np.int32), self.size, seed=self.subject.case.seed % 2**31)
-        steps, rate = range(1, 4 if self.is_batched else 3), np.float32([_RATE])
-        with self._after_poisoning(partial(engine.train, data, batches, 0, rate)):
-            if not is_compared:
-                engine.train(data, batches, steps.start, rate.repeat(len(steps)))
-            for step in steps if is_compared else ():
-                inputs = {role: {n: x.copy() for n, x in store.items()} for role, store in self.stores.items()}
-                inputs["data"] = {name: array[engine.rows_of(batches, step)] for name, array in data.items()}
-                scalars = {"rate": _RATE, "step": step, "seed": batches.seed}
-                self._compare({**inputs, "scalar": scalars}, self._results(engine.train(data, batches, step, rate)))  # type: ignore[dict-item]
+        steps, rate = range(1, 4 if self.is_batched else 3), np.full(1, _RATE, np.float32)
+        self._poison(partial(engine.train, data, batches, 0, rate))
+        if not is_compared:
+            engine.train(data, batches, steps.start, rate.repeat(len(steps)))
+        for step in steps if is_compared else ():
+            inputs: dict[Role, Mapping[str, Array | float]] = {
+                role: {name: array.copy() for name, array in store.items()} for role, store in self.stores.items()
+            }
+            inputs["data"] = {name: array[engine.rows_of(batches, step)] for name, array in data.items()}
+            inputs["scalar"] = {"rate": _RATE, "step": step, "seed": batches.seed}
+            self._compare(inputs, self._results(engine.train(data, batches, step, rate)))
         return {role: store.flat.copy() for role, store in self.stores.items()}
 
-    @contextmanager
-    def _after_poisoning(self, step: Callable[[], Result]) -> Iterator[None]:
-        """A step on weights of NaN leaves it all over the scratch memory, where it must do no harm."""
+    def _poison(self, step: Callable[[], Result]) -> None:
+        """A step on weights of NaN leaves it all over the scratch memory, where it must do no harm. Then all is reset."""
         self.subject.weights.flat[:] = np.nan
         step()
         self.subject.weights.flat[:] = 0
@@ -115,7 +117,6 @@ class _Trial:
             self.subject.weights[name][...] = array
         for name, moment in self._moments.items():
             self.stores["moment"][name][...] = moment.initial
-        yield
 
     def _results(self, result: Result) -> Results:
         stored = {f"{role} {name}": array for role, store in self.stores.items() for name, array in store.items()}
@@ -132,9 +133,6 @@ class _Trial:
         except Mismatch as mismatch:
             raise Mismatch(f"in {self.task}, {mismatch}") from None
 
-    def _engine(self, threads: int) -> Engine:
-        return _Engine(self, threads)
-
     def program(self, request: Request) -> Program:
         if request.fingerprint not in self._programs:
             self._programs[request.fingerprint] = request.build()
@@ -146,8 +144,7 @@ class _Engine(Engine):
     """It compiles once for all thread counts, and leaves the cache alone."""
 
     def __init__(self, trial: _Trial, threads: int) -> None:
-        function: Function = trial.function
-        super().__init__(function, *trial.stores.values(), threads=threads, target=trial.subject.case.target)
+        super().__init__(trial.function, *trial.stores.values(), threads=threads, target=trial.subject.case.target)
         self._trial = trial
 
     def program(self, request: Request) -> Program:

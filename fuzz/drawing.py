@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from fuzz.case import TASKS, Case
-from fuzz.layers import register_own_layers
+from fuzz.layers import own_layers
 from fuzz.networks import Budget, Network
 from fuzz.sizes import Sizes
 from graphc_compiler.layers.definition import options_of
@@ -26,9 +26,9 @@ _ENDINGS = {
 }
 
 
+@own_layers()
 def draw_case(seed: int, *, to_plan: bool = False) -> Case:
     """A case that is only planned may be far larger, and has one task."""
-    register_own_layers()
     draw = Sizes(f"{seed} {to_plan}")
     shrunk, is_full = draw.chance(0.5), draw.chance(0.2)
     widest = draw.choice([40, 140] if shrunk else [140, 1100, WIDEST, WIDEST])

@@ -1,7 +1,9 @@
 """Random options for each kind of layer. They need not fit the input: a layer that refuses them is drawn again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 from fuzz.sizes import Sizes
 from graphc_compiler.ir import Shape, Tensor, contract, gradients, tanh
@@ -26,8 +28,12 @@ class Slope(Layer):
         return slope
 
 
-def register_own_layers() -> None:
-    layer("slope")(Slope)
+@contextmanager
+def own_layers() -> Iterator[None]:
+    """Specs can name `slope` meanwhile."""
+    with mock.patch.dict(layer.kinds):
+        layer("slope")(Slope)
+        yield
 
 
 def _affine(draw: Sizes) -> Options:

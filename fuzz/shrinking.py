@@ -7,13 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from fuzz.case import Case, Node, options_of
-from fuzz.layers import register_own_layers
+from fuzz.layers import own_layers
 from graphc_compiler.spec import parse_spec
 from graphc_runtime.errors import GraphcError
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], seconds: float = 60) -> Case:
-    register_own_layers()
     deadline, tried = time.monotonic() + seconds, set[str]()
     while True:
         for smaller in _smaller(case):
@@ -28,6 +27,7 @@ def shrink(case: Case, fails: Callable[[Case], bool], seconds: float = 60) -> Ca
             return case
 
 
+@own_layers()
 def _is_valid(case: Case) -> bool:
     try:
         parse_spec(case.spec, "a smaller case")

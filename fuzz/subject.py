@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzz.case import Case, Task
-from fuzz.layers import register_own_layers
+from fuzz.layers import own_layers
 from graphc.core.binding import request_of
 from graphc.core.programs import Programs, feed
 from graphc.core.settings import Settings
@@ -19,8 +19,8 @@ from graphc_runtime.store import Store
 
 
 class Subject:
+    @own_layers()
     def __init__(self, case: Case) -> None:
-        register_own_layers()
         spec = parse_spec(case.spec, f"seed {case.seed}")
         self.case, self.network, self._settings = case, spec.network, Settings(spec, spec.train)
         self.weights = Store({name: weight.tensor.shape for name, weight in self.network.sketch.weights.items()})

@@ -40,7 +40,7 @@ def round_chunk_strides_down(monkeypatch):
 
 def fuse_across_the_pass_over_rows(monkeypatch):
     monkeypatch.setattr(fuse, "levels", lambda earlier: dict.fromkeys(earlier, 0))
-    return perceptron((8, 32, 3), 5000, loss="hinge", batch_size="full", tasks=["gradients"], **ZEN_5), "no limit"
+    return perceptron((8, 32, 3), 5000, loss="kl_divergence", batch_size="full", tasks=["train"], **ZEN_5), "no limit"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_every_kernel_that_fills_scratch_memory_is_needed(plan):
     writers = [nest for nest in nests_of(plan) if any(buffer.space == "scratch" for buffer in nest.writes)]
     assert writers
     for nest in writers:
-        if all(instruction.op != "accumulate" for instruction in nest.body):
+        if all(other is nest or set(other.writes).isdisjoint(nest.writes) for other in writers):
             with pytest.raises(PlanError, match="never written"):
                 verify(with_task(plan, nest))
 
