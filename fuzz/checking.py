@@ -109,7 +109,7 @@ class _Trial:
         return {role: store.flat.copy() for role, store in self.stores.items()}
 
     def _poison(self, step: Callable[[], Result]) -> None:
-        """A step on weights of NaN leaves it all over the scratch memory, where it must do no harm. Then all is reset."""
+        """A step on weights of NaN leaves NaN all over the scratch memory, where it must do no harm."""
         self.subject.weights.flat[:] = np.nan
         step()
         self.subject.weights.flat[:] = 0

@@ -8,9 +8,11 @@ import pytest
 import graphc as gc
 from fuzz.checking import check
 from graphc import ops
+from graphc.core.engine import Engine
 from graphc_compiler import ir
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
+from graphc_runtime.store import Store
 from support import compiled, jobs
 from support.cases import ZEN_5, chain_of, perceptron
 from support.compiled import assert_close, descent
@@ -175,3 +177,10 @@ for width in range(20, 34):
     sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"))
 print((sizes[-1] - sizes[3]) / 10)"""
     assert float(jobs.finish(jobs.start(code))) < 2**20
+
+
+def test_the_gradient_of_a_maximum_of_more_values_than_float32_can_count():
+    x, pixels = data(4100, 4100), np.zeros((1, 4100, 4100), np.float32)
+    pixels[0, 4099, 4001] = 1
+    (gradient,) = ir.gradients(x.max((1, 2)), [x])
+    assert np.array_equal(Engine(Function({"dx": gradient}), Store({})).run({"x": pixels}).outputs["dx"], pixels)

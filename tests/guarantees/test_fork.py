@@ -45,11 +45,11 @@ done = True
 @pytest.mark.parametrize(
     ("function", "holding"),
     [
-        ("machine.optimize", "contextlib.nullcontext()"),
+        ("machine.object_code", "contextlib.nullcontext()"),
         ("spec.Network.initial_weights", "contextlib.nullcontext()"),
         ("spec.Network.initial_weights", "ffi.lib._lock"),
     ],
 )
 def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function, holding):
-    cache = {"GRAPHC_CACHE": tmp_path} if function == "machine.optimize" else {}
+    cache = {"GRAPHC_CACHE": tmp_path} if function == "machine.object_code" else {}
     assert jobs.finish(jobs.start(FORK_WHEN_BUSY.format(function=function, holding=holding), **cache)) == "0 0 0 0 0"

@@ -50,5 +50,5 @@ def test_a_long_chain_needs_no_recursion_even_when_written_backwards():
     nodes = [f"  - relu: {{name: n{n}, from: n{n + 1}}}\n" for n in range(2000)]
     spec = spec_of("".join(["outputs: [n0]\nnodes:\n", *nodes, "  - input: {name: n2000, shape: [1]}\n"]))
     assert not lint(spec)
-    assert mermaid(spec).count("-->") == 2000
+    assert mermaid(spec).count("-->") == 500  # folded to what Mermaid draws
     assert "FLOPs: 2,000 " in table(spec)

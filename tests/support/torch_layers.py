@@ -87,7 +87,7 @@ def padded(x, padding, size, stride, dilation=1, value=0.0):
 
 @reference("conv", channels_first=True)
 def conv(o, w, x):
-    kernel = w["kernel"].movedim((-1, -2), (0, 1))
+    kernel = w["kernel"].movedim((-1, -2), (0, 1)).contiguous()
     x = padded(x, o.padding, o.kernel_size, o.strides, o.dilation)
     return spatial("conv", x)(x, kernel, w.get("bias"), o.strides, 0, o.dilation, o.groups)
 
@@ -113,8 +113,12 @@ def max_pool(o, w, x):
 @reference("avg_pool", channels_first=True)
 def avg_pool(o, w, x):
     strides = o.strides or o.kernel_size
-    if isinstance(o.padding, str):
-        return spatial("avg_pool", x)(padded(x, o.padding, o.kernel_size, strides), o.kernel_size, strides)
+    if isinstance(o.padding, str) or x.ndim == 5:  # in three dimensions, PyTorch wants the window to fit unpadded
+        mean, share = (
+            spatial("avg_pool", x)(padded(each, o.padding, o.kernel_size, strides), o.kernel_size, strides)
+            for each in (x, torch.ones_like(x))
+        )
+        return mean if o.count_padding else mean / share
     return spatial("avg_pool", x)(x, o.kernel_size, strides, o.padding, count_include_pad=o.count_padding)
 
 
@@ -211,7 +215,7 @@ def attention(o, w, x, memory=None):
 def apply_pytorch(network, inputs, weights, training, step):
     values = dict(inputs)
     for name, node in network.nodes.items():
-        own = {key.rpartition(".")[2]: x for key, x in weights.items() if key.rpartition(".")[0] == name}
+        own = {key.rpartition(".")[2]: x for key, x in weights.items() if key.rpartition(".")[0] == node.owner}
         if name not in values:
             sources = [values[source] for source in node.inputs]
             values[name] = REFERENCES[node.layer.kind](node.layer, Weights(own, name, training, step), *sources)

@@ -7,6 +7,7 @@ from collections.abc import Container
 from graphc_compiler.ir.elementwise import apply, equal, exp, log, stop_gradient
 from graphc_compiler.ir.layout import expand_dims
 from graphc_compiler.ir.leaves import iota, random_seed, step_number
+from graphc_compiler.ir.loops import current_time
 from graphc_compiler.ir.reductions import flat_index
 from graphc_compiler.ir.tensor import BATCH, Shape, Tensor
 
@@ -46,9 +47,11 @@ def stream_number(name: str, taken: Container[int] = ()) -> int:
 
 
 def random_uniform(shape: Shape, stream: str | int, first_row: Tensor | None = None) -> Tensor:
-    """Numbers in [0, 1) that depend only on the seed, the step, the stream and the position."""
+    """Numbers in [0, 1) that depend only on the seed, the step, the stream, the position and a loop's time."""
     number = stream_number(stream) if isinstance(stream, str) else stream
     key = apply("mix", step_number(), apply("mix", random_seed(), number))
+    if (time := current_time()) is not None and shape[:1] == (BATCH,):
+        key = apply("mix", time.reshape((BATCH, *[1] * (len(shape) - 1))), key)
     position = flat_index(shape, tuple(range(len(shape))))
     if first_row is not None and shape[:1] == (BATCH,):
         position = position + first_row * math.prod(shape[1:])

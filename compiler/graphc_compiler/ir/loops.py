@@ -5,9 +5,11 @@ and `Stacked` and `Final` lead out. Tensors from outside, such as weights, are u
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import takewhile
 
+from graphc_compiler.ir.leaves import iota
 from graphc_compiler.ir.tensor import BATCH, DType, Primitive, Shape, ShapeError, Tensor, topological_order
 
 
@@ -109,6 +111,15 @@ def body_of(loop: Loop, results: Iterable[Tensor]) -> list[Tensor]:
     return [tensor for tensor, owner in loop_membership(topological_order(results)).items() if owner is loop]
 
 
+_being_traced: ContextVar[Loop | None] = ContextVar("loop", default=None)
+
+
+def current_time() -> Tensor | None:
+    """Within the step of a `scan`, its position on axis 1, for each row."""
+    loop = _being_traced.get()
+    return None if loop is None else Step(loop)(iota((BATCH, loop.length), 1))
+
+
 def scan(
     step: Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]],
     initial: Sequence[Tensor],
@@ -120,7 +131,11 @@ def scan(
         raise ShapeError("a loop needs a sequence to run along, of shape (batch, time, ...)")
     loop = Loop(xs[0].shape[1], reverse)
     carries = [Carry(loop, index)(value) for index, value in enumerate(initial)]
-    following, outputs = step(carries, [Step(loop)(x) for x in xs])
+    token = _being_traced.set(loop)
+    try:
+        following, outputs = step(carries, [Step(loop)(x) for x in xs])
+    finally:
+        _being_traced.reset(token)
     if [(x.shape, x.dtype) for x in following] != [(x.shape, x.dtype) for x in carries]:
         raise ShapeError(f"a loop's state must keep its type, but goes from {carries} to {list(following)}")
     hub = Scan(loop)(*carries, *following, *outputs)

@@ -82,6 +82,9 @@ def _with_unit_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:
 def reduce(kind: Literal["sum", "max"], x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
     axes = _normalize(x, axes)
     result = Reduce(kind, axes)(x)
+    if kind == "max" and len(axes) > 1 and math.prod(x.shape[axis] for axis in axes) > 2**24:
+        # Its gradient numbers the positions in float32, which counts no further.
+        result = reduce(kind, x, axes[1:], keepdims=False).max(axes[0])
     if all(x.shape[axis] == 1 for axis in axes):
         result = x.reshape(result.shape)
     return result.reshape(_with_unit_axes(x.shape, axes)) if keepdims else result

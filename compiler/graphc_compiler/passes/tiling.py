@@ -71,7 +71,13 @@ def _panel_candidates(
 def _can_stream(problem: Problem, number: int, lane: int, target: Target) -> bool:
     weight, rows = problem.accesses[number], math.prod(problem.extents[: problem.parallel]) // problem.extents[lane]
     is_far = problem.is_large_weight(weight, target) and weight.strides[lane] == 1
-    return is_far and rows <= 8 * BAND and problem.is_plain_product and problem.extents[-1] > BAND
+    has_bands = problem.is_plain_product and problem.extents[-1] > BAND
+    return is_far and rows <= 8 * BAND and has_bands and _has_few_parts(problem, BAND, target)
+
+
+def _has_few_parts(problem: Problem, length: int, target: Target) -> bool:
+    """A sum that is taken in parts adds them up in float32, so there must not be too many."""
+    return problem.extents[-1] <= length * target.thresholds.longest_sum
 
 
 def _skipping_candidates(problem: Problem, lane: int, may_pack: bool, target: Target) -> Iterator[tuple[Method, Tiles]]:
@@ -85,7 +91,7 @@ def _skipping_candidates(problem: Problem, lane: int, may_pack: bool, target: Ta
         tiles[lane], widths = counts, 4 * counts * target.lanes
         yield Method(lane, skipping=sparse), tiles
         uses = math.prod(n for n, stride in zip(problem.extents, accesses[other].strides, strict=True) if not stride)
-        if may_pack and uses > 1 and accesses[other].strides[lane]:
+        if may_pack and uses > 1 and accesses[other].strides[lane] and _has_few_parts(problem, BLOCK, target):
             fits = (BLOCK * widths <= 0.85 * target.l1) & (uses <= target.l2 // widths)
             yield Method(lane, packed=other, skipping=sparse), tiles[:, fits]
 
