@@ -63,6 +63,8 @@ class Campaign:
     def _record(self, outcome: Outcome) -> None:
         with self._lock:
             self.verdicts[outcome.verdict] += 1
+            if outcome.verdict == "inconclusive":
+                self._counts[f"inconclusive, since {outcome.reason}"] += 1
             if outcome.verdict == "passed":
                 self._reached.update(outcome.reached)
                 self._counts.update(outcome.counts)

@@ -4,8 +4,8 @@ from dataclasses import fields
 from typing import Any
 
 from fuzz.case import TASKS, Case
-from fuzz.layers import own_layers
 from fuzz.networks import Budget, Network
+from fuzz.own_layers import own_layers
 from fuzz.sizes import Sizes
 from graphc_compiler.layers.definition import options_of
 from graphc_compiler.target import KIB, VECTORS

@@ -1,39 +1,16 @@
 """Random options for each kind of layer. They need not fit the input: a layer that refuses them is drawn again."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
+from fuzz.own_layers import STEPS
 from fuzz.sizes import Sizes
-from graphc_compiler.ir import Shape, Tensor, contract, gradients, tanh
+from graphc_compiler.ir import Shape
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import option
-from graphc_compiler.layers.scope import Layer, Scope, layer
 
 type Options = dict[str, Any]
 type Draw = Callable[[Sizes, Shape, int], Options]
 """From the shape of one example, and the greatest width."""
-
-
-class Slope(Layer):
-    """The gradient of a small network for its input, as a user's own layer may give. Training derives it again."""
-
-    units: int = option("The width of that network.", minimum=1)
-
-    def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        kernel = scope.param("kernel", (x.shape[-1], self.units), "glorot_uniform")
-        (slope,) = gradients(tanh(contract("...i,io->...o", x, kernel)), [x])
-        assert slope is not None
-        return slope
-
-
-@contextmanager
-def own_layers() -> Iterator[None]:
-    """Specs can name `slope` meanwhile."""
-    with mock.patch.dict(layer.kinds):
-        layer("slope")(Slope)
-        yield
 
 
 def _affine(draw: Sizes) -> Options:
@@ -121,6 +98,7 @@ ON_ANY: dict[str, Draw] = {
     "reshape": _reshape,
     "split": _split,
     "slope": lambda draw, shape, widest: {"units": draw.size(widest)},
+    "formula": lambda draw, shape, widest: {"steps": draw.sample(sorted(STEPS), draw.randint(1, 3))},
 }
 ON_SPACE: dict[str, Draw] = {
     "conv": _conv,

@@ -89,8 +89,8 @@ class Network:
             usual = {2: {**layers.ON_SEQUENCE, **_only("conv", "dense")}, 3: _only("conv"), 4: _only("conv")}
             if self.add_one_of(usual.get(rank, _only("dense"))):
                 self.activate()
-        elif draw.chance(0.2):
-            self.add_one_of(_only("batch_norm"))
+        elif draw.chance(0.3):
+            self.add_one_of(_only("batch_norm", "formula"))
         else:
             self.add_one_of(layers.ON_SPACE if 2 <= rank <= 4 and draw.chance(0.7) else layers.ON_ANY)
 

@@ -92,6 +92,7 @@ _OF_CASE: dict[str, Callable[[Case], object]] = {
     "network: shared weights": lambda case: any("share" in options_of(node) for node in case.nodes),
     "network: several inputs": lambda case: sum("input" in node for node in case.nodes) > 1,
     "network: several outputs": lambda case: len(case.outputs) > 1,
+    "network: layer of its own": lambda case: any("slope" in node or "formula" in node for node in case.nodes),
     "network: over 150 nodes": lambda case: len(case.nodes) > 150,
     "network: over 4,000 units": lambda case: any(options_of(node).get("units", 0) > 4000 for node in case.nodes),
     "data: batch over 4,000": lambda case: case.rows > 4000 and case.train["batch_size"] != "full",

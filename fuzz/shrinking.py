@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzz.case import Case, Node, options_of
-from fuzz.layers import own_layers
+from fuzz.own_layers import own_layers
 from graphc_compiler.spec import parse_spec
 from graphc_runtime.errors import GraphcError
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzz.case import Case, Task
-from fuzz.layers import own_layers
+from fuzz.own_layers import own_layers
 from graphc.core.binding import request_of
 from graphc.core.programs import Programs, feed
 from graphc.core.settings import Settings

@@ -115,7 +115,7 @@ class Request:
             capacity=self.capacity,
             chunk=plan.partition.chunk,
             slots=plan.partition.slots,
-            spare_rows=plan.partition.chunk * plan.partition.chunks + plan.partition.rows_ahead,
+            spare_rows=plan.partition.order_length,
             arena_size=arena.size,
             local_size=ALIGNMENT + plan.memory.local.size,
             tables=tuple((offset, buffer.contents) for buffer, offset in arena.offsets.items() if buffer.contents),

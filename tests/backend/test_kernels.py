@@ -144,3 +144,16 @@ def test_a_large_table_is_touched_only_where_it_is_used(scale):
     text = engine.request({"x": Feed("int32")}, 9).source.text
     assert "scatter" in text
     assert not re.search(r"def copy", text)
+
+
+def test_a_scatter_whose_turns_are_all_alike_adds_for_each():
+    entry = ir.gather(weight("table", 5), ir.constant(1, (BATCH,), "int32"))
+    counts = ir.scatter_add(ir.constant(1, (7,)), ir.constant(2, (7,), "int32"), 5)
+    (gradient,) = ir.gradients(entry.sum(), [entry.inputs[0]])
+    check(Function({"y": data(5) + counts}, {"gradient": gradient}), 8)
+
+
+def test_constants_that_meet_in_a_kernel_follow_the_rules_of_the_ir():
+    x, twos = data(5), ir.contract("i,i->i", ir.constant(1, (5,)), ir.constant(2, (5,)))
+    outputs = {"not": x * ir.to_float(~(twos > 0)), "infinite": ir.minimum(ir.minimum(x, 1 / (twos - 2)), 1e39)}
+    check(Function({**outputs, "saturated": x + ir.to_float(ir.to_int(ir.constant(3e9))) * 1e-9}), 8)

@@ -1,11 +1,13 @@
 """Networks at the sizes where special paths begin, through the public interface, against NumPy in float64."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import graphc as gc
+from fuzz.case import Case
 from fuzz.checking import check
 from graphc import ops
 from graphc.core.engine import Engine
@@ -184,3 +186,8 @@ def test_the_gradient_of_a_maximum_of_more_values_than_float32_can_count():
     pixels[0, 4099, 4001] = 1
     (gradient,) = ir.gradients(x.max((1, 2)), [x])
     assert np.array_equal(Engine(Function({"dx": gradient}), Store({})).run({"x": pixels}).outputs["dx"], pixels)
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "found").glob("*.yaml")), ids=lambda path: path.stem)
+def test_what_the_fuzzer_has_found(path):
+    assert_passes(Case.read(path))

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -127,6 +128,15 @@ def test_a_sum_that_finishes_its_last_tile_of_rows():
     nest = next(nest for nest in nests_of(plan) if any(loop.axis.limit and not loop.vector for loop in nest.inner))
     with pytest.raises(PlanError, match="spare rows"):
         verify(with_task(plan, nest, replace(nest, inner=tuple(replace(loop, copies=4) for loop in nest.inner))))
+
+
+def test_a_loop_over_rows_that_has_lost_its_limit():
+    plan = plan_of(chain(40, 40), 300)
+    axes = {loop.axis for nest in nests_of(plan) for loop in (*nest.outer, *nest.inner) if loop.axis.limit}
+    assert len(axes) > 3
+    for axis in axes:
+        with mock.patch.dict(vars(axis), limit=None), pytest.raises(PlanError, match="runs on past the rows"):
+            verify(plan)
 
 
 def test_threads_that_divide_overlapping_windows():

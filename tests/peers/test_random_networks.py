@@ -18,7 +18,7 @@ def has_a_twin_in_pytorch(case):
     """Padded text has tests of its own, and PyTorch is bicubic only in two dimensions."""
     options = [options_of(node) for node in case.nodes]
     is_special = any(each.get("padded") or each.get("method") == "bicubic" for each in options)
-    return not is_special and len(options) < 20 and not any("slope" in node for node in case.nodes)
+    return not is_special and len(options) < 20 and not any("slope" in node or "formula" in node for node in case.nodes)
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))

@@ -94,13 +94,15 @@ def conv(o, w, x):
 
 @reference("conv_transpose", channels_first=True)
 def conv_transpose(o, w, x):
+    kernel = w["kernel"].movedim((-2, -1), (0, 1)).contiguous()
     if o.padding == "same":  # by definition, the input gradient of a convolution that pads the same way
         image = x.new_zeros(len(x), o.filters, *(n * s for n, s in zip(x.shape[2:], each(o.strides, x), strict=True)))
         image.requires_grad_()
         wide = padded(image, "same", o.kernel_size, o.strides, o.dilation)
-        y = spatial("conv", x)(wide, w["kernel"].movedim((-2, -1), (0, 1)), None, o.strides, 0, o.dilation)
-        return torch.autograd.grad(y, image, x, create_graph=True)[0] + w["bias"].reshape(-1, *[1] * (x.ndim - 2))
-    kernel, padding = w["kernel"].movedim((-2, -1), (0, 1)), 0 if o.padding == "valid" else o.padding
+        y = spatial("conv", x)(wide, kernel, None, o.strides, 0, o.dilation)
+        bias = w.get("bias", x.new_zeros(o.filters)).reshape(-1, *[1] * (x.ndim - 2))
+        return torch.autograd.grad(y, image, x, create_graph=True)[0] + bias
+    padding = 0 if o.padding == "valid" else o.padding
     return spatial("conv_transpose", x)(x, kernel, w.get("bias"), o.strides, padding, dilation=o.dilation)
 
 

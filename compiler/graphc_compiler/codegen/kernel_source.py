@@ -128,6 +128,8 @@ class KernelSource:
                     f"{self._access(instruction, operands)} {'=' if instruction.op == 'store' else '+='} {value}"
                 )
             else:
+                if operands and all(body[arg].op == "constant" for arg in instruction.args) and not instruction.buffer:
+                    operands[0] = f"lift({operands[0]})"  # or Python would compute it, by its own rules
                 text = self._expression(instruction, operands)
                 is_long = (uses[number] > 1 and instruction.op != "constant") or len(text) > _LONGEST_EXPRESSION
                 texts[number] = named(text) if is_long else text

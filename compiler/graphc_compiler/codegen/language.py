@@ -24,7 +24,7 @@ from graphc_compiler.codegen.loops import (
 from graphc_compiler.codegen.maths import erf, exp, expm1, log, log1p, mix, sigmoid, softplus, sqrt, tanh, unit_interval
 from graphc_compiler.codegen.system import Cursor, Frame, as_long_as
 from graphc_compiler.codegen.teamwork import queue
-from graphc_compiler.codegen.values import Value, equal, in_order, maximum, minimum, to_float, to_int, where
+from graphc_compiler.codegen.values import Value, equal, in_order, lift, maximum, minimum, to_float, to_int, where
 from graphc_compiler.target import target_named
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "expm1",
     "in_order",
     "inf",
+    "lift",
     "log",
     "log1p",
     "lookup",

@@ -1,5 +1,6 @@
 """A typed layer over llvmlite's builder: numbers and vectors with operators."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -64,6 +65,8 @@ def mangle(kind: ir.Type) -> str:
 def literal(kind: ir.Type, value: float) -> ir.Value:
     if isinstance(element_of(kind), ir.IntType):
         value = int(value) - 2**64 * (value >= 2**63)
+    elif element_of(kind) == F32:
+        value = ctypes.c_float(value).value  # which is infinite if it is too large
     return _constant(kind, value, math.copysign(1, value))
 
 

@@ -31,6 +31,11 @@ def _mix(counter: Array, key: Array) -> Array:
     return np.asarray(bits ^ (bits >> 16)).astype(np.int32)
 
 
+def _saturated(x: Array) -> Array:
+    """Within the float32 values that an int32 can hold. NaN gives the least."""
+    return np.asarray(np.fmin(np.fmax(x, -(2.0**31)), 2.0**31 - 128))
+
+
 RULES: dict[str, Rule] = {
     "add": Rule(np.add, (lambda g, y, a, b: g, lambda g, y, a, b: g), _NUMBER),
     "subtract": Rule(np.subtract, (lambda g, y, a, b: g, lambda g, y, a, b: -g), _NUMBER),
@@ -71,7 +76,7 @@ RULES: dict[str, Rule] = {
         np.where, (None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)), _NUMBER
     ),
     "to_float": Rule(np.asarray, accepts=("int32", "bool"), returns="float32"),
-    "to_int": Rule(np.asarray, accepts=("float32", "bool"), returns="int32"),
+    "to_int": Rule(_saturated, accepts=("float32", "bool"), returns="int32"),
     "mix": Rule(_mix, accepts=("int32",)),
     "unit_interval": Rule(lambda bits: (bits & 0xFFFFFF) / 2**24, accepts=("int32",), returns="float32"),
 }

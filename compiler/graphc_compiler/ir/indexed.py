@@ -35,6 +35,8 @@ class ScatterAdd(Primitive):
         values, indices = inputs
         if indices.dtype != "int32" or values.shape[: indices.rank] != indices.shape:
             raise ShapeError(f"a scatter needs an int32 index for each value, not {indices} for {values}")
+        if values.dtype == "bool":
+            raise ShapeError("a scatter adds numbers, so count truth values with `to_float`")
         return (self.entries, *values.shape[indices.rank :]), values.dtype
 
     def evaluate(self, shape: Shape, *inputs: Array) -> Array:

@@ -207,7 +207,9 @@ class Kernel:
         """The numbers of the instructions in the inner loop, and of those after it."""
         axes = self.varying
         stores = [number for number, instruction in enumerate(self.body) if instruction.has_effect]
-        early = [number for number in stores if not axes[number].isdisjoint(self.summed)]
+        # A scatter adds once for each turn of the inner loop, even if the turns are all alike.
+        scatters = [n for n in stores if self.summed and self.body[n].writes and self.body[n].lookup is not None]
+        early = [number for number in stores if number in scatters or not axes[number].isdisjoint(self.summed)]
         reductions = [number for number, instruction in enumerate(self.body) if instruction.reduces]
         late = needed(self.body, set(stores).difference(early), through_reductions=False)
         return needed(self.body, early + reductions), [number for number in late if number not in reductions]

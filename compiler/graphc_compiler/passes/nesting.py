@@ -39,7 +39,7 @@ def describe(kernel: Kernel, runs: int, divisible: bool, target: Target) -> tupl
                 accesses.append(Access(strides, instruction.writes, is_inner, fixed, density, is_indirect))
                 numbers.append(number)
                 if instruction.writes:
-                    scalar |= looked_up | {axis for axis in kernel.axes if axis not in direct}
+                    scalar |= looked_up | {axis for axis in (axes if is_inner else kernel.axes) if axis not in direct}
 
     def operations(part: list[int]) -> int:
         return sum(operation_cost(kernel.body[number].op) for number in part if along[number])

@@ -15,7 +15,7 @@ from graphc_compiler.passes.sharing import shared_out
 from graphc_compiler.target import Target
 from graphc_runtime.program import align
 
-_ROWS_AHEAD, _VALUES_AHEAD = 8, 256
+_STEPS_AHEAD, _VALUES_AHEAD = 8, 256
 """How early a copy fetches its source, and a product its panel, where the nearest cache cannot hold them."""
 
 
@@ -77,6 +77,9 @@ def streamed(nest: Nest) -> Nest:
     for loop in nest.outer[leading + 1 :]:
         terms.append((Affine.of(loop.axis), size))
         size *= loop.axis.extent
+    for loop in (loop for loop in nest.outer[:leading] if loop.copies > 1):  # each row of a tile has its own sums
+        terms += [(Affine.of(loop.axis), size), (Affine.of(loop.start), -size)]
+        size *= loop.copies
     return _summed_in_parts(nest, BAND, leading, Affine.combine(terms), size, lambda part: part)
 
 
@@ -135,7 +138,7 @@ def _through(nest: Nest, number: int, lane: Loop, panel: Buffer, at: Affine, tar
     copying, product = [load, Instruction("store", (0,), panel, at, dtype=panel.dtype)], list(nest.body)
     product[number] = load._replace(buffer=panel, at=at)
     if loops and not transposing and load.buffer and 4 * load.buffer.size > 4 * target.l1:
-        copying.append(_ahead(load, _ROWS_AHEAD * strides[loops[-1].axis]))
+        copying.append(_ahead(load, _STEPS_AHEAD * strides[loops[-1].axis]))
     if 4 * panel.size > target.l1 and lane.size(target.lanes) % LINE == 0 and not nest.inner[-1].skipping:
         product.append(_ahead(product[number], _VALUES_AHEAD))
     copy = Nest((), (), tuple(copying), nest.origins, True, outer=loops, cycles=2 * panel.size / target.lanes)

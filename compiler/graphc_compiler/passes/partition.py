@@ -40,9 +40,9 @@ class Partition:
         return -(-(self.capacity or MOST_SLOTS * self.chunk) // self.chunk)
 
     @property
-    def rows_ahead(self) -> int:
-        """How far past its own rows a kernel may read their order, to fetch them early."""
-        return max(self.chunk, ROWS_AHEAD)
+    def order_length(self) -> int:
+        """How much of the order of rows a step may read: its own, and those that it fetches early."""
+        return self.chunk * self.chunks + max(self.chunk, ROWS_AHEAD)
 
     @property
     def single(self) -> bool:

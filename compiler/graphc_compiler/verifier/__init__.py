@@ -1,6 +1,6 @@
 """Proves of a plan what its machine code takes on trust, for any number of rows and of threads.
 
-It reads only the finished plan, and shares no reasoning with the passes that made it.
+It reads only the finished loops and addresses, as the code generator does, and none of the reasons for them.
 """
 
 from graphc_compiler.passes.pipeline import Plan

@@ -62,10 +62,13 @@ class Access:
         """All that it reaches in a step."""
         return self.region_without()
 
-    def region_without(self, *fixed: Axis) -> Region:
-        """What it reaches while some axes stay at zero."""
+    def region_without(self, *fixed: Axis, in_one_turn: Sequence[Loop] = ()) -> Region:
+        """What it reaches while some axes stay at zero, and some loops stay in their first tile."""
         others = [step for axis, step in self.other_steps.items() if axis not in fixed]
-        choices = [self._pieces(loop) for loop in self.loops if loop.axis not in fixed]
+        others += [
+            (self.strides.get(loop.axis, 0), min(loop.size(self.lanes), loop.axis.extent)) for loop in in_one_turn
+        ]
+        choices = [self._pieces(loop) for loop in self.loops if loop.axis not in fixed and loop not in in_one_turn]
         return frozenset(
             Box.of(
                 self.instruction.at.offset + sum(offset for offset, _ in pieces),

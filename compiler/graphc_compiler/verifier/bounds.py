@@ -24,13 +24,13 @@ def _room(plan: Plan, buffer: Buffer) -> int:
     for block in (plan.memory.arena, plan.memory.local):
         if buffer in block.sizes:
             return block.sizes[buffer] // buffer.itemsize
-    rows = plan.partition.chunk * plan.partition.chunks
     if buffer.space == "order":
-        return rows + plan.partition.rows_ahead
-    return buffer.size * (rows if buffer.batched else 1)
+        return plan.partition.order_length
+    return buffer.size * (plan.partition.chunk * plan.partition.chunks if buffer.batched else 1)
 
 
 def _is_clamped_to_last_row(access: Access) -> bool:
+    """The runtime sees to it that the order holds no negative row."""
     body, load = access.part.body, access.instruction
     if load.lookup is None or load.value != access.buffer.size or body[load.lookup].op != "minimum":
         return False

@@ -1,5 +1,6 @@
 """Each load finds the value that was meant for it: one was written, and no other buffer has taken its place."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
@@ -79,7 +80,7 @@ def check_written_before_read(plan: Plan, accesses: Sequence[Access]) -> None:
             whole = frozenset([Box.of(0, [(1, rows * buffer.size)])])
             uses[-1].require(covers(written.get(buffer, frozenset()), whole), "leaves part of a result unwritten")
         elif buffer.space == "table" and not buffer.contents:
-            uses[-1].require(_stores_zero(uses[-1]), "leaves a gradient behind for the next step")
+            uses[-1].require(_clears(uses[-1], uses[0]), "leaves a gradient behind for the next step")
 
 
 def _is_dropped_when_fresh(load: Access) -> bool:
@@ -96,6 +97,12 @@ def _is_dropped_when_fresh(load: Access) -> bool:
     )
 
 
-def _stores_zero(access: Access) -> bool:
-    value = access.part.body[access.instruction.args[0]] if access.instruction.op == "store" else None
-    return value is not None and (value.op, value.value) == ("constant", 0)
+def _clears(store: Access, scatter: Access) -> bool:
+    """Whether it stores zero, as widely and as often as the scatter added."""
+    value = store.part.body[store.instruction.args[0]] if store.instruction.op == "store" else None
+    is_zero = value is not None and (value.op, value.value) == ("constant", 0)
+    return is_zero and covers(store.region, scatter.region) and _turns(store) == _turns(scatter)
+
+
+def _turns(access: Access) -> int:
+    return math.prod(loop.axis.extent for loop in access.loops)

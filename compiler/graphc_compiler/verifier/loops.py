@@ -17,15 +17,38 @@ from graphc_compiler.verifier.regions import size
 def check_loops(plan: Plan, accesses: Sequence[Access]) -> None:
     for access in accesses:
         access.require(access.nest.chunked == access.stage.chunked, "runs in the wrong kind of stage")
+        access.require(_stops_at_last_row(plan, access), "runs on past the rows or the slots that are in use")
         for loop in access.loops:
             if loop.axis.limit and loop.size(access.lanes) > 1:
                 _check_spare_rows(access, loop)
             if loop.skipping:
                 access.require(_skips_only_zero_terms(access, loop), "is skipped where it would count")
+            access.require(not (loop.portion and access.writes), "is in a loop that may not finish")
+        if access.instruction.op == "accumulate":
+            access.require(_takes_every_term(access), "adds one term for a whole sum")
+        elif access.writes and access.instruction.lookup is None and not access.buffer.partial:
+            access.require(_stores_each_value_apart(access), "writes one place twice")
     for _, in_nest in groupby(accesses, lambda access: access.nest):
         for buffer, uses in grouped_by_buffer(list(in_nest)).items():
             if buffer.space != "private":
                 _check_order_is_free(uses)
+
+
+def _stops_at_last_row(plan: Plan, access: Access) -> bool:
+    """Whether the loop that steps from row to row, or from slot to slot, has that count as its limit."""
+    buffer, partition = access.buffer, plan.partition
+    if buffer.batched and buffer.space != "order":
+        name, count = "rows", partition.chunk * (1 if access.stage.chunked else partition.chunks)
+        step = plan.layouts[buffer].row
+    elif buffer.partial and not access.stage.chunked:
+        name, count, step = "slots", partition.slots, plan.memory.strides[buffer] // buffer.itemsize
+    else:
+        return True
+    for loop in access.loops:
+        whole = loop.block_of[0] if loop.block_of else loop.axis
+        if whole.limit and whole.limit[0] == name and whole.extent == count * whole.limit[1]:
+            return loop.axis.extent == 1 or access.strides.get(loop.axis, 0) * whole.limit[1] == step
+    return count == 1
 
 
 def _check_spare_rows(access: Access, loop: Loop) -> None:
@@ -51,12 +74,25 @@ def _skips_only_zero_terms(access: Access, loop: Loop) -> bool:
     )
 
 
+def _takes_every_term(access: Access) -> bool:
+    """It runs within the inner loops, or else adds their result."""
+    part = access.part
+    return all(loop in access.loops for loop in part.inner) or part.body[access.instruction.args[0]].reduces
+
+
+def _stores_each_value_apart(store: Access) -> bool:
+    """A prelude fills its private buffer afresh in each turn of the loops around it, for all of their tile."""
+    own = [loop for loop in store.loops if any(loop is each for each in (*store.part.outer, *store.part.inner))]
+    used = {axis for instruction in store.part.body for axis in instruction.at.strides}
+    around = [loop for loop in store.loops if loop not in own and loop.axis in used]
+    values = math.prod(loop.axis.extent for loop in own)
+    values *= math.prod(min(loop.size(store.lanes), loop.axis.extent) for loop in around)
+    return size(store.region_without(TIME, CHUNK, in_one_turn=around)) == values
+
+
 def _check_order_is_free(uses: list[Access]) -> None:
-    """No turn of the loops sees or replaces what another has stored, except to add to it."""
+    """No turn of the loops sees what another has stored, except to add to it."""
     for store in (access for access in uses if access.writes):
         for load in (access for access in uses if not access.writes):
             same_place = load.instruction.at == store.instruction.at
             load.require(same_place and load.instruction.lookup == store.instruction.lookup, "may see a new value")
-        if store.instruction.op == "store" and store.instruction.lookup is None and not store.buffer.partial:
-            turns = math.prod(loop.axis.extent for loop in store.loops)
-            store.require(size(store.region_without(TIME, CHUNK)) == turns, "writes one place twice")

@@ -17,6 +17,7 @@ def check_races(plan: Plan, accesses: Sequence[Access]) -> None:
             _check_chunks(plan, uses)
             _check_threads(plan, uses)
     for access in accesses:
+        access.require(plan.partition.parallel or not access.nest.shared, "is divided, in a program for one thread")
         access.require(access.nest is access.task or not access.nest.shared, "is divided, in a loop for one thread")
         access.require(not (access.stage.chunked and access.nest.shared), "is divided, in a chunk for one thread")
     # Threads claim slots by the number of the stage, so all must have left one chunked stage before the next.
