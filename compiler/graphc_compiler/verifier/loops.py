@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from graphc_compiler.passes.kernels import TIME
+from graphc_compiler.passes.kernels import TIME, needed
 from graphc_compiler.passes.nests import Loop
 from graphc_compiler.passes.pipeline import Plan
 from graphc_compiler.verifier.accesses import CHUNK, Access, grouped_by_buffer
@@ -37,6 +37,8 @@ def check_loops(plan: Plan, accesses: Sequence[Access]) -> None:
 def _stops_at_last_row(plan: Plan, access: Access) -> bool:
     """Whether the loop that steps from row to row, or from slot to slot, has that count as its limit."""
     buffer, partition = access.buffer, plan.partition
+    if access.part is not access.nest and not access.part.inner:
+        return True  # a prelude may pack spare rows, as long as the sum leaves them out
     if buffer.batched and buffer.space != "order":
         name, count = "rows", partition.chunk * (1 if access.stage.chunked else partition.chunks)
         step = plan.layouts[buffer].row
@@ -77,7 +79,8 @@ def _skips_only_zero_terms(access: Access, loop: Loop) -> bool:
 def _takes_every_term(access: Access) -> bool:
     """It runs within the inner loops, or else adds their result."""
     part = access.part
-    return all(loop in access.loops for loop in part.inner) or part.body[access.instruction.args[0]].reduces
+    sources = (part.body[number] for number in needed(part.body, access.instruction.args[:1]))
+    return all(loop in access.loops for loop in part.inner) or any(source.reduces for source in sources)
 
 
 def _stores_each_value_apart(store: Access) -> bool:
