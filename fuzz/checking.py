@@ -20,7 +20,7 @@ from graphc_compiler.ir.leaves import Role
 from graphc_compiler.ir.tensor import Array
 from graphc_runtime.batches import Batches, Result
 from graphc_runtime.errors import InternalError
-from graphc_runtime.program import Program
+from graphc_runtime.program import Feed, Program
 from graphc_runtime.store import Store
 
 THREADS = (1, 2, 3, 16)
@@ -70,7 +70,10 @@ class _Trial:
 
     def plan(self) -> None:
         engine = _Engine(self, 1)
-        feeds = engine.feeds(engine.ready(self.subject.data(min(self.rows, 32))))
+        feeds = {
+            name: Feed(array.dtype.name, sparse=self.subject.case.data != "dense" and array.size >= 64)
+            for name, array in self.subject.data(1).items()
+        }
         request = engine.request(feeds, engine.capacity(self.size, self.rows))
         assert request.source.text  # which verifies the plan, and writes it out
         self.outcome.reached |= paths.in_plan(request.plan)

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from fuzz.case import TASKS, Case
+from fuzz.case import TASKS, Case, Task
 from fuzz.networks import Budget, Network
 from fuzz.own_layers import own_layers
 from fuzz.sizes import Sizes
@@ -38,9 +38,9 @@ def draw_case(seed: int, *, to_plan: bool = False) -> Case:
     network = Network(draw, widest, Budget(whole.values / share, whole.multiplications / share, whole.weights))
 
     network.add_input()
-    for _ in range(draw.choice([1, 1, 2, 2, 2, 3, 3, 4, 5, 7])):
+    for _ in range(draw.choice([1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 6])):
         network.grow()
-    if draw.chance(0.01):
+    if draw.chance(0.005):
         network.deepen(draw.choice([draw.size(DEEPEST, 12), DEEPEST]) - 4)
     if draw.chance(0.05):
         network.join_new_input()
@@ -56,10 +56,15 @@ def draw_case(seed: int, *, to_plan: bool = False) -> Case:
         rows_to_predict=draw.choice([1, draw.size(min(rows, 32)), draw.size(rows), rows]),
         data=draw.choice(["dense", "dense", "sparse", "bytes"]),
         labels=draw.chance(0.8),
-        tasks=[draw.choice([*TASKS, "train"])] if to_plan else list(TASKS),
+        tasks=[draw.choice([*TASKS, "train"])] if to_plan else _tasks_to_run(draw),
         vectors=draw.choice([*VECTORS, "avx2", "avx512"]),
         **(_shrunk_processor(draw) if shrunk else _real_processor(draw)),
     )
+
+
+def _tasks_to_run(draw: Sizes) -> list[Task]:
+    """Each costs a compilation. Training checks the gradients too, so their own program is compiled less often."""
+    return list(TASKS) if draw.chance(0.2) else ["predict", "train"]
 
 
 def _add_head(draw: Sizes, network: Network, source: str) -> tuple[str, dict[str, Any]]:

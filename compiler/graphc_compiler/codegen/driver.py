@@ -52,6 +52,8 @@ def _translated(definition: Callable[..., Any]) -> str:
     body = output.module.get_global(result.fndesc.llvm_func_name)
     body.linkage = output.module.get_global(result.fndesc.env_name).linkage = "internal"
     entry = ir.Function(output.module, ir.FunctionType(I64, [I64]), definition.__name__)
+    for function in (body, entry):
+        function.attributes.add("alwaysinline")
     builder = ir.IRBuilder(entry.append_basic_block())
     target.call_conv.call_function(builder, body, types.none, (types.int64,), entry.args)
     builder.ret(I64(0))

@@ -1,7 +1,7 @@
 """Compiles functions of the kernel language, and makes them callable from one another and from Numba."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -37,25 +37,25 @@ class Library:
         function.linkage = "internal"
         return Function(function)
 
-    def routine(self, definition: Callable[..., Value | None]) -> Function:
+    def routine(self, definition: Callable[..., Value | None], *attributes: str) -> Function:
         """A function for other code to call."""
-        function = self._define(definition)
+        function = self._define(definition, attributes=attributes)
         self.symbols.append(function.name)
         return Function(function)
 
     def plain_routine(self, definition: Callable[..., Value | None]) -> Function:
         """One whose calls take so long that optimising the code between them would only slow compiling down."""
-        routine = self.routine(definition)
-        for attribute in ("noinline", "optnone"):
-            self._module.globals[self.symbols[-1]].attributes.add(attribute)
-        return routine
+        return self.routine(definition, "noinline", "optnone")
 
-    def _define(self, definition: Callable[..., Value | None], ways: int = 1) -> ir.Function:
+    def _define(
+        self, definition: Callable[..., Value | None], ways: int = 1, attributes: Sequence[str] = ()
+    ) -> ir.Function:
         """Runs the definition on symbolic arguments, of the types that it is annotated with."""
         kinds = [parameter.annotation for parameter in inspect.signature(definition, eval_str=True).parameters.values()]
         parameters = [ir.PointerType() if issubclass(kind, Pointer) else I64 for kind in kinds]
         function = ir.Function(self._module, ir.FunctionType(I64, parameters), definition.__name__)
-        function.attributes.add("nounwind")
+        for attribute in ("nounwind", *attributes):
+            function.attributes.add(attribute)
         variables, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(variables).branch(start)
         emitter = Emitter(ir.IRBuilder(start), replace(self.target, lanes=ways * self.target.lanes))
@@ -97,7 +97,8 @@ class Function:
         values = (count(each.address if isinstance(each, Frame) else each).llvm for each in arguments)
         pairs = zip(values, self._function.args, strict=True)
         typed = [x if to.type == I64 else builder.inttoptr(x, to.type) for x, to in pairs]
-        return Value(builder.call(self._function, typed))
+        inlines = "noinline" not in self._function.attributes and "optnone" not in builder.function.attributes
+        return Value(builder.call(self._function, typed, attrs=["alwaysinline"] * inlines))
 
     @cached_property
     def _numba_type_(self) -> Any:

@@ -21,24 +21,35 @@ def _machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
 
 @contextmanager
 def _optimized(texts: Sequence[str], target: Target) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
-    """The texts as one module. Kernels arrive vectorised and unrolled as they should stay, so LLVM only tidies them.
-
-    A context never frees its types and constants, so each module has one that ends with it.
-    """
+    """The texts as one module. A context never frees its types and constants, so each module has its own."""
     machine = _machine(target.triple, target.cpu, target.features)
     with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
         for text in texts[1:]:
             module.link_in(llvm.parse_assembly(text, context))
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         options = llvm.create_pipeline_tuning_options(speed_level=1)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder:
-            passes = builder.getModulePassManager()
-            passes.run(module, builder)
-            # As of llvmlite 0.50, closing a pass manager calls the wrong base class, and frees nothing.
-            llvm.newpassmanagers.NewPassManager._dispose(passes)
-            passes.detach()
+            _tidy(module, builder)
         yield module, machine
+
+
+def _tidy(module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    """Kernels arrive vectorised and unrolled as they should stay, so they need little of LLVM's pipeline.
+
+    The rest only takes time, and in LLVM 22 its VectorCombine aborts on a select that has a scalar condition.
+    """
+    inlining, simplifying = llvm.create_new_module_pass_manager(), builder.getFunctionPassManager()
+    inlining.add_always_inliner_pass()
+    inlining.add_global_opt_pass()
+    inlining.run(module, builder)
+    for function in module.functions:
+        if not function.is_declaration:
+            simplifying.run(function, builder)
+    for passes in (inlining, simplifying):
+        # As of llvmlite 0.50, closing a pass manager calls the wrong base class, and frees nothing.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
 
 
 def object_code(texts: Sequence[str], target: Target, linked: Collection[str] = ()) -> bytes:
