@@ -55,6 +55,7 @@ _OF_NEST: dict[str, Callable[[Nest], object]] = {
     "lower: transposed copy": lambda nest: any(buffer.transposed for buffer in nest.writes),
     "lower: overlapping windows": lambda nest: any(i.op == "accumulate" and i.lookup is None for i in nest.body),
     "lower: scatter": lambda nest: any(i.writes and i.lookup is not None for i in nest.body),
+    "lower: long scatter": lambda nest: any(buffer.name == "lost" for buffer in nest.reads),
     "lower: table kept at zero": lambda nest: any(buffer.space == "table" for buffer in nest.writes),
     "lower: sparse update": lambda nest: any(
         i.writes and i.lookup is not None and _is_weight(i.buffer) for i in nest.body

@@ -191,3 +191,11 @@ def test_the_gradient_of_a_maximum_of_more_values_than_float32_can_count():
 @pytest.mark.parametrize("path", sorted((Path(__file__).parent / "found").glob("*.yaml")), ids=lambda path: path.stem)
 def test_what_the_fuzzer_has_found(path):
     assert_passes(Case.read(path))
+
+
+@pytest.mark.parametrize("entries", [3, 3_000_000], ids=["dense", "sparse"])
+def test_a_million_values_scattered_to_one_entry(entries):
+    total = ir.scatter_add(data(1000), ir.constant(1, (ir.BATCH, 1000), "int32"), entries)
+    values = {"x": np.random.default_rng(0).uniform(0.8, 0.9, (1000, 1000)).astype(np.float32)}
+    function = Function(totals={"total": ir.slice_axis(total, 0, 0, 3)})
+    compiled.check(function, 1000, rows=[1000, 999], data=values, tolerance=1e-6)

@@ -89,7 +89,7 @@ class _Lowering:
         self._densities = densities(tensors, feeds)
         self.items: list[Item] = []
         self.buffers: dict[Tensor, Buffer] = {}
-        self.to_clear: list[Tensor] = []
+        self.to_clear: dict[Tensor, list[Buffer]] = {}
         self._stacked = [x for x in tensors if isinstance(x.op, Stacked)]
         self._carries: dict[tuple[Loop, int], Buffer] = {}
         self._repeats = {loop: Repeat[Kernel](loop.length, loop.reverse) for loop in self.loops.values()}
@@ -280,14 +280,26 @@ class _Lowering:
 
     def _define_scatter(self, x: Tensor, buffer: Buffer) -> Buffer:
         """A large table is kept at zero between steps, by clearing only the entries that a step used."""
-        if _is_sparse(x, self.partition):
-            buffer = replace(buffer, space="table")
-            self.to_clear.append(x)
+        is_sparse, rows = _is_sparse(x, self.partition), self.partition.capacity if x.inputs[1].batched else 1
+        is_long = (rows or 1) * row_size(x.inputs[1]) > 4 * self.partition.target.thresholds.longest_sum
+        total = replace(buffer, space="table") if is_sparse else buffer
+        # All the values may go to one entry, so a long scatter also keeps what rounding has lost (Kahan's sum).
+        lost = [replace(total, name="lost")] * (is_long and x.dtype == "float32")
+        if is_sparse:
+            self.to_clear[x] = [total, *lost]
         else:
-            self._fill(x, buffer, 0)
+            for table in (total, *lost):
+                self._fill(x, table, 0)
         with self._at_each_entry(x) as (statement, index, access):
-            access("accumulate", buffer, statement.value(x.inputs[0], index))
-        return buffer
+            value = statement.value(x.inputs[0], index)
+            if lost:
+                old, term = access("load", total), statement.apply("add", value, access("load", *lost))
+                new = statement.apply("add", old, term)
+                access("store", *lost, statement.apply("subtract", term, statement.apply("subtract", new, old)))
+                access("store", total, new)
+            else:
+                access("accumulate", total, value)
+        return total
 
     def clear(self, x: Tensor, rates: Mapping[Tensor, Tensor]) -> None:
         """Each weight in `rates` first descends along the entry, in one addition: many tiny ones would round away.
@@ -298,7 +310,8 @@ class _Lowering:
             for weight, rate in rates.items():
                 step = statement.apply("multiply", statement.value(rate, []), access("load", self.buffers[x]))
                 access("accumulate", self.buffers[weight], statement.apply("negative", step))
-            access("store", self.buffers[x], statement.constant(0))
+            for table in self.to_clear[x]:
+                access("store", table, statement.constant(0, x.dtype))
 
     @contextmanager
     def _at_each_entry(self, x: Tensor) -> Iterator[tuple[Statement, Index, Callable[..., int]]]:

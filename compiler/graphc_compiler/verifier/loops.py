@@ -56,11 +56,9 @@ def _stops_at_last_row(plan: Plan, access: Access) -> bool:
 def _check_spare_rows(access: Access, loop: Loop) -> None:
     if any(loop is inner for inner in access.part.inner):
         # The last vector of a sum is loaded whole, and its spare lanes are masked.
-        is_masked = loop.vector and loop.axis.extent % access.lanes == 0 and access.instruction.op != "accumulate"
-        access.require(is_masked, "adds spare rows to a sum")
-    elif access.writes and access.buffer.space != "private":
+        access.require(loop.vector and loop.axis.extent % access.lanes == 0, "adds spare rows to a sum")
+    if access.writes and access.buffer.space != "private":
         access.require(access.buffer.batched and loop.axis in access.strides, "takes a result from spare rows")
-    if access.writes:
         access.require(access.buffer.space != "output", "writes spare rows into the caller's array")
 
 
