@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from graphc_compiler.passes.kernels import Axis, Kernel
+from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Kernel
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.ownership import owns_rows
 from graphc_compiler.passes.problem import Problem
@@ -31,9 +31,16 @@ def can_queue(nest: Nest) -> bool:
 
 def _writes_apart(axis: Axis, kernel: Kernel) -> bool:
     """Whether no two values of the axis add to the same place."""
-    for strides in (instruction.at.strides for instruction in kernel.body if instruction.op == "accumulate"):
-        own = abs(strides[axis])
-        others = [(abs(stride), other.extent) for other, stride in strides.items() if other is not axis]
+    additions: dict[Buffer | None, list[Affine]] = {}
+    for instruction in kernel.body:
+        if instruction.op == "accumulate":
+            additions.setdefault(instruction.buffer, []).append(instruction.at)
+    for first, *rest in additions.values():
+        if any(at.terms != first.terms for at in rest):
+            return False
+        own = abs(first.strides[axis])
+        others = [(abs(stride), other.extent) for other, stride in first.terms if other is not axis]
+        others += [(abs(at.offset - first.offset), 2) for at in rest]  # fusion can put several in one kernel
         finer = sum(stride * (extent - 1) for stride, extent in others if stride <= own)
         if finer >= own or any(stride % (own * axis.extent) for stride, _ in others if stride > own):
             return False
