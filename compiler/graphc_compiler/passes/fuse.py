@@ -112,6 +112,8 @@ def _merge(producer: Kernel, consumer: Kernel, writers: Counter[Buffer], longest
         return None  # on its own, a gather has many cache misses in flight at once
     if (consumer.whole and producer.chunked) or len(producer.body) + len(consumer.body) > longest_body:
         return None
+    if producer.whole and any(buffer.partial for buffer in consumer.writes):
+        return None  # each slot's partial result comes from its own chunks
     stores = {
         store.buffer: store
         for store in producer.body
