@@ -68,7 +68,7 @@ def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
             spreads[label] = max(spreads[label], np.nan_to_num(_largest(array - expected[label]), nan=np.inf))
         if sum(_MARGIN * spreads[label] > 0.2 * scales[label] > 0 for label in expected) > len(expected) / 2:
             raise Inconclusive("it magnifies rounding")
-        wrong = [label for label in doubtful if not errors[label] <= allowed[label] + _MARGIN * spreads[label]]
+        wrong = [label for label in doubtful if not errors[label] <= allowed[label] + _margin(label) * spreads[label]]
         if not wrong:
             return True
     if doubtful:
@@ -77,6 +77,11 @@ def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
             f"{label} is off by {errors[label]:.2g} in {scales[label]:.2g}; noise gives {spreads[label]:.2g}"
         )
     return False
+
+
+def _margin(label: str) -> float:
+    """Where a gradient is nothing but rounding, an optimizer's running square has the square of its error."""
+    return _MARGIN**2 if label.endswith(".square") else _MARGIN
 
 
 def _largest(array: Array) -> float:
