@@ -1,28 +1,96 @@
-"""Files of the first format, which every later release must read. Never write them again: add a folder instead."""
+"""Files that 0.1.0 wrote, which every later release must read. Never write them again: add a folder instead.
 
+Each folder has a model trained on its made-up rows, and what `graphc predict` and `graphc evaluate` gave for those.
+"""
+
+import io
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import graphc as gc
 from support.commands import graphc
 
 FILES = Path(__file__).parents[1] / "fixtures/version_1"
-EXPECTED = json.loads((FILES / "expected.json").read_text())
+MODELS = ["table", "ensemble", "forecaster", "text", "images"]
 
 
-def test_a_version_1_model_predicts_as_it_did():
-    model = gc.load(FILES / "model.safetensors")
+def assert_predicts(expected, *arguments):
+    outcome = graphc("predict", *arguments)
+    assert outcome.status == 0, outcome.stderr
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(outcome.stdout)), pd.read_csv(expected), rtol=1e-4)
+
+
+def rows_of(folder):
+    return next(folder.glob("rows.*"))
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_version_1_model_predicts_and_scores_as_it_did(kind):
+    model, rows = FILES / kind / "model.safetensors", rows_of(FILES / kind)
+    assert_predicts(FILES / kind / "predictions.csv", model, rows)
+    scores = graphc("evaluate", model, rows, "--json").json
+    for name, score in json.loads((FILES / kind / "scores.json").read_text()).items():
+        assert scores[name] == pytest.approx(score, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_version_1_model_is_the_same_once_saved_again(kind, tmp_path):
+    model = gc.load(FILES / kind / "model.safetensors")
+    model.save(tmp_path / "again.safetensors")
+    assert_predicts(FILES / kind / "predictions.csv", tmp_path / "again.safetensors", rows_of(FILES / kind))
+    assert gc.load(tmp_path / "again.safetensors").history == model.history
+
+
+@pytest.mark.parametrize("spec", sorted(FILES.glob("*/spec.yaml")), ids=lambda spec: spec.parent.name)
+def test_a_version_1_spec_still_trains(spec, tmp_path):
+    assert np.isfinite(graphc("train", spec, "-o", tmp_path / "model", "--json").json["train"]["loss"])
+
+
+def test_a_version_1_forecaster_forecasts_as_it_did():
+    folder = FILES / "forecaster"
+    assert_predicts(folder / "forecast.csv", folder / "model.safetensors", folder / "rows.csv", "--horizon", 3)
+
+
+def test_a_version_1_classifier_keeps_its_classes():
+    folder = FILES / "classifier"
+    model, expected = gc.load(folder / "model.safetensors"), json.loads((folder / "expected.json").read_text())
     assert model.classes == ("large", "small")
-    np.testing.assert_allclose(model.predict(FILES / "rows.csv")[:, 0], EXPECTED["probability_large"], atol=1e-5)
+    np.testing.assert_allclose(model.predict(folder / "rows.csv")[:, 0], expected["probability_large"], atol=1e-5)
+
+
+def resumed_for_6_epochs(kind, folder):
+    shutil.copytree(FILES / kind, folder, dirs_exist_ok=True)
+    model = folder / "model.safetensors"
+    outcome = graphc("train", folder / "spec.yaml", "-o", model, "--resume", "--set", "train.epochs=6")
+    assert "with 3 of 6 epochs done" in outcome.stderr
+    return model
 
 
 def test_a_version_1_checkpoint_resumes_as_an_unbroken_run_went_on(tmp_path):
-    shutil.copytree(FILES, tmp_path, dirs_exist_ok=True)
-    model = tmp_path / "model.safetensors"
-    outcome = graphc("train", tmp_path / "spec.yaml", "-o", model, "--resume", "--set", "train.epochs=6")
-    assert "resuming after step 9" in outcome.stderr
-    assert gc.load(model).history["loss"] == pytest.approx(EXPECTED["loss_of_6_epochs"], abs=1e-4)
+    model = gc.load(resumed_for_6_epochs("classifier", tmp_path))
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    assert model.history["loss"] == pytest.approx(expected["loss_of_6_epochs"], abs=1e-4)
+
+
+def test_a_version_1_checkpoint_of_a_mixed_table_resumes_to_the_same_predictions(tmp_path):
+    model = resumed_for_6_epochs("table", tmp_path)
+    assert_predicts(tmp_path / "predictions_after_6_epochs.csv", model, tmp_path / "rows.csv")
+
+
+def test_a_pickled_version_1_model_predicts_as_it_did():
+    folder = FILES / "table"
+    model = pickle.loads((folder / "model.pickle").read_bytes())
+    np.testing.assert_allclose(model.predict(folder / "rows.csv"), pd.read_csv(folder / "predictions.csv"), rtol=1e-4)
+
+
+def test_a_pickled_version_1_estimator_predicts_as_it_did():
+    folder = FILES / "estimator"
+    estimator = pickle.loads((folder / "estimator.pickle").read_bytes())
+    probabilities = estimator.predict_proba(pd.read_csv(folder / "rows.csv")[["x", "y"]])
+    np.testing.assert_allclose(probabilities, pd.read_csv(folder / "probabilities.csv"), atol=1e-5)
