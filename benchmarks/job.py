@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Literal
 
-from numpy.typing import NDArray
+from graphc_runtime.typing import Array
 
-type Array = NDArray[Any]
 type Task = Literal["train", "predict_one", "predict_all"]
 
 

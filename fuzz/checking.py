@@ -14,14 +14,14 @@ from fuzz import paths
 from fuzz.case import Case, Task
 from fuzz.comparison import Inconclusive, Inputs, Mismatch, Results, compare, label_of
 from fuzz.subject import Subject
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.backend import Request
 from graphc_compiler.ir.leaves import Role
-from graphc_compiler.ir.tensor import Array
-from graphc_runtime.batches import Batches, Result
 from graphc_runtime.errors import InternalError
-from graphc_runtime.program import Feed, Program
-from graphc_runtime.store import Store
+from graphc_runtime.execution.batches import Batches, Result
+from graphc_runtime.execution.program import Feed, Program
+from graphc_runtime.execution.store import Store
+from graphc_runtime.typing import Array
 
 THREADS = (1, 2, 3, 16)
 _RATE = 0.05

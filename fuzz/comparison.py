@@ -14,7 +14,7 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.leaves import Role
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.ir.tensor import Array
+from graphc_runtime.typing import Array
 
 type Inputs = Mapping[Role, Mapping[str, Array | float]]
 type Results = dict[str, Array]

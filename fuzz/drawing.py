@@ -7,10 +7,10 @@ from fuzz.case import TASKS, Case, Task
 from fuzz.networks import Budget, Network
 from fuzz.own_layers import own_layers
 from fuzz.sizes import Sizes
-from graphc_compiler.layers.definition import options_of
+from graphc_compiler.definition import options_of
+from graphc_compiler.objective import Loss, loss, metric, optimizer
 from graphc_compiler.target import KIB, VECTORS
 from graphc_compiler.thresholds import Thresholds
-from graphc_compiler.training import Loss, loss, metric, optimizer
 
 WIDEST, MOST_ROWS, MOST_ROWS_IN_FULL, DEEPEST = 8192, 4096, 20_000, 200
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from fuzz.own_layers import STEPS
 from fuzz.sizes import Sizes
-from graphc_compiler.ir import Shape
 from graphc_compiler.layers.activations import activations
+from graphc_runtime.typing import Shape
 
 type Options = dict[str, Any]
 type Draw = Callable[[Sizes, Shape, int], Options]

@@ -10,12 +10,14 @@ from fuzz import layers
 from fuzz.case import Node as Written
 from fuzz.case import options_of
 from fuzz.sizes import Sizes
-from graphc_compiler.ir import BATCH, Shape, Tensor, placeholder
+from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.layers.scope import Trace, layer
-from graphc_compiler.spec import Node, tracer
+from graphc_compiler.network import tracer
+from graphc_compiler.spec import Node
 from graphc_compiler.spec.entries import Entry
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Shape
 
 _TRIES = 8
 

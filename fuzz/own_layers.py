@@ -6,9 +6,10 @@ from functools import partial
 from unittest import mock
 
 from graphc import ops
-from graphc_compiler.ir import BATCH, Shape, Tensor
-from graphc_compiler.layers.definition import option
+from graphc_compiler.definition import option
+from graphc_compiler.ir import BATCH, Tensor
 from graphc_compiler.layers.scope import Layer, Scope, layer
+from graphc_runtime.typing import Shape
 
 type Param = Callable[[Shape], Tensor]
 """Makes the step's weight."""

@@ -7,12 +7,12 @@ from types import CodeType
 
 from fuzz.case import Case, options_of
 from graphc_compiler.layers.scope import layer
+from graphc_compiler.objective import loss, metric, optimizer
 from graphc_compiler.passes import simplify, sinking, winograd
 from graphc_compiler.passes.kernels import Buffer, Repeat, all_kernels
 from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.pipeline import Plan
 from graphc_compiler.target import VECTORS
-from graphc_compiler.training import loss, metric, optimizer
 
 _REWRITES = {
     rule.__code__: name

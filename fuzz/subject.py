@@ -7,15 +7,15 @@ import numpy as np
 
 from fuzz.case import Case, Task
 from fuzz.own_layers import own_layers
-from graphc.core.binding import request_of
+from graphc.core.binding import signature_of
 from graphc.core.programs import Programs, feed
 from graphc.core.settings import Settings
 from graphc_compiler.ir import Function
-from graphc_compiler.ir.tensor import Array
+from graphc_compiler.objective.transforms import Moment
 from graphc_compiler.spec import parse_spec
-from graphc_compiler.training.transforms import Moment
-from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.store import Store
+from graphc_runtime.data import DataSplit, Preprocessing
+from graphc_runtime.execution.store import Store
+from graphc_runtime.typing import Array
 
 
 class Subject:
@@ -24,7 +24,7 @@ class Subject:
         spec = parse_spec(case.spec, f"seed {case.seed}")
         self.case, self.network, self._settings = case, spec.network, Settings(spec, spec.train)
         self.weights = Store({name: weight.tensor.shape for name, weight in self.network.sketch.weights.items()})
-        self._preprocessing = Preprocessing.plain(request_of(spec, self._settings))
+        self._preprocessing = Preprocessing.plain(signature_of(spec, self._settings))
         self._programs = Programs(self.network, self.weights, self._preprocessing, {})
 
     def function(self, task: Task) -> tuple[Function, Mapping[str, Moment]]:
@@ -48,10 +48,10 @@ class Subject:
     def data(self, rows: int) -> dict[str, Array]:
         return feed(self._split(rows))
 
-    def _split(self, rows: int) -> Split:
+    def _split(self, rows: int) -> DataSplit:
         generator = np.random.default_rng([self.case.seed, rows])
         inputs = {name: self._input(name, rows, generator) for name in self.network.inputs}
-        return Split(inputs, {name: self._target(name, rows, generator) for name in self.network.outputs})
+        return DataSplit(inputs, {name: self._target(name, rows, generator) for name in self.network.outputs})
 
     def _input(self, name: str, rows: int, generator: np.random.Generator) -> Array:
         shape = (rows, *self._preprocessing.inputs[name].shape)

@@ -11,11 +11,10 @@ import graphc
 from graphc.core.state import State, require_finite
 from graphc.extras import needs_extra
 from graphc_compiler.ir import BATCH, Origin, Tensor, table, tracing, where
-from graphc_runtime import files, model_file
-from graphc_runtime.data.encoders import PADDING, UNKNOWN_WORD, Category, Encoder, Number
-from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, Encoder, InputEncoding, Number, TargetEncoding
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.storage import model_file
+from graphc_runtime.system import files
 
 with needs_extra("onnx", "exporting to ONNX"):
     import onnx

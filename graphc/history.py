@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphc_runtime.training import history
+from graphc_runtime.trainer import history
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,8 @@ import numpy as np
 
 from graphc.core.programs import Programs
 from graphc.core.state import State
-from graphc_compiler.ir.tensor import Array
 from graphc_compiler.layers.dense import Dense
+from graphc_runtime.typing import Array
 
 
 def describe(state: State) -> dict[str, Any]:

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+from graphc_compiler.definition import option as option
 from graphc_compiler.ir import Tensor as Tensor
 from graphc_compiler.layers.activations import activation as activation
-from graphc_compiler.layers.definition import option as option
 from graphc_compiler.layers.scope import Initializer as Initializer
 from graphc_compiler.layers.scope import Layer as Layer
 from graphc_compiler.layers.scope import LayerError as LayerError
 from graphc_compiler.layers.scope import Scope as Scope
 from graphc_compiler.layers.scope import layer as layer
+from graphc_compiler.objective import Pair as Pair
+from graphc_compiler.objective import loss as loss
 from graphc_compiler.spec.builder import Activation as Activation
 from graphc_compiler.spec.builder import Block as Block
 from graphc_compiler.spec.builder import block as block
-from graphc_compiler.training import Pair as Pair
-from graphc_compiler.training import loss as loss
 
 if TYPE_CHECKING:
     from graphc_compiler.layers.catalog import *  # noqa: F403

@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from graphc.core.params import Params, by_node
 from graphc.core.settings import Settings, assignments
 from graphc.core.state import State, load_state, new_state
+from graphc.fitting.fitting import Training
 from graphc.history import History
-from graphc.training.fitting import Training
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
-from graphc_runtime import claims, model_file
-from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.data import TargetEncoding
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.training.handlers import Callback
-from graphc_runtime.training.loop import Handler, Scores
+from graphc_runtime.storage import model_file
+from graphc_runtime.system import claims
+from graphc_runtime.trainer.handlers import Callback
+from graphc_runtime.trainer.loop import Handler, Scores
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from graphc_compiler.training.optimizers import optimizer
-from graphc_compiler.training.schedules import schedule
+from graphc_compiler.objective.optimizers import optimizer
+from graphc_compiler.objective.schedules import schedule
 
 if TYPE_CHECKING:
-    from graphc_compiler.training.optimizers import *  # noqa: F403
-    from graphc_compiler.training.schedules import *  # noqa: F403
+    from graphc_compiler.objective.optimizers import *  # noqa: F403
+    from graphc_compiler.objective.schedules import *  # noqa: F403
 else:
     globals().update(optimizer.built_in | schedule.built_in)
     __all__ = [*optimizer.built_in, *schedule.built_in]

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from graphc.core.settings import Settings, assignments
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
+from graphc_compiler.definition import Spelling, spell
 from graphc_compiler.layers.base import Symbol
-from graphc_compiler.layers.definition import Spelling, spell
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
-from graphc_runtime import model_file
-from graphc_runtime.data.readers.frames import is_frame
+from graphc_runtime.data import is_frame
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.storage import model_file
 
 with needs_extra("sklearn", "`graphc.sklearn`"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

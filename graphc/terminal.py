@@ -4,10 +4,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
 from typing import Literal
 
-from graphc_compiler.text import printable as printable
+from graphc_runtime.wording import printable
 
 _COLOURS = {"error": 31, "warning": 33}
 
@@ -33,16 +32,3 @@ def complain(level: Literal["error", "warning"], message: str) -> None:
 def as_json(value: object, indent: int | None = None) -> str:
     """NaN and infinity, which JSON lacks, become null."""
     return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
-
-
-def columns(rows: Sequence[Sequence[object]]) -> str:
-    """A plain table whose first row is its header. Columns that hold numbers are aligned to the right."""
-    aligned = []
-    for column in zip(*rows, strict=True):
-        cells = [
-            f"{x:.6g}" if isinstance(x, float) else f"{x:,}" if type(x) is int else printable(str(x)) for x in column
-        ]
-        justify = str.rjust if any(isinstance(x, int | float) for x in column) else str.ljust
-        width = max(map(len, cells))
-        aligned.append([justify(cell, width) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))

@@ -17,7 +17,7 @@ from typing import Any
 from graphc.extras import needs_extra
 from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.threads import available_cores
+from graphc_runtime.system.cores import available_cores
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_PER_ROLL_CALL = 2

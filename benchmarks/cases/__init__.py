@@ -12,7 +12,7 @@ import yaml
 
 import graphc
 from benchmarks.job import Array, Job, Node
-from graphc_compiler.training import optimizer
+from graphc_compiler.objective import optimizer
 from graphc_runtime.data.datasets import images_and_labels
 
 

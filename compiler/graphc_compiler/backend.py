@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from graphc_compiler.ir import Function
 from graphc_compiler.target import Target
-from graphc_runtime import frame, program
 from graphc_runtime.errors import GraphcError, InternalError
-from graphc_runtime.program import ALIGNMENT, Binary, Feed, Port, Program, Shape, pack
+from graphc_runtime.execution import frame, program
+from graphc_runtime.execution.program import ALIGNMENT, Binary, Feed, Port, Program, pack
+from graphc_runtime.typing import Shape
 
 if TYPE_CHECKING:
     from graphc_compiler.codegen.source import ModuleSource

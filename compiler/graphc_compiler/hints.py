@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from graphc_compiler.text import listing, quote
+from graphc_runtime.wording import joined, quoted
 
 _MOST_LISTED = 40
 _MOST_COMPARED = 500
@@ -165,17 +165,17 @@ def nearest(name: str, known: Collection[str]) -> str | None:
 def _choices(known: Collection[str], plural: str) -> str | None:
     if not 0 < len(known) <= _MOST_LISTED:
         return None
-    return f"the {plural} are {listing(map(quote, known))}" if len(known) > 1 else f"there is only {quote(*known)}"
+    return f"the {plural} are {joined(map(quoted, known))}" if len(known) > 1 else f"there is only {quoted(*known)}"
 
 
 def name_hint(name: str, known: Collection[str], plural: str) -> str | None:
     """Help for `name`, which is not among the `known`."""
     if (match := re.fullmatch(r"(\w+) *[:= ] *(\S.*)", name[:200])) and match[1] in known:
-        return f"write {quote(f'{match[1]}: {match[2]}')}, with a colon and a space"
+        return f"write {quoted(f'{match[1]}: {match[2]}')}, with a colon and a space"
     if "," in name and name.partition(",")[0] in known:
-        return f"write a list: {quote(f'[{name}]')}"
+        return f"write a list: {quoted(f'[{name}]')}"
     found = nearest(name, known)
-    return f"did you mean {quote(found)}?" if found else _choices(known, plural)
+    return f"did you mean {quoted(found)}?" if found else _choices(known, plural)
 
 
 def _advice(name: str, known: Collection[str]) -> str | None:
@@ -192,7 +192,7 @@ def key_hint(key: str, known: Collection[str]) -> str:
 def kind_hint(kind: str, known: Collection[str], listed: Collection[str]) -> str | None:
     """Help for a kind of layer, loss and so on. If no `known` one is near, it names the `listed` ones."""
     if (call := re.fullmatch(r"(?:\w+\.)*(\w+)\((.*)\)", kind[:200])) and (found := nearest(call[1], known)):
-        return f"a spec is not Python: write {quote(f'{found}: {{option: value}}' if call[2] else found)}"
+        return f"a spec is not Python: write {quoted(f'{found}: {{option: value}}' if call[2] else found)}"
     return _advice(kind, known) or name_hint(kind, known, "choices") or _choices(sorted(listed), "choices")
 
 
@@ -201,9 +201,11 @@ def lone_value_hint(kind: str, options: Sequence[str], value: Any) -> str | None
     if kind in _LONE_VALUES:
         return _LONE_VALUES[kind]
     if not options:
-        return f"write just {quote(kind)}"
+        return f"write just {quoted(kind)}"
     if len(options) > 1 and (isinstance(value, list) or "," in str(value)):
-        return f"to give several options, name them, as in {quote(f'{kind}: {{{options[0]}: ..., {options[1]}: ...}}')}"
+        return (
+            f"to give several options, name them, as in {quoted(f'{kind}: {{{options[0]}: ..., {options[1]}: ...}}')}"
+        )
     return None
 
 
@@ -218,7 +220,7 @@ def value_hint(name: str, value: Any, schema: dict[str, Any]) -> str | None:
     if "boolean" in schema.get("type", ()) and value.lower() in ("true", "false"):
         return "leave out the quotes"
     if name == "data":
-        return f"write {quote(f'data: {{train: {value}, target: COLUMN}}')}"
+        return f"write {quoted(f'data: {{train: {value}, target: COLUMN}}')}"
     if "$" in value:
         return "a variable stands for a whole value, as in `$width`: there are no expressions"
     if re.fullmatch(r"\(?\d+( *[,x] *\d+)+\)?|\(\d+,?\)", value) and name in ("shape", "kernel_size", "strides"):
@@ -229,7 +231,7 @@ def value_hint(name: str, value: Any, schema: dict[str, Any]) -> str | None:
         return "leave it out, or write `null`"
     words = schema.get("enum") or schema.get("then", {}).get("enum", [])
     found = nearest(value, [word for word in words if isinstance(word, str)])
-    return f"did you mean {quote(found)}?" if found else None
+    return f"did you mean {quoted(found)}?" if found else None
 
 
 def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
@@ -240,9 +242,9 @@ def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
         if re.search(r"(^ *|[:-])[\xa0\u2003\u3000]", line):
             return "use ordinary spaces: there is one of another kind here, such as a no-break space"
         if match := re.search(r"[${]\{ *(\w+) *\}", line):
-            return f"write a variable as {quote(f'${match[1]}')}"
+            return f"write a variable as {quoted(f'${match[1]}')}"
         if (match := re.match(r" +(data|train|outputs): *$", line)) and "'-'" in problem:
-            return f"start {quote(match[1])} at the margin, as `nodes` does"
+            return f"start {quoted(match[1])} at the margin, as `nodes` does"
         if line.startswith("```"):
             return "remove the lines of backticks around the spec"
         if match := re.search(r": +([>|@%`*&!][^#]*?) *(#.*)?$", line):
@@ -250,9 +252,9 @@ def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
         if re.search(r"[\[,] *[>|@%`*&!?]", line):
             return "put a value that starts with a symbol in quotes"
         if match := re.match(r"[ -]*(\w+):(\S.*)", line):
-            return f"write {quote(f'{match[1]}: {match[2]}')}, with a space after the colon"
+            return f"write {quoted(f'{match[1]}: {match[2]}')}, with a space after the colon"
         if match := re.match(r" *-([a-zA-Z].*)", line):
-            return f"write {quote(f'- {match[1]}')}, with a space after the dash"
+            return f"write {quoted(f'- {match[1]}')}, with a space after the dash"
     if "mapping values" in problem:
         return (
             "check the indentation and the line above; a node with several options is `dense: {units: 10, name: out}`"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphc_runtime.program import CYCLES_PER_THREAD
+from graphc_runtime.execution.program import CYCLES_PER_THREAD
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from graphc.commands.options import AsJson, Overrides, print_json
-from graphc.terminal import complain, printable
+from graphc.terminal import complain
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import printable
 
 
 def check(
@@ -16,10 +17,10 @@ def check(
     """Report every error and warning in specs, without compiling."""
     from graphc.commands.reading import read_spec
     from graphc.tools.misfits import misfits
+    from graphc_compiler.diagnostics import Source, Span, error, in_order, render
     from graphc_compiler.spec import SpecError
-    from graphc_compiler.spec.diagnostics import Source, Span, error, in_order, render
     from graphc_compiler.spec.lints import lint
-    from graphc_compiler.text import count
+    from graphc_runtime.wording import counted
 
     everything = []
     for path in specs:
@@ -36,7 +37,7 @@ def check(
                 complain(found[0].severity, render(found) + "\n")
             errors = sum(each.severity == "error" for each in found)
             verdict = (
-                count(errors, "error") if errors else f"ok, with {count(len(found), 'warning')}" if found else "ok"
+                counted(errors, "error") if errors else f"ok, with {counted(len(found), 'warning')}" if found else "ok"
             )
             print(f"{printable(str(path))}: {verdict}", flush=True)
     valid = all(found.severity == "warning" for found in everything)

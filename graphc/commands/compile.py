@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from graphc.commands.options import Overrides, SpecPath
-from graphc.terminal import printable
+from graphc_runtime.wording import printable
 
 Stage = StrEnum("Stage", ["python", "ir", "llvm", "asm"])
 Processor = StrEnum("Processor", ["host", "avx2", "avx512", "neon"])
@@ -28,8 +28,8 @@ def compile(
     from graphc.core.state import load_state
     from graphc.tools.rehearsal import rehearse
     from graphc_compiler.target import target_named
-    from graphc_runtime import files
-    from graphc_runtime.cache import cached
+    from graphc_runtime.execution.cache import cached
+    from graphc_runtime.system import files
 
     state = load_state(spec, overrides or ())
     engine, run = rehearse(state, read_data=read_data)

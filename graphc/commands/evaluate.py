@@ -2,12 +2,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, print_json
-from graphc.terminal import columns, printable
+from graphc_runtime.wording import printable, text_table
 
 if TYPE_CHECKING:
     from graphc.core.state import State
-    from graphc_compiler.training.confusion import Confusion
-    from graphc_runtime.data import Split
+    from graphc_compiler.objective.confusion import Confusion
+    from graphc_runtime.data import DataSplit
 
 
 def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
@@ -22,16 +22,16 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
         print_json({**programs.evaluate(split, state.settings), "rows": len(split), **members})
         return
     scores, confusions = programs.evaluate_with_confusion(split, state.settings)
-    print(columns([[*scores, "rows"], [*scores.values(), len(split)]]))
+    print(text_table([[*scores, "rows"], [*scores.values(), len(split)]]))
     if members:
         rows = [[name, *members[name].values()] for name in ("mean", "spread")]
-        print("\n" + columns([[f"its {members['members']:,} members", *scores], *rows]))
+        print("\n" + text_table([[f"its {members['members']:,} members", *scores], *rows]))
     for output, confusion in confusions.items():
         title = f"{printable(output)}: " if len(programs.network.outputs) > 1 else ""
         print(f"\n{title}{_confusion(confusion, programs.preprocessing.targets[output].classes)}")
 
 
-def _members(state: State, split: Split) -> dict[str, Any]:
+def _members(state: State, split: DataSplit) -> dict[str, Any]:
     """How an ensemble's members score on their own."""
     from graphc.core.ensemble import mean_and_spread
 
@@ -44,6 +44,6 @@ def _confusion(confusion: Confusion, classes: Sequence[Any] | None) -> str:
     labels = list(map(str, classes or range(confusion.classes)))
     if confusion.fits_a_matrix:
         rows = [[label, *row] for label, row in zip(labels, confusion.matrix().tolist(), strict=True)]
-        return "confusion matrix\n" + columns([["actual \\ predicted", *labels], *rows])
+        return "confusion matrix\n" + text_table([["actual \\ predicted", *labels], *rows])
     rows = [[labels[actual], labels[predicted], count] for actual, predicted, count in confusion.commonest_mistakes()]
-    return "commonest mistakes\n" + columns([["actual", "predicted", "rows"], *rows])
+    return "commonest mistakes\n" + text_table([["actual", "predicted", "rows"], *rows])

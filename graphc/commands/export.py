@@ -17,7 +17,7 @@ def export(
     """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
     from graphc.core.state import read_model
     from graphc.export import serialize, write
-    from graphc_runtime.files import check_not_among
+    from graphc_runtime.system.files import check_not_among
 
     state, path = read_model(model), output or model.with_suffix(".onnx")
     check_not_among([path], state.data_files())

@@ -23,10 +23,10 @@ def init(
 
     from graphc.tools.starter import CLASS_NAMES, may_be_classes, starter_spec, suspected_markers
     from graphc_compiler.spec import parse_spec
-    from graphc_runtime import files
-    from graphc_runtime.data import Input, Output, Request, datasets, prepare
-    from graphc_runtime.data.wording import listed
-    from graphc_runtime.model_file import is_model_file
+    from graphc_runtime.data import InputSignature, OutputSignature, Signature, datasets, prepare
+    from graphc_runtime.storage.model_file import is_model_file
+    from graphc_runtime.system import files
+    from graphc_runtime.wording import listed
 
     if others := [override for override in overrides or () if not override.startswith("data.")]:
         raise GraphcError(f"`init` can set only keys of `data`; edit the spec, or give `train` --set {others[0]}")
@@ -40,11 +40,14 @@ def init(
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
     everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
-    request, x = Request((Input("features", dtype="float32"),), (Output("output"),)), None if is_named else data
-    dataset = prepare(everything, request, x=x)
+    signature, x = (
+        Signature((InputSignature("features", dtype="float32"),), (OutputSignature("output"),)),
+        None if is_named else data,
+    )
+    dataset = prepare(everything, signature, x=x)
     in_doubt = "task" not in section and may_be_classes(dataset)
     if in_doubt and CLASS_NAMES.fullmatch(target[0]):
-        dataset = prepare(everything | {"task": "classification"}, request, x=x)
+        dataset = prepare(everything | {"task": "classification"}, signature, x=x)
     spec = starter_spec((output or data).name.partition(".")[0] or "model", section, dataset)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:

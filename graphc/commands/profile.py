@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from graphc.commands.options import AsJson, Overrides, SpecPath, print_json
-from graphc.terminal import columns
+from graphc_runtime.wording import text_table
 
 if TYPE_CHECKING:
-    from graphc.tools.profiling import Profile
+    from graphc.profiling import Profile
 
 
 def profile(
@@ -16,8 +16,8 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Time each kernel of a training step, on the spec's data or on random rows."""
+    from graphc import profiling
     from graphc.core.state import load_state
-    from graphc.tools import profiling
     from graphc.tools.rehearsal import rehearse
 
     summary = _summarize(profiling.profile(*rehearse(load_state(spec, overrides or ()), read_data=True), seconds))
@@ -50,6 +50,6 @@ def _table(summary: dict[str, Any]) -> str:
         speed = (round(line["gflops"], 1), round(100 * line["share_of_peak"])) if line["gflops"] else ("", "")
         rows.append([line["nodes"], line["phase"], line["kernel"], *times, *speed])
     return (
-        f"{columns(rows)}\n\nrows per step: {summary['rows']:,.0f}; threads: {summary['threads']}; "
+        f"{text_table(rows)}\n\nrows per step: {summary['rows']:,.0f}; threads: {summary['threads']}; "
         f"measured peak: {summary['peak_gflops_per_core']:.0f} GFLOP/s per core"
     )

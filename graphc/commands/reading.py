@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphc_compiler.spec import Spec, load_spec
-from graphc_runtime.model_file import is_model_file
+from graphc_runtime.storage.model_file import is_model_file
 
 
 def read_spec(path: Path, overrides: Sequence[str]) -> Spec:

@@ -14,7 +14,8 @@ from graphc.commands.options import (
     assignments,
     print_json,
 )
-from graphc.terminal import columns, printable, say
+from graphc.terminal import say
+from graphc_runtime.wording import printable, text_table
 
 
 def sweep(
@@ -73,7 +74,7 @@ def sweep(
         return
     print(result.table() + "\n")
     if result.test:
-        print(columns([["", *result.test], ["test", *result.test.values()]]))
+        print(text_table([["", *result.test], ["test", *result.test.values()]]))
     what = f"an ensemble of {seeds:,}" if seeds > 1 else "the best model"
     print(
         printable(f"saved {what} as {path}{f', and the results as {results},' * bool(results)} after {seconds:.2f} s")

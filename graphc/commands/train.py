@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from graphc.commands.options import AsJson, ModelOutput, OtherData, Overrides, SpecPath, print_json
-from graphc.terminal import columns, printable, say
+from graphc.terminal import say
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import printable, text_table
 
 if TYPE_CHECKING:
+    from graphc.fitting.fitting import Training
     from graphc.tools.destination import Destination
-    from graphc.training.fitting import Training
 
 
 def train(
@@ -28,8 +29,8 @@ def train(
 ) -> None:
     """Train a spec's model, and save it."""
     from graphc.core.state import load_state
+    from graphc.fitting.fitting import Training
     from graphc.tools.destination import reserved
-    from graphc.training.fitting import Training
 
     started = time.perf_counter()
     given = [("--data", data), *(("--set", each) for each in overrides or ())]
@@ -44,7 +45,7 @@ def train(
         lead(Training(state, state.settings_for_fit({}), x=data), words)
         return
 
-    from graphc.training.distributed import joined
+    from graphc.fitting.distributed import joined
 
     with joined(lambda: load_state(spec, overrides or ()), data) as training:
         if training:
@@ -55,9 +56,10 @@ def _lead(
     training: Training, destination: Destination, resume: bool, words: list[str], as_json: bool, started: float
 ) -> None:
     """Trains, saves and reports. `words` are the command that would resume, less its `-o` and `--resume`."""
-    from graphc_runtime import claims, model_file
     from graphc_runtime.data import explain_non_finite
-    from graphc_runtime.training.divergence import Diverged
+    from graphc_runtime.storage import model_file
+    from graphc_runtime.system import claims
+    from graphc_runtime.trainer.divergence import Diverged
 
     if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
         raise GraphcError(f"in the test data, {cause}")
@@ -85,5 +87,5 @@ def _lead(
         print_json({"model": str(path), "epochs": history.epochs, "seconds": seconds, **scores})
         return
     names = list(scores["train"])
-    print(columns([["", *names], *([part, *(each[name] for name in names)] for part, each in scores.items())]))
+    print(text_table([["", *names], *([part, *(each[name] for name in names)] for part, each in scores.items())]))
     print(f"saved {printable(str(path))} after {seconds:.2f} s")

@@ -9,16 +9,15 @@ from graphc.core.padding import RealStepsOf, input_facts, real_steps
 from graphc.core.settings import Settings
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.spec import Network, Spec
-from graphc_runtime.data import Dataset, Input, Output, Preprocessing, Request, Split
-from graphc_runtime.data.padding import real_part
-from graphc_runtime.data.wording import listed
+from graphc_runtime.data import Dataset, DataSplit, InputSignature, OutputSignature, Preprocessing, Signature, real_part
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import listed
 
 
-def request_of(spec: Spec, settings: Settings) -> Request:
+def signature_of(spec: Spec, settings: Settings) -> Signature:
     network, limits = spec.network, spec.network.index_limits
     inputs = tuple(
-        Input(
+        InputSignature(
             name,
             _known(network.shapes[name]),
             "int32" if name in limits else node.dtype,
@@ -34,8 +33,8 @@ def request_of(spec: Spec, settings: Settings) -> Request:
         # A standardized target would be out of reach of an output that ends in relu or sigmoid.
         last = network.nodes[node].kind
         keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
-        outputs.append(Output(name, _known(shape), task, keeps_units))
-    return Request(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
+        outputs.append(OutputSignature(name, _known(shape), task, keeps_units))
+    return Signature(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
 
 
 def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
@@ -73,13 +72,13 @@ def require_agreement(network: Network, preprocessing: Preprocessing) -> None:
             raise GraphcError(f"the target has {target.width:,} classes, but output `{name}` has {units:,} units")
 
 
-def parts_of(dataset: Dataset) -> dict[str, Split]:
+def parts_of(dataset: Dataset) -> dict[str, DataSplit]:
     parts = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
     return {name: split for name, split in parts.items() if split is not None}
 
 
 def class_weights_of(
-    given: Any, network: Network, preprocessing: Preprocessing, split: Split
+    given: Any, network: Network, preprocessing: Preprocessing, split: DataSplit
 ) -> dict[str, list[float]]:
     """By output, a weight for each class: from `balanced`, a list of weights, or a map from some labels to theirs."""
     classifiers = {name: target for name, target in preprocessing.targets.items() if target.task == "classification"}

@@ -12,13 +12,12 @@ from graphc.core.programs import Outputs, Programs, run_over
 from graphc.core.settings import Settings
 from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, to_float, tracing
 from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective import Pair
+from graphc_compiler.objective.confusion import Confusion
 from graphc_compiler.spec import Network
-from graphc_compiler.training import Pair
-from graphc_compiler.training.confusion import Confusion
-from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.data.arrays import RowError
-from graphc_runtime.store import Store
-from graphc_runtime.training.loop import Scores
+from graphc_runtime.data import DataSplit, Preprocessing, RowError
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.loop import Scores
 
 _LEAST_PROBABILITY = 1e-30
 
@@ -51,33 +50,33 @@ class Ensemble(Programs):
         self._votes |= {_mask_name(name): to_float(mask) for name, mask in trace.output_masks.items()}
         self._voters = [member._engine(Function(self._votes), settings) for member in self.members]
 
-    def predict(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+    def predict(self, split: DataSplit, settings: Settings, *, decoded: bool = True) -> Outputs:
         return super().predict(self._mean(split), settings, decoded=decoded)
 
-    def spread(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+    def spread(self, split: DataSplit, settings: Settings, *, decoded: bool = True) -> Outputs:
         """The standard deviation of the members' predictions."""
         return _moments(member.predict(split, settings, decoded=decoded) for member in self.members)[1]
 
-    def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
+    def evaluator(self, split: DataSplit, settings: Settings) -> Callable[[], Scores | None]:
         return super().evaluator(self._mean(split), settings)
 
-    def fault(self, split: Split, settings: Settings) -> RowError:
+    def fault(self, split: DataSplit, settings: Settings) -> RowError:
         return super().fault(self._mean(split), settings)
 
-    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
+    def evaluate_with_confusion(self, split: DataSplit, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         return super().evaluate_with_confusion(self._mean(split), settings)
 
-    def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:
+    def row_losses(self, split: DataSplit, settings: Settings) -> NDArray[Any]:
         return super().row_losses(self._mean(split), settings)
 
-    def _mean(self, split: Split) -> Split:
+    def _mean(self, split: DataSplit) -> DataSplit:
         """The same rows, with the members' mean as their inputs."""
         rows = split.row_numbers()
         if len(rows):
             means = _moments(run_over(voter, split).outputs for voter in self._voters)[0]
         else:
             means = {name: np.zeros((0, *vote.shape[1:]), np.float32) for name, vote in self._votes.items()}
-        return Split(means, {name: target[rows] for name, target in split.targets.items()})
+        return DataSplit(means, {name: target[rows] for name, target in split.targets.items()})
 
     def _trace(self, training: bool) -> Trace:
         return self._keep("trace", self._trace_from_mean)

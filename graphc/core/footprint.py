@@ -2,10 +2,10 @@
 
 import math
 
+from graphc_compiler.objective import Optimizer
+from graphc_compiler.objective.transforms import moments_per_weight
 from graphc_compiler.spec import Network
-from graphc_compiler.training import Optimizer
-from graphc_compiler.training.transforms import moments_per_weight
-from graphc_runtime.machine import require_memory
+from graphc_runtime.system.resources import require_memory
 
 
 def require_room_to_draw(network: Network) -> None:

@@ -12,19 +12,20 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function, Origin, Tensor, maximum, tracing
 from graphc_compiler.ir.elementwise import Elementwise
-from graphc_compiler.ir.layout import Place, Reshape, View
-from graphc_compiler.ir.leaves import Constant, Input, Table
-from graphc_compiler.ir.loops import loop_membership
+from graphc_compiler.ir.leaves import Constant, ConstantArray, Placeholder
+from graphc_compiler.ir.recurrence import loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
+from graphc_compiler.ir.views import Place, Reshape, View
 from graphc_compiler.layers.activations import Exp
 from graphc_compiler.layers.scope import Trace, layer
 from graphc_compiler.spec import Network
-from graphc_runtime.batches import Arrays, Result
-from graphc_runtime.data.arrays import first_non_finite
-from graphc_runtime.store import Store
+from graphc_runtime.data import first_non_finite
+from graphc_runtime.execution.batches import Result
+from graphc_runtime.execution.store import Store
+from graphc_runtime.typing import Arrays
 
 _MAGNIFIER = 2.0**84
 """It makes an input of 2e13 overflow, which is a millionth of the least whose square would."""
@@ -119,7 +120,7 @@ def _thoroughly_checked(function: Function, risky: list[Tensor]) -> Function:
 
 
 def _is_real_data(x: Tensor) -> bool:
-    return isinstance(x.op, Input) and x.op.role == "data" and x.dtype == "float32"
+    return isinstance(x.op, Placeholder) and x.op.role == "data" and x.dtype == "float32"
 
 
 def _is_affine(x: Tensor) -> bool:
@@ -145,7 +146,7 @@ def _masks(tensors: list[Tensor]) -> set[Tensor]:
         match x.op:
             case Constant(value=number) | Place(fill=number) if number == -math.inf:
                 masks.add(x)
-            case Table() if np.isneginf(x.op.evaluate(x.shape)).any():
+            case ConstantArray() if np.isneginf(x.op.evaluate(x.shape)).any():
                 masks.add(x)
             case Elementwise(name=name) if name not in _KEEP_MINUS_INFINITY:
                 pass

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.spec import InputFacts, Network, Spec
-from graphc_runtime.data.inputs import InputEncoding
-
-type Arrays = Mapping[str, NDArray[Any]]
+from graphc_runtime.data import InputEncoding
+from graphc_runtime.typing import Arrays
 
 _VALUES_AT_ONCE = 2**20
 

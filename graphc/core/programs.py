@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.core.engine import Engine
 from graphc.core.overflow import CheckedEngine
 from graphc.core.padding import real_steps
 from graphc.core.settings import Goal, Settings
-from graphc_compiler.ir import BATCH, Function, Origin, Shape, Tensor, placeholder, tracing
+from graphc.engine import Engine
+from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, tracing
 from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
+from graphc_compiler.objective.confusion import Confusion
 from graphc_compiler.spec import Network
-from graphc_compiler.training import Head, Objective, TrainingStep, default_loss, default_metrics
-from graphc_compiler.training.confusion import Confusion
-from graphc_runtime.batches import Result
-from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.data.arrays import RowError, find_non_finite, overflow_in
-from graphc_runtime.data.wording import choices, quoted
+from graphc_runtime.data import DataSplit, Preprocessing, RowError, find_non_finite, overflow_in
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
-from graphc_runtime.training.loop import Scores
-from graphc_runtime.training.statistics import Norm, Statistics
+from graphc_runtime.execution.batches import Result
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.loop import Scores
+from graphc_runtime.trainer.statistics import Norm, Statistics
+from graphc_runtime.typing import Shape
+from graphc_runtime.wording import quoted, suggestion
 
 type Outputs = dict[str, NDArray[Any]]
 type TargetForms = tuple[tuple[str, Shape, bool], ...]
@@ -35,7 +35,7 @@ MOST_KEPT = 64
 """Programs and traces per model: a loop over many settings must not keep them all."""
 
 
-def feed(split: Split) -> Outputs:
+def feed(split: DataSplit) -> Outputs:
     """The arrays of a split, under the names of their placeholders, and contiguous so that no call copies them."""
     arrays = {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -45,7 +45,7 @@ def _target_name(output: str) -> str:
     return f"target of {output}"
 
 
-def _forms(split: Split) -> TargetForms:
+def _forms(split: DataSplit) -> TargetForms:
     return tuple([(name, array.shape[1:], array.dtype == np.int32) for name, array in split.targets.items()])
 
 
@@ -72,28 +72,28 @@ class Programs:
         key = ("predictor", settings.goals_key, settings.threads, decoded)
         return self._keep(key, lambda: self._engine(self._prediction(settings, decoded), settings))
 
-    def predict(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+    def predict(self, split: DataSplit, settings: Settings, *, decoded: bool = True) -> Outputs:
         return _outputs(self.predictor(settings, decoded=decoded), split)
 
-    def activations(self, split: Split, node: str, activated: bool, settings: Settings) -> NDArray[Any]:
+    def activations(self, split: DataSplit, node: str, activated: bool, settings: Settings) -> NDArray[Any]:
         nodes = self.network.nodes
         if not isinstance(node, str) or node not in nodes:
-            raise GraphcError(f"the model has no node {quoted(str(node))}; {choices(str(node), nodes)}")
+            raise GraphcError(f"the model has no node {quoted(str(node))}; {suggestion(str(node), nodes)}")
         if activated and nodes[node].entry.activation:
             node = next(name for name, reader in nodes.items() if node in reader.inputs)
         function = Function({node: self._trace(training=False).values[node]})
         engine = self._keep(("activations", node, settings.threads), lambda: self._engine(function, settings))
         return _outputs(engine, split)[node]
 
-    def spread(self, split: Split, settings: Settings, *, decoded: bool = True) -> Outputs:
+    def spread(self, split: DataSplit, settings: Settings, *, decoded: bool = True) -> Outputs:
         raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
 
-    def evaluation(self, split: Split, settings: Settings) -> CheckedEngine:
+    def evaluation(self, split: DataSplit, settings: Settings) -> CheckedEngine:
         objective = self.objective(split, settings)
         key = (objective, "evaluation", settings.threads)
         return self._keep(key, lambda: self._engine(objective.evaluation(), settings))
 
-    def evaluator(self, split: Split, settings: Settings) -> Callable[[], Scores | None]:
+    def evaluator(self, split: DataSplit, settings: Settings) -> Callable[[], Scores | None]:
         """Scores the split with the weights as they then are. None if its loss is not finite."""
         engine, data = self.evaluation(split, settings), feed(split)
         score = self.objective(split, settings).scorer(data, split.rows, self.weights)
@@ -104,27 +104,27 @@ class Programs:
 
         return evaluate
 
-    def evaluate(self, split: Split, settings: Settings) -> Scores:
+    def evaluate(self, split: DataSplit, settings: Settings) -> Scores:
         _require_rows(split)
         if (scores := self.evaluator(split, settings)()) is None:
             raise self.fault(split, settings)
         return scores
 
-    def fault(self, split: Split, settings: Settings) -> RowError:
+    def fault(self, split: DataSplit, settings: Settings) -> RowError:
         """Why the split cannot be scored."""
         return _fault(self.evaluation(split, settings), split)
 
-    def evaluate_with_confusion(self, split: Split, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
+    def evaluate_with_confusion(self, split: DataSplit, settings: Settings) -> tuple[Scores, dict[str, Confusion]]:
         objective = self.objective(split, settings)
         result = run_over(self._engine(objective.evaluation(confusion=True), settings), split)
         return objective.scorer(feed(split), split.rows, self.weights)(result), objective.confusion(result)
 
-    def row_losses(self, split: Split, settings: Settings) -> NDArray[Any]:
+    def row_losses(self, split: DataSplit, settings: Settings) -> NDArray[Any]:
         objective = self.objective(split, settings)
         engine = self._keep((objective, "row losses"), lambda: self._engine(objective.row_losses(), settings))
         return run_over(engine, split).outputs["loss"]
 
-    def value_and_grad(self, split: Split, settings: Settings) -> tuple[float, Outputs]:
+    def value_and_grad(self, split: DataSplit, settings: Settings) -> tuple[float, Outputs]:
         objective = self.objective(split, settings)
         size = len(split) if objective.activation_penalties else None  # all rows are one batch
         engine = self._keep(
@@ -159,7 +159,7 @@ class Programs:
                 norms[node.owner] = Norm(f"{node.owner}.mean", f"{node.owner}.variance", gain, layer.epsilon)
         return Statistics(list(norms.values()), self.weights) if norms else None
 
-    def objective(self, split: Split, settings: Settings, *, training: bool = False) -> Objective:
+    def objective(self, split: DataSplit, settings: Settings, *, training: bool = False) -> Objective:
         forms = _forms(split)
         return self._keep((forms, settings.goals_key, training), lambda: self._objective(forms, settings, training))
 
@@ -232,12 +232,12 @@ def _scaled(x: Tensor, factor: float, node: str) -> Tensor:
         return x if factor == 1 else x * factor
 
 
-def _require_rows(split: Split) -> None:
+def _require_rows(split: DataSplit) -> None:
     if not len(split):
         raise GraphcError("the data has no rows")
 
 
-def _outputs(engine: CheckedEngine, split: Split) -> Outputs:
+def _outputs(engine: CheckedEngine, split: DataSplit) -> Outputs:
     names = engine.function.outputs
     if split.rows is None and len(split.inputs) == len(names) == 1:
         (x,), (name,) = split.inputs.values(), names
@@ -248,7 +248,7 @@ def _outputs(engine: CheckedEngine, split: Split) -> Outputs:
     return run_over(engine, split).outputs
 
 
-def run_over(engine: CheckedEngine, split: Split) -> Result:
+def run_over(engine: CheckedEngine, split: DataSplit) -> Result:
     _require_rows(split)
     result = engine.run(feed(split), split.rows)
     if not result.finite:
@@ -256,5 +256,5 @@ def run_over(engine: CheckedEngine, split: Split) -> Result:
     return result
 
 
-def _fault(engine: CheckedEngine, split: Split) -> RowError:
+def _fault(engine: CheckedEngine, split: DataSplit) -> RowError:
     return find_non_finite(split) or overflow_in(engine.worst_row(feed(split), split.rows))

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from graphc_compiler.layers.definition import spell
+from graphc_compiler.definition import spell
+from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
+from graphc_compiler.objective.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 from graphc_compiler.spec import Spec
-from graphc_compiler.training import Loss, Metric, Optimizer, loss, metric, optimizer
-from graphc_compiler.training.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 
 DEFAULTS: Mapping[str, Any] = {"optimizer": "adam", "batch_size": 32, "epochs": 10, "seed": 0, "shuffle": True}
 

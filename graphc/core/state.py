@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 import graphc
-from graphc.core.binding import parts_of, request_of, require_agreement
+from graphc.core.binding import parts_of, require_agreement, signature_of
 from graphc.core.footprint import require_room_to_draw
 from graphc.core.params import Params
 from graphc.core.programs import Programs
 from graphc.core.settings import Settings, lasting, layered
 from graphc_compiler.spec import Spec, check_train, load_spec, parse_spec
 from graphc_compiler.spec.stand_ins import ModelFile
-from graphc_runtime import model_file
-from graphc_runtime.batches import Arrays
-from graphc_runtime.data import Preprocessing, Split, prepare
+from graphc_runtime.data import DataSplit, Preprocessing, prepare
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
-from graphc_runtime.training import checkpoints
-from graphc_runtime.training.history import History
-from graphc_runtime.training.loop import Learner
+from graphc_runtime.execution.store import Store
+from graphc_runtime.storage import model_file
+from graphc_runtime.trainer import checkpoints
+from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.loop import Learner
+from graphc_runtime.typing import Arrays
 
 
 @dataclass
@@ -115,16 +115,18 @@ class State:
         if self.weights is None:
             require_room_to_draw(network)
             self.weights = store_of(network.initial_weights(self.settings.seed))
-        preprocessing = self.preprocessing or Preprocessing.plain(request_of(self.spec, settings))
+        preprocessing = self.preprocessing or Preprocessing.plain(signature_of(self.spec, settings))
         return Programs(network, self.weights, preprocessing, self.class_weights)
 
-    def own_data(self, part: str, x: Any = None, y: Any = None) -> Split:
+    def own_data(self, part: str, x: Any = None, y: Any = None) -> DataSplit:
         """A part of the data that it was trained on, by default the spec's, read again and split as it was then."""
         if not self.preprocessing or (x is None and self.provenance.get("data")):
             raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
         spec, held = self.spec, self.provenance.get("validation")
-        request = request_of(spec, self.settings)
-        dataset = prepare(spec.data, request, folder=spec.folder, x=x, y=y, validation=held, fitted=self.preprocessing)
+        signature = signature_of(spec, self.settings)
+        dataset = prepare(
+            spec.data, signature, folder=spec.folder, x=x, y=y, validation=held, fitted=self.preprocessing
+        )
         parts = parts_of(dataset)
         if x is not None and len(dataset.train) != self.provenance.get("rows"):
             raise GraphcError("`part=` needs the very data that `fit` was given; leave it out to score all rows")

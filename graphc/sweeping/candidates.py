@@ -6,8 +6,8 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphc.extras import needs_extra
+from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError
 from graphc_compiler.spec import Spec
-from graphc_compiler.spec.diagnostics import Diagnostic, Source, Span, SpecError
 from graphc_compiler.spec.located import locate
 from graphc_compiler.spec.reader import read_yaml
 from graphc_runtime.errors import GraphcError

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from graphc.core.settings import assignments, layered
+from graphc.fitting.fitting import warn_of_slips
 from graphc.model import FilePath, Model, load
 from graphc.sweeping.candidates import Choice, Waves, waves
 from graphc.sweeping.dispatch import Dispatcher
@@ -20,13 +21,11 @@ from graphc.sweeping.planning import Job, Plan, Stockroom
 from graphc.sweeping.results import Ranking, Standing, Sweep
 from graphc.sweeping.trial import Outcome, bench
 from graphc.terminal import as_json, say
-from graphc.training.fitting import warn_of_slips
 from graphc.workers import hired
 from graphc_compiler.spec import Spec, check_train
-from graphc_compiler.text import count
-from graphc_runtime.data.wording import listed
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.files import replacing
+from graphc_runtime.system.files import replacing
+from graphc_runtime.wording import counted, listed
 
 DEFAULT_FOLDS = 5
 MOST_WARNINGS = 5
@@ -84,7 +83,7 @@ def sweep(
         dispatcher = Dispatcher(pool, Journal(place), progress=progress)
         if progress:
             warn_of_slips(spec)
-            say(f"scoring each choice of settings on {contest.scored_on}, with {count(pool.count, 'worker')}")
+            say(f"scoring each choice of settings on {contest.scored_on}, with {counted(pool.count, 'worker')}")
         contest.run(first, proposals, dispatcher)
         result = contest.result(dispatcher)
         if folder:
@@ -92,7 +91,7 @@ def sweep(
                 file.write(as_json(result.to_json(), indent=2).encode())
     if progress:
         earlier = f", and took {dispatcher.reused:,} from an earlier sweep" * bool(dispatcher.reused)
-        say(f"trained {count(dispatcher.trained, 'model')}{earlier}")
+        say(f"trained {counted(dispatcher.trained, 'model')}{earlier}")
     return result
 
 
@@ -203,4 +202,4 @@ class Contest:
 
 def _failure(standing: Standing) -> str:
     settings = f" with {', '.join(assignments(standing.settings))}" * bool(standing.settings)
-    return f"{standing.failed:,} of {count(standing.trials, 'trial')}{settings} failed:\n{standing.error}"
+    return f"{standing.failed:,} of {counted(standing.trials, 'trial')}{settings} failed:\n{standing.error}"

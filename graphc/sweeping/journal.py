@@ -9,10 +9,10 @@ from typing import Any
 from graphc.core.state import store_of
 from graphc.sweeping.trial import Outcome
 from graphc.terminal import as_json
-from graphc_runtime import model_file
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
-from graphc_runtime.training.history import History
+from graphc_runtime.execution.store import Store
+from graphc_runtime.storage import model_file
+from graphc_runtime.trainer.history import History
 
 
 class Journal:

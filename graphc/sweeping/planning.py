@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import graphc
-from graphc.core.binding import request_of
+from graphc.core.binding import signature_of
 from graphc.core.state import State, new_state
+from graphc.fitting.fitting import Material, Training
+from graphc.fitting.identity import digests
 from graphc.sweeping.trial import Trial, bench, materials
-from graphc.training.fitting import Material, Training
-from graphc.training.identity import digests
 from graphc_compiler.spec import Spec
-from graphc_runtime import model_file
 from graphc_runtime.data import Fold
+from graphc_runtime.storage import model_file
 
 
 def fingerprint(*parts: object) -> str:
@@ -47,7 +47,7 @@ class Stockroom:
     def material(self, state: State, fold: Fold | None) -> tuple[str, Material]:
         """With a fingerprint of its contents."""
         settings = state.settings
-        wanted = repr((state.spec.data, request_of(state.spec, settings), settings.init_from, fold))
+        wanted = repr((state.spec.data, signature_of(state.spec, settings), settings.init_from, fold))
         if wanted not in self._kept:
             material = Material.read(state, settings, fold=fold, opened=self._opened, **self.source)
             dataset, donor = material.dataset, material.donor

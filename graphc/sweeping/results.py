@@ -10,8 +10,8 @@ from graphc.core.ensemble import mean_and_spread
 from graphc.model import Model
 from graphc.sweeping.candidates import Choice
 from graphc.sweeping.trial import Outcome
-from graphc.terminal import columns
-from graphc_runtime.training.loop import Scores
+from graphc_runtime.trainer.loop import Scores
+from graphc_runtime.wording import text_table
 
 MOST_SHOWN = 20
 
@@ -88,7 +88,7 @@ class Sweep:
             scores = [_with_spread(standing, name) for name in names]
             rows.append([rank, *values, *scores, standing.trials, f"{standing.failed} failed" * bool(standing.failed)])
         heading = f"ranked by {self.by} on {self.scored_on}" + " (mean ± standard deviation)" * (first.trials > 1)
-        return f"{heading}\n{columns(rows)}" + f"\nand {hidden:,} more" * (hidden > 0)
+        return f"{heading}\n{text_table(rows)}" + f"\nand {hidden:,} more" * (hidden > 0)
 
     def __repr__(self) -> str:
         return self.table()

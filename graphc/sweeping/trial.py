@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 
 from graphc.core.settings import Settings
 from graphc.core.state import State, store_of
-from graphc.training.fitting import Material, Training
+from graphc.fitting.fitting import Material, Training
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
-from graphc_runtime.training.divergence import Diverged
-from graphc_runtime.training.history import History
-from graphc_runtime.training.loop import Scores
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.divergence import Diverged
+from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.loop import Scores
 
 MOST_KEPT = 32
 """Networks that a thread keeps ready, each with its data and its programs."""

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from graphc.core.state import State
 from graphc.terminal import say
-from graphc_runtime import claims, files, model_file
+from graphc_runtime.storage import model_file
+from graphc_runtime.system import claims, files
 
 
 @dataclass(frozen=True)

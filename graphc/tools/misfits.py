@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from graphc.core.settings import Goal, Settings
+from graphc_compiler.diagnostics import Diagnostic, Label, Span, error
 from graphc_compiler.spec import Spec
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, error
 
 
 def misfits(spec: Spec) -> list[Diagnostic]:

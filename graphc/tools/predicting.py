@@ -16,10 +16,9 @@ from typing import TYPE_CHECKING, TextIO
 from graphc.core.programs import Outputs
 from graphc.core.settings import Settings
 from graphc.core.state import State
-from graphc_runtime.data import Split, write_predictions
-from graphc_runtime.data.predictions import spread_key
+from graphc_runtime.data import DataSplit, spread_key, write_predictions
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.files import replacing
+from graphc_runtime.system.files import replacing
 
 if TYPE_CHECKING:
     from graphc.workers import Workers
@@ -72,7 +71,7 @@ class Predictor:
                     file.write(answer.csv.encode())
             yield source, answer.rows
 
-    def _predict(self, split: Split) -> Outputs:
+    def _predict(self, split: DataSplit) -> Outputs:
         programs, settings = self.state.programs, self.state.settings
         spreads = programs.spread(split, settings, decoded=False) if self.state.members else {}
         outputs = programs.predict(split, settings, decoded=False)

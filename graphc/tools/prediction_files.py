@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from graphc.core.state import State
-from graphc_runtime import files
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.system import files
 
 _FILE_SUFFIXES = (".csv", ".parquet", ".xlsx", ".npy", ".npz", ".json", ".gz", ".tsv", ".safetensors", ".yaml", ".yml")
 _PREDICTION = re.compile(r"(.+_)?prediction(_.+)?")

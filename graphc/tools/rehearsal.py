@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.core.binding import request_of
-from graphc.core.engine import Engine
+from graphc.core.binding import signature_of
 from graphc.core.state import State, new_state
-from graphc.training.fitting import Training
-from graphc_runtime.training.loop import Run
+from graphc.engine import Engine
+from graphc.fitting.fitting import Training
+from graphc_runtime.trainer.loop import Run
 
 _BATCHES = 8
 _FULL_BATCH = 256
@@ -30,18 +30,18 @@ def rehearse(state: State, *, read_data: bool) -> tuple[Engine, Run]:
 
 
 def _random_rows(state: State) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
-    request, generator = request_of(state.spec, state.settings), np.random.default_rng(0)
+    signature, generator = signature_of(state.spec, state.settings), np.random.default_rng(0)
     size = state.settings.section["batch_size"]
     rows = _FULL_BATCH if size == "full" else size * _BATCHES
     x: dict[str, NDArray[Any]] = {}
     y: dict[str, NDArray[Any]] = {}
-    for wanted in request.inputs:
+    for wanted in signature.inputs:
         shape = (rows, *(wanted.shape or ()))
         is_index = wanted.dtype == "int32"
         x[wanted.name] = (
             generator.integers(0, wanted.index_count or 2, shape) if is_index else generator.random(shape) - 0.5
         )
-    for output in request.outputs:
+    for output in signature.outputs:
         *positions, width = output.shape or (1,)
         if output.task == "classification" and (width == 1 or state.spec.network.heads[output.name] != "sigmoid"):
             y[output.name] = generator.integers(0, max(width, 2), (rows, *positions))

@@ -12,8 +12,7 @@ import numpy as np
 import yaml
 
 from graphc_compiler.spec.located import VARIABLE
-from graphc_runtime.data import Dataset, TargetEncoding
-from graphc_runtime.data.encoders import Number
+from graphc_runtime.data import Dataset, Number, TargetEncoding
 
 SCHEMA = Path(__file__).resolve().parents[1] / "spec.schema.json"
 """What `graphc schema` prints, for editors to read."""

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from graphc.extras import needs_extra
-from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.request import Array
+from graphc_runtime.data import InputEncoding
+from graphc_runtime.typing import Array
 
 with needs_extra("plots", "`graphc report`"):
     from PIL import Image

@@ -8,8 +8,8 @@ import numpy as np
 from graphc.core.state import State
 from graphc.visual.sampling import sample
 from graphc_compiler.display.costs import flops
-from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.data.request import Array
+from graphc_runtime.data import DataSplit, Preprocessing
+from graphc_runtime.typing import Array
 
 SHUFFLES = 5
 FEWEST_ROWS, MOST_ROWS = 200, 10_000
@@ -25,7 +25,7 @@ class Importance:
     """The standard deviation over the shuffles."""
 
 
-def permutation_importance(state: State, split: Split) -> tuple[list[Importance], int]:
+def permutation_importance(state: State, split: DataSplit) -> tuple[list[Importance], int]:
     """The columns, most important first, and the number of rows that judged them."""
     programs, rng = state.programs, np.random.default_rng(0)
     flops_per_row = SHUFFLES * len(programs.preprocessing.columns) * max(flops(programs.network).total(), 1)
@@ -48,7 +48,7 @@ def permutation_importance(state: State, split: Split) -> tuple[list[Importance]
     return sorted(found, key=lambda each: -each.rise), len(rows)
 
 
-def _features_by_column(preprocessing: Preprocessing, split: Split) -> dict[str, list[Array]]:
+def _features_by_column(preprocessing: Preprocessing, split: DataSplit) -> dict[str, list[Array]]:
     """Views of all that each column became, in every input and at every step of a window: they move together."""
     views = defaultdict(list)
     for name, encoding in preprocessing.inputs.items():

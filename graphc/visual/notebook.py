@@ -6,7 +6,7 @@ from graphc.extras import MissingExtraError
 from graphc.visual import svg
 from graphc_compiler.display import html_table
 from graphc_compiler.spec import Spec
-from graphc_compiler.text import printable
+from graphc_runtime.wording import printable
 
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 """Classes that keep a name with dollar signs from being typeset."""

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from graphc.extras import needs_extra
-from graphc_compiler.text import printable
-from graphc_runtime.data.request import Array
-from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.training.history import History
+from graphc_runtime.trainer.history import History
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import printable, quoted, suggestion
 
 with needs_extra("plots", "plotting"):
     from matplotlib.axes import Axes
@@ -65,7 +64,7 @@ def curves(history: History, names: Sequence[str]) -> Figure:
         raise GraphcError("there is nothing to plot: the history has no epochs\nhelp: call `fit` first")
     if unknown := [name for name in names if name not in history.metrics]:
         raise GraphcError(
-            f"the history has no score {quoted(str(unknown[0]))}; {choices(str(unknown[0]), history.metrics)}"
+            f"the history has no score {quoted(str(unknown[0]))}; {suggestion(str(unknown[0]), history.metrics)}"
         )
     names = names or curve_names(history)
     rows, columns = math.ceil(len(names) / _PANELS_PER_ROW), min(len(names), _PANELS_PER_ROW)

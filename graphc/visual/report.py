@@ -16,13 +16,9 @@ from graphc.visual import svg
 from graphc.visual.importance import SHUFFLES, permutation_importance
 from graphc.visual.sampling import sample
 from graphc_compiler.display import html_table
-from graphc_compiler.text import printable
-from graphc_runtime.data import Preprocessing, Split
-from graphc_runtime.data.padding import real_part
-from graphc_runtime.data.series import in_time_order
-from graphc_runtime.data.sources import open_new
-from graphc_runtime.data.table import Table
-from graphc_runtime.files import check_not_among, check_suffix, check_writable, replacing
+from graphc_runtime.data import DataSplit, Preprocessing, Table, in_time_order, open_new, real_part
+from graphc_runtime.system.files import check_not_among, check_suffix, check_writable, replacing
+from graphc_runtime.wording import printable
 
 with needs_extra("plots", "`graphc report`"):
     import jinja2
@@ -96,7 +92,7 @@ def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
     }
 
 
-def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[Split, Table | None]:
+def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[DataSplit, Table | None]:
     """With the table that the rows came from, in their order, if the model reads one."""
     if preprocessing.reading is None:
         return preprocessing.encode(x, y, targets=True), None
@@ -105,7 +101,7 @@ def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[Split, Table | 
     return split, table.take(in_time_order(table, preprocessing.times)) if preprocessing.window else table
 
 
-def _regression_charts(state: State, split: Split) -> Iterator[dict[str, Any]]:
+def _regression_charts(state: State, split: DataSplit) -> Iterator[dict[str, Any]]:
     programs = state.programs
     targets = {name: target for name, target in programs.preprocessing.targets.items() if target.task == "regression"}
     if not targets:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from graphc_runtime.data import Split
-from graphc_runtime.data.request import Array
+from graphc_runtime.data import DataSplit
+from graphc_runtime.typing import Array
 
 
-def take(split: Split, rows: Array) -> Split:
+def take(split: DataSplit, rows: Array) -> DataSplit:
     """A copy of these rows of the split's arrays."""
     inputs, targets = ({name: array[rows] for name, array in part.items()} for part in (split.inputs, split.targets))
-    return Split(inputs, targets)
+    return DataSplit(inputs, targets)
 
 
-def sample(split: Split, most: int) -> Split:
+def sample(split: DataSplit, most: int) -> DataSplit:
     """A copy of all its rows, or of `most` of them, which are the same each time."""
     rows = split.row_numbers()
     return take(

@@ -5,7 +5,8 @@ import sys
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from graphc.terminal import printable, printable_lines, say
+from graphc.terminal import printable_lines, say
+from graphc_runtime.wording import printable
 
 if TYPE_CHECKING:
     import rich.progress

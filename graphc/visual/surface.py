@@ -11,10 +11,10 @@ import numpy as np
 from graphc.core.programs import Programs
 from graphc.core.state import State, store_of
 from graphc.visual.sampling import sample
-from graphc_runtime.data.request import Array
-from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
+from graphc_runtime.execution.store import Store
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import quoted, suggestion
 
 MOST_ROWS = 2_000
 POINTS_PER_SIDE = 61
@@ -97,7 +97,7 @@ def _number(text: str, weights: Store) -> _Number:
     match = re.fullmatch(r"(.*)\[ *(\d+(?: *, *\d+)*) *]", text, re.DOTALL)
     name = match[1] if match else text
     if name not in weights:
-        raise GraphcError(f"the model has no weight {quoted(name)}; {choices(name, weights)}")
+        raise GraphcError(f"the model has no weight {quoted(name)}; {suggestion(name, weights)}")
     shape = weights[name].shape
     index = tuple(map(int, match[2].split(","))) if match else (0,) * len(shape)
     inside = len(index) == len(shape) and all(i < size for i, size in zip(index, shape, strict=True))

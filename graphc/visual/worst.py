@@ -8,10 +8,8 @@ import numpy as np
 from graphc.core.state import State
 from graphc.visual.images import as_images, png
 from graphc.visual.sampling import take
-from graphc_runtime.data import Split
-from graphc_runtime.data.request import Array
-from graphc_runtime.data.table import Table, as_text
-from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.data import DataSplit, Table, TargetEncoding, as_text
+from graphc_runtime.typing import Array
 
 MOST_ROWS, MOST_PICTURES, MOST_VALUES = 12, 24, 4
 
@@ -27,7 +25,7 @@ class Row:
     pictures: dict[str, bytes] = field(default_factory=dict)
 
 
-def worst_rows(state: State, split: Split, table: Table | None, columns: Sequence[str]) -> list[Row]:
+def worst_rows(state: State, split: DataSplit, table: Table | None, columns: Sequence[str]) -> list[Row]:
     """Those of the highest loss, highest first. `table` is what the split was encoded from."""
     programs, preprocessing = state.programs, state.programs.preprocessing
     losses = programs.row_losses(split, state.settings)

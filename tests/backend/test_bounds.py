@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler import ir
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.store import Store
+from graphc_runtime.execution.store import Store
 from support import jobs
 
 GUARDED = """
-from graphc_runtime import store, workspace
+from graphc_runtime.execution import workspace
+from graphc_runtime.execution import store
 from support import compiled, networks
 from support.guards import fenced, fenced_copy
 store.aligned_zeros = workspace.aligned_zeros = lambda size: fenced(-(-size // 64) * 64, {at_end})[:size]

@@ -10,7 +10,7 @@ import pytest
 import graphc as gc
 from graphc_compiler import backend
 from graphc_compiler.target import host
-from graphc_runtime import cache
+from graphc_runtime.execution import cache
 from support import jobs
 
 
@@ -55,7 +55,7 @@ def test_a_read_only_cache_is_read_and_what_it_lacks_is_built(folder):
     for path in (folder / "old", folder):
         path.chmod(path.stat().st_mode & 0o500)
     code = """
-from graphc_runtime.cache import cached
+from graphc_runtime.execution.cache import cached
 print(cached("old", lambda: "rebuilt"), cached("new", lambda: "built"))"""
     assert jobs.finish(jobs.start(code, unprivileged=True)) == "kept built"
     assert [file.name for file in folder.iterdir()] == ["old"]
@@ -64,7 +64,7 @@ print(cached("old", lambda: "rebuilt"), cached("new", lambda: "built"))"""
 def test_a_full_disk_leaves_no_part_of_an_entry(folder):
     code = """
 import resource
-from graphc_runtime.cache import cached
+from graphc_runtime.execution.cache import cached
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 print(len(cached("key", lambda: bytes(100_000))))"""
     assert jobs.finish(jobs.start(code, PYTHONDONTWRITEBYTECODE=1)) == "100000"

@@ -8,7 +8,7 @@ import pytest
 
 from graphc_compiler import ir, target
 from graphc_compiler.ir import BATCH, Function
-from graphc_runtime.program import Feed
+from graphc_runtime.execution.program import Feed
 from support.compiled import check, descent
 from support.networks import attention, chain, conv, conv_net, data, dense, rectified, recurrent, weight
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler import ir
 from graphc_compiler.ir.elementwise import RULES
-from graphc_runtime.store import Store
+from graphc_runtime.execution.store import Store
 
 ULPS = {"exp": 2, "expm1": 2, "log": 2, "log1p": 3, "tanh": 6, "erf": 6, "sigmoid": 4, "softplus": 4, "sqrt": 0.5}
 SMALLEST = 2.0**-124

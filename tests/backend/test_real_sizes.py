@@ -10,11 +10,11 @@ import graphc as gc
 from fuzz.case import Case
 from fuzz.checking import check
 from graphc import ops
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler import ir
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
-from graphc_runtime.store import Store
+from graphc_runtime.execution.store import Store
 from support import compiled, jobs
 from support.cases import ZEN_5, chain_of, perceptron
 from support.compiled import assert_close, descent

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import BATCH, Function, placeholder
-from graphc_runtime.batches import Batches
-from graphc_runtime.machine import cgroup_quota
-from graphc_runtime.store import Store
+from graphc_runtime.execution.batches import Batches
+from graphc_runtime.execution.store import Store
+from graphc_runtime.system.resources import cgroup_quota
 from support import jobs
 from support.compiled import descent, random_data, random_store
 from support.networks import attention, chain, conv_net, rectified, recurrent
@@ -61,7 +61,7 @@ def test_many_callers_at_once():
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs processor affinity")
 def test_eight_threads_on_one_core_and_affinity():
     code = """
-from graphc_runtime.threads import available_cores
+from graphc_runtime.system.cores import available_cores
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 print(available_cores(), *{digest(8) for _ in range(20)})"""
     assert jobs.finish(jobs.start(code)) == f"1 {jobs.digest(1)}"

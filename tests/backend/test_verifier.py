@@ -16,7 +16,7 @@ from graphc_compiler.target import TARGETS
 from graphc_compiler.verifier import PlanError, regions, verify
 from graphc_compiler.verifier.regions import Box
 from graphc_runtime.errors import InternalError
-from graphc_runtime.program import Feed
+from graphc_runtime.execution.program import Feed
 from support.cases import ZEN_5, perceptron
 from support.commands import graphc
 from support.compiled import descent

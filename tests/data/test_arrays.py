@@ -10,14 +10,22 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from graphc_runtime.data import Input, Output, Preprocessing, Request, datasets, explain_non_finite, prepare
+from graphc_runtime.data import (
+    InputSignature,
+    OutputSignature,
+    Preprocessing,
+    Signature,
+    datasets,
+    explain_non_finite,
+    prepare,
+)
 from graphc_runtime.data.readers.arrays import read_array
 from graphc_runtime.errors import GraphcError
-from support.tables import real_data, request, rows_of, written
+from support.tables import real_data, rows_of, signature, written
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
 LABELS = np.array([0, 1, 2, 1])
-CLASSIFIER = request(units=3, task="classification")
+CLASSIFIER = signature(units=3, task="classification")
 
 
 def idx(array, code=0x08):
@@ -43,7 +51,7 @@ def test_other_arrays_are_converted(x):
 
 
 def test_rows_take_the_models_shapes():
-    data = prepare({}, request((4,), units=1), x=np.zeros((3, 2, 2)), y=np.array([1.0, 2.0, 3.0]))
+    data = prepare({}, signature((4,), units=1), x=np.zeros((3, 2, 2)), y=np.array([1.0, 2.0, 3.0]))
     assert [array.shape for array in rows_of(data.train)] == [(3, 4), (3, 1)]
 
 
@@ -68,10 +76,10 @@ def test_rows_take_the_models_shapes():
         (CLASSIFIER, np.ma.masked_less(X, 1), LABELS, "masked"),
         (CLASSIFIER, np.broadcast_to(np.uint8(0), (2**31, 1)), LABELS, "the limit is 2,147,483,647"),
         (CLASSIFIER, np.broadcast_to(0.0, (4, 2**44)), LABELS, "GB of memory"),
-        (request((4,)), X, LABELS, r"rows of shape \(3,\), but the model needs \(4,\)"),
-        (request((4, 4, 3)), np.zeros((4, 3, 4, 4)), LABELS, "channels come last"),
-        (request(units=2, task="regression"), X, LABELS, r"rows of shape \(1,\), but the model needs \(2,\)"),
-        (request(dtype="int32", index_count=10), X, LABELS, "has 10.0 in row 3"),
+        (signature((4,)), X, LABELS, r"rows of shape \(3,\), but the model needs \(4,\)"),
+        (signature((4, 4, 3)), np.zeros((4, 3, 4, 4)), LABELS, "channels come last"),
+        (signature(units=2, task="regression"), X, LABELS, r"rows of shape \(1,\), but the model needs \(2,\)"),
+        (signature(dtype="int32", index_count=10), X, LABELS, "has 10.0 in row 3"),
     ],
 )
 def test_refusals(model, x, y, message):
@@ -94,7 +102,7 @@ def test_refusals(model, x, y, message):
     ],
 )
 def test_the_forms_of_classes(y, units, classes, dtype):
-    data = prepare({}, request(units=units, task="classification"), x=X, y=y)
+    data = prepare({}, signature(units=units, task="classification"), x=X, y=y)
     target, encoded = data.preprocessing.targets["out"], data.train.targets["out"]
     assert (target.classes, encoded.dtype) == (classes, dtype)
     decoded, expected = (np.take(classes, encoded), y) if dtype == "int32" else (encoded, np.float32(y))
@@ -102,21 +110,21 @@ def test_the_forms_of_classes(y, units, classes, dtype):
 
 
 def test_later_data_is_checked_against_the_indices_seen():
-    fitted = prepare({}, request(dtype="int32"), x=X, y=LABELS).preprocessing
+    fitted = prepare({}, signature(dtype="int32"), x=X, y=LABELS).preprocessing
     assert fitted.inputs["x"].index_count == 12
     with pytest.raises(GraphcError, match="from 0 to 11"):
         fitted.encode(X + 1)
 
 
 def test_a_model_that_was_never_fitted_takes_labels_or_rows():
-    plain = Preprocessing.plain(request((3,), units=3, task="classification"))
+    plain = Preprocessing.plain(signature((3,), units=3, task="classification"))
     assert plain.encode(X, LABELS).targets["out"].tolist() == LABELS.tolist()
     assert plain.encode(X, np.full((4, 3), 0.25)).targets["out"].tolist() == [[0.25] * 3] * 4
 
 
 @pytest.mark.parametrize("given", [{"section": {"target": "x"}}, {"section": {}, "y": X.astype(np.uint8)}])
 def test_an_autoencoder_of_bytes_scales_its_target_alike(given):
-    data = prepare(request=request(units=3, task="classification"), x=X.astype(np.uint8), **given)
+    data = prepare(signature=signature(units=3, task="classification"), x=X.astype(np.uint8), **given)
     target = data.preprocessing.targets["out"]
     assert (target.task, target.factor, data.train.targets["out"].dtype) == ("regression", 1 / 255, np.uint8)
     np.testing.assert_allclose(target.decode(X / 255), X, rtol=1e-6)
@@ -124,7 +132,7 @@ def test_an_autoencoder_of_bytes_scales_its_target_alike(given):
 
 def test_normalizing_arrays_uses_the_training_rows():
     section = {"normalize": "standard", "test": 2, "split": "ordered"}
-    data = prepare(section, request(), x=X.astype(np.uint8), y=[1.0, 3.0, 5.0, 7.0])
+    data = prepare(section, signature(), x=X.astype(np.uint8), y=[1.0, 3.0, 5.0, 7.0])
     assert [array[:, 0].tolist() for array in rows_of(data.test)] == [[3, 5], [3, 5]]
     assert data.preprocessing.inputs["x"].factor == 1
 
@@ -137,7 +145,7 @@ def test_a_failure_can_be_traced_to_its_value():
 
 
 def test_several_inputs_and_outputs_go_by_name():
-    model = Request((Input("a"), Input("b")), (Output("p"), Output("q")))
+    model = Signature((InputSignature("a"), InputSignature("b")), (OutputSignature("p"), OutputSignature("q")))
     data = prepare({}, model, x={"b": X, "a": X[:, :2]}, y={"q": LABELS, "p": X}, validation=1)
     assert [node.shape for node in data.preprocessing.inputs.values()] == [(2,), (3,)]
     assert [target.shape for target in data.preprocessing.targets.values()] == [(3,), (1,)]
@@ -160,7 +168,7 @@ def test_npy_is_memory_mapped_and_npz_goes_by_key(tmp_path):
 def test_pickles_are_refused(tmp_path, save, name):
     save(tmp_path / name, np.array([{}], dtype=object))
     with pytest.raises(GraphcError, match="pickled Python objects"):
-        prepare({}, request(), x=tmp_path / name)
+        prepare({}, signature(), x=tmp_path / name)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -175,7 +183,7 @@ def test_idx(tmp_path, pack, code, dtype):
 
 def test_mnist():
     real_data("mnist")
-    data = prepare({"dataset": "mnist", "validation": 10_000, "split": "ordered"}, request((784,)))
+    data = prepare({"dataset": "mnist", "validation": 10_000, "split": "ordered"}, signature((784,)))
     assert [len(split) for split in (data.train, data.validation, data.test)] == [50_000, 10_000, 10_000]
     assert data.train.targets["out"][:5].tolist() == [5, 0, 4, 1, 9]
     assert (data.train.inputs["x"].max(axis=0) == 0).sum() == 67
@@ -203,24 +211,29 @@ def mirror(tmp_path, monkeypatch):
 
 
 def test_a_dataset_is_downloaded_once(mirror):
-    assert prepare({"dataset": "mnist"}, request()).test.inputs["x"].shape == (4, 28, 28, 1)
+    assert prepare({"dataset": "mnist"}, signature()).test.inputs["x"].shape == (4, 28, 28, 1)
     for path in mirror.iterdir():
         path.unlink()
-    assert len(prepare({"dataset": "mnist"}, request()).train) == 4
+    assert len(prepare({"dataset": "mnist"}, signature()).train) == 4
 
 
 def test_a_download_with_the_wrong_checksum_is_not_kept(mirror):
     written(mirror, b"something else", "train-images-idx3-ubyte.gz")
     with pytest.raises(GraphcError, match=r"(?s)cannot download .*GRAPHC_DATA"):
-        prepare({"dataset": "mnist"}, request())
+        prepare({"dataset": "mnist"}, signature())
     assert not list((mirror.parent / "cache").rglob("*.gz"))
 
 
 def test_two_values_that_cannot_be_indices_are_a_quantity():
-    fitted = prepare({}, request(units=1), x=np.ones((3, 1)), y=[0, 0, 3.16]).preprocessing
+    fitted = prepare({}, signature(units=1), x=np.ones((3, 1)), y=[0, 0, 3.16]).preprocessing
     assert fitted.targets["out"].task == "regression"
 
 
 def test_an_output_for_every_step_is_told_to_pool():
     with pytest.raises(GraphcError, match="`flatten` or pool"):
-        prepare({}, Request((Input("x"),), (Output("out", (8, 1)),)), x=np.ones((4, 8, 1)), y=np.arange(4.0))
+        prepare(
+            {},
+            Signature((InputSignature("x"),), (OutputSignature("out", (8, 1)),)),
+            x=np.ones((4, 8, 1)),
+            y=np.arange(4.0),
+        )

@@ -17,7 +17,7 @@ from graphc_runtime.data import prepare
 from graphc_runtime.data.readers import delimited
 from graphc_runtime.data.readers.arrays import read_array
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from support.tables import predicted, request, written
+from support.tables import predicted, signature, written
 
 fuzz = settings(max_examples=int(os.environ.get("GRAPHC_FUZZ", 150)), derandomize=True, deadline=None, database=None)
 
@@ -80,7 +80,7 @@ def damaged(draw, content):
 
 def train_and_predict(path, section):
     with suppress(GraphcError), warnings.catch_warnings(action="ignore", category=GraphcWarning):
-        data = prepare(section, request(), x=path)
+        data = prepare(section, signature(), x=path)
         target = data.preprocessing.targets["out"]
         assert data.train.inputs["x"].shape[1:] == data.preprocessing.inputs["x"].shape
         assert len(predicted(data.preprocessing, path, lambda x: np.zeros((len(x), target.width)))) > len(data.train)

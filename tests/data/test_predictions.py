@@ -7,7 +7,7 @@ from graphc_runtime.data import predictions, prepare
 from graphc_runtime.data.csv_writer import cell
 from graphc_runtime.data.readers import delimited
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from support.tables import predicted, prepared, request, written
+from support.tables import predicted, prepared, signature, written
 
 
 def test_a_classifier_gives_a_label_and_every_probability(tmp_path):
@@ -43,7 +43,7 @@ def test_arrays_stream_too(tmp_path, monkeypatch):
     monkeypatch.setattr(predictions, "_VALUES_AT_ONCE", 4)
     x = np.arange(10.0).reshape(5, 2)
     np.savez(tmp_path / "new.npz", x=x, name=list("abcde"))
-    rows = predicted(prepare({}, request(), x=x, y=x).preprocessing, tmp_path / "new.npz", lambda x: x, keep=["name"])
+    rows = predicted(prepare({}, signature(), x=x, y=x).preprocessing, tmp_path / "new.npz", lambda x: x, keep=["name"])
     assert rows[0] == ["name", "prediction_0", "prediction_1"]
     assert rows[1:] == [[name, str(2 * row), str(2 * row + 1)] for row, name in enumerate("abcde")]
 

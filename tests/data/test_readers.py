@@ -21,7 +21,7 @@ from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.sources import Tables
 from graphc_runtime.data.spelling import parse_number
 from graphc_runtime.errors import GraphcError
-from support.tables import prepared, real_data, request, rows_of, written
+from support.tables import prepared, real_data, rows_of, signature, written
 
 CLEAN = "size,city,y\n1200.5,Zürich,1\n,São Paulo,2.25\n-3,Zürich,4\n0.125,Oslo,8\n"
 INPUTS = [[1200.5, 0, 0, 1], [0.125, 0, 1, 0], [-3, 0, 0, 1], [0.125, 1, 0, 0]]
@@ -86,17 +86,17 @@ def test_other_formats_match_csv(tmp_path, monkeypatch, kind):
         frame.to_excel(workbook, sheet_name="Data", index=False, startrow=2, startcol=1)
     sources = {"pandas": frame, "pandas nullable": frame.convert_dtypes(), "polars": polars, "lazy": polars.lazy()}
     source = sources.get(kind, tmp_path / f"data.{kind}")
-    assert_clean(prepare({"target": "y", "normalize": "none"}, request(), x=source))
+    assert_clean(prepare({"target": "y", "normalize": "none"}, signature(), x=source))
 
 
 def test_an_archive_must_hold_one_file(tmp_path):
     path, section = tmp_path / "data.zip", {"target": "y", "normalize": "none"}
     pd.read_csv(io.StringIO(CLEAN)).to_csv(path, index=False)
-    assert_clean(prepare(section, request(), x=path))
+    assert_clean(prepare(section, signature(), x=path))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("test.csv", CLEAN)
     with pytest.raises(GraphcError, match=r"holds 2 files \(data, test\.csv\)"):
-        prepare(section, request(), x=path)
+        prepare(section, signature(), x=path)
 
 
 def test_codes_keep_their_zeros_whichever_way_they_are_parsed(tmp_path, parser):
@@ -109,7 +109,7 @@ def test_a_workbooks_error_cell_is_not_an_empty_one(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "data.xlsx")
     with pytest.raises(GraphcError, match="row 3, column `x`: `#DIV/0!`"):
-        prepare({"target": "y"}, request(), x=tmp_path / "data.xlsx")
+        prepare({"target": "y"}, signature(), x=tmp_path / "data.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -209,14 +209,14 @@ def test_names_are_neither_sql_nor_patterns(tmp_path, parser, suffix):
     getattr(frame, f"write_{suffix}")(tmp_path / "plain")
     path = (tmp_path / "plain").rename(tmp_path / f"it's [1]*.{suffix}")
     written(tmp_path, "z,y\n9,9\n", f"it's 1.{suffix}")
-    data = prepare({"target": "y", "normalize": "none"}, request(), x=path)
+    data = prepare({"target": "y", "normalize": "none"}, signature(), x=path)
     assert data.preprocessing.columns == (name,)
     assert data.train.inputs["x"].ravel().tolist() == [1, 2, 4]
 
 
 def test_a_url_is_refused_and_duckdb_loads_no_extension():
     with pytest.raises(GraphcError, match="not a local file"):
-        prepare({"train": "file:///data.parquet", "target": "y"}, request())
+        prepare({"train": "file:///data.parquet", "target": "y"}, signature())
     query = "SELECT current_setting('autoload_known_extensions'), current_setting('autoinstall_known_extensions')"
     assert duck.connect().sql(query).fetchall() == [(False, False)]
 
@@ -225,7 +225,7 @@ def test_small_tables_and_arrays_import_no_heavy_library():
     script = """
 import sys, numpy as np
 from graphc_runtime.data import *
-model = Request((Input("x"),), (Output("out"),))
+model = Signature((InputSignature("x"),), (OutputSignature("out"),))
 prepare({"dataset": "iris", "test": 30}, model)
 prepare({}, model, x=np.ones((4, 2)), y=np.arange(4))
 print(sorted({"duckdb", "pandas", "polars", "pooch", "python_calamine"} & set(sys.modules)))

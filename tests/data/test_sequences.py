@@ -5,7 +5,7 @@ import pytest
 
 from graphc_runtime.data import prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from support.tables import predicted, prepared, request, rows_of, written
+from support.tables import predicted, prepared, rows_of, signature, written
 
 TEXTS = 'message,y\n"The cat, the HAT",a\n...,b\nthe cat sat on the mat,b\n'
 SERIES = "day,y\n2024-01-03,3\n2024-01-01,1\n2024-01-02,2\n2024-01-04,4\n2024-01-05,5\n2024-01-06,6\n"
@@ -29,7 +29,7 @@ def test_held_out_words_are_unknown(tmp_path):
 
 
 def test_a_float_input_takes_a_flag_for_each_word(tmp_path):
-    data = prepared(tmp_path, TEXTS, request(dtype="float32"), text={"message": {"vocab_size": 5}})
+    data = prepared(tmp_path, TEXTS, signature(dtype="float32"), text={"message": {"vocab_size": 5}})
     assert data.train.inputs["x"].tolist() == [[1, 1, 1], [0, 0, 0], [1, 1, 0]]
 
 
@@ -144,5 +144,5 @@ def test_a_gap_takes_the_value_before_it_and_is_no_target(tmp_path):
 @pytest.mark.parametrize("dates", [pd.date_range, pd.period_range])
 def test_a_frames_dates_can_be_its_index(dates):
     frame = pd.DataFrame({"y": [0, 1, 2, 3]}, dates("2024-01-01", periods=4, freq="D")).iloc[[2, 0, 3, 1]]
-    data = prepare({"target": "y", "window": 1, "normalize": "none"}, request(), x=frame)
+    data = prepare({"target": "y", "window": 1, "normalize": "none"}, signature(), x=frame)
     assert rows_of(data.train)[1].ravel().tolist() == [1, 2, 3]

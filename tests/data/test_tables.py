@@ -8,9 +8,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from graphc_runtime.data import Input, Output, Preprocessing, Request, encoders, parallel, prepare
+from graphc_runtime.data import InputSignature, OutputSignature, Preprocessing, Signature, encoders, parallel, prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from support.tables import predicted, prepared, real_data, request, rows_of, written
+from support.tables import predicted, prepared, real_data, rows_of, signature, written
 
 MIXED = "a,colour,y\n1,red,10\n2,blue,20\n6,red,60\n"
 
@@ -52,20 +52,20 @@ def test_integer_labels_are_the_same_in_every_format(tmp_path):
     frame.write_parquet(tmp_path / "data.parquet")
     sources = [frame, frame.cast(float), tmp_path / "data.parquet", written(tmp_path, "x,y\n1,5\n2,6.0\n3,7\n")]
     for source in sources:
-        data = prepare({"target": "y"}, request(task="classification"), x=source)
+        data = prepare({"target": "y"}, signature(task="classification"), x=source)
         assert data.preprocessing.targets["out"].classes == (5, 6, 7)
 
 
 @pytest.mark.parametrize(
     ("column", "model", "section", "task"),
     [
-        ("aab", request(), {}, "classification"),
-        ("242", request(), {}, "classification"),
-        ("123", request(), {}, "regression"),
-        ("123", request(units=3), {}, "classification"),
-        ("123", request(task="classification"), {}, "classification"),
-        ("242", request(task="regression"), {}, "regression"),
-        ("123", request(task="regression"), {"task": "classification"}, "classification"),
+        ("aab", signature(), {}, "classification"),
+        ("242", signature(), {}, "classification"),
+        ("123", signature(), {}, "regression"),
+        ("123", signature(units=3), {}, "classification"),
+        ("123", signature(task="classification"), {}, "classification"),
+        ("242", signature(task="regression"), {}, "regression"),
+        ("123", signature(task="regression"), {"task": "classification"}, "classification"),
     ],
 )
 def test_the_task(tmp_path, column, model, section, task):
@@ -102,7 +102,7 @@ def test_a_regression_target_is_standardized_and_comes_back(tmp_path, values):
 
 
 def test_a_loss_can_keep_the_targets_units(tmp_path):
-    model = Request((Input("x"),), (Output("out", keeps_units=True),))
+    model = Signature((InputSignature("x"),), (OutputSignature("out", keeps_units=True),))
     assert prepared(tmp_path, MIXED, model).train.targets["out"].ravel().tolist() == [10, 20, 60]
 
 
@@ -121,7 +121,7 @@ def test_every_class_of_a_sorted_file_is_trained_on(tmp_path, seed):
 
 
 def test_splits_are_seeded_and_stratified():
-    first, again, other = (prepare({"dataset": "iris", "test": 30, "seed": seed}, request()) for seed in (1, 1, 2))
+    first, again, other = (prepare({"dataset": "iris", "test": 30, "seed": seed}, signature()) for seed in (1, 1, 2))
     assert np.bincount(rows_of(first.test)[1]).tolist() == [10, 10, 10]
     assert first.test.rows.tolist() == again.test.rows.tolist() != other.test.rows.tolist()
     assert "split:      120 train, 30 test (shuffled, stratified, seed 1)" in first.summary
@@ -130,7 +130,7 @@ def test_splits_are_seeded_and_stratified():
 def test_held_out_data_can_be_another_file_beside_the_spec(tmp_path):
     written(tmp_path, MIXED, "train.csv")
     written(tmp_path, "Y;COLOUR;A\n30;red;3\n", "test.csv")
-    data = prepare({"train": "train.csv", "test": "test.csv", "target": "y"}, request(), folder=tmp_path)
+    data = prepare({"train": "train.csv", "test": "test.csv", "target": "y"}, signature(), folder=tmp_path)
     assert [array.tolist() for array in rows_of(data.test)] == [[[0, 0, 1]], [[0]]]
 
 
@@ -175,23 +175,23 @@ def test_identifiers_are_left_out_unless_listed(tmp_path):
 
 
 def test_titanic():
-    data = prepare({"train": str(real_data("titanic/titanic.csv")), "target": "survived"}, request())
+    data = prepare({"train": str(real_data("titanic/titanic.csv")), "target": "survived"}, signature())
     assert data.preprocessing.columns == ("Pclass", "Sex", "Age", "SibSp", "Parch", "Fare", "Embarked")
 
 
 @pytest.mark.parametrize(
     ("model", "section", "message"),
     [
-        (request(), {"features": ["a", "y"]}, "reads `y`, which is the target"),
-        (request(), {"ignore": ["color"]}, "did you mean `colour`"),
-        (request(), {"target": None}, "name a column in `data.target`"),
-        (request(), {"validation": 2, "test": 1}, "leaves none to train on"),
-        (request(), {"validation": 1.5}, "a share between 0 and 1"),
-        (request(), {"target": "colour", "task": "regression"}, "line 2, column `colour`: `red`"),
-        (request((2,)), {}, r"has shape \(2,\), but its 2 columns give \(3,\)"),
-        (request(units=2, task="classification"), {}, "has 3 classes .* has 2 units"),
-        (request(units=2, task="regression"), {}, "its target is 1 column"),
-        (request(dtype="int32", index_count=3), {}, "needs 7 indices"),
+        (signature(), {"features": ["a", "y"]}, "reads `y`, which is the target"),
+        (signature(), {"ignore": ["color"]}, "did you mean `colour`"),
+        (signature(), {"target": None}, "name a column in `data.target`"),
+        (signature(), {"validation": 2, "test": 1}, "leaves none to train on"),
+        (signature(), {"validation": 1.5}, "a share between 0 and 1"),
+        (signature(), {"target": "colour", "task": "regression"}, "line 2, column `colour`: `red`"),
+        (signature((2,)), {}, r"has shape \(2,\), but its 2 columns give \(3,\)"),
+        (signature(units=2, task="classification"), {}, "has 3 classes .* has 2 units"),
+        (signature(units=2, task="regression"), {}, "its target is 1 column"),
+        (signature(dtype="int32", index_count=3), {}, "needs 7 indices"),
     ],
 )
 def test_a_spec_that_does_not_fit_its_table(tmp_path, model, section, message):
@@ -203,18 +203,21 @@ def test_a_spec_that_does_not_fit_its_table(tmp_path, model, section, message):
 def test_a_frames_target_can_be_a_name_or_values(y):
     frame = pd.DataFrame({"a": [1, 2, 6], "y": [10, 20, 60]})
     x = frame if isinstance(y, str | list) and y[0] == "y" else frame[["a"]]
-    data = prepare({"normalize": "none"}, request(), x=x, y=y)
+    data = prepare({"normalize": "none"}, signature(), x=x, y=y)
     assert [array.ravel().tolist() for array in rows_of(data.train)] == [[1, 2, 6], [10, 20, 60]]
     assert data.preprocessing.encode(x, y).targets["out"].ravel().tolist() == [10, 20, 60]
 
 
 def test_a_target_taken_from_the_frame_is_not_also_a_feature():
     frame = pl.DataFrame({"a": [1, 2, 6], "y": [10, 20, 60]})
-    assert prepare({}, request(), x=frame, y=frame["y"]).preprocessing.columns == ("a",)
+    assert prepare({}, signature(), x=frame, y=frame["y"]).preprocessing.columns == ("a",)
 
 
 def test_columns_that_share_an_embedding_have_their_own_indices(tmp_path):
-    model = Request((Input("wide"), Input("deep", dtype="int32", columns=("colour", "shop"))), (Output("out"),))
+    model = Signature(
+        (InputSignature("wide"), InputSignature("deep", dtype="int32", columns=("colour", "shop"))),
+        (OutputSignature("out"),),
+    )
     data = prepared(tmp_path, "a,colour,shop,y\n1,red,7,1\n2,blue,7,2\n3,red,9,3\n", model)
     assert data.train.inputs["deep"].tolist() == [[2, 4], [1, 4], [2, 5]]
     assert (data.preprocessing.inputs["deep"].index_count, data.preprocessing.inputs["wide"].names) == (6, ["a"])
@@ -225,7 +228,7 @@ def test_columns_that_share_an_embedding_have_their_own_indices(tmp_path):
 
 
 def test_several_outputs(tmp_path):
-    model = Request((Input("x"),), (Output("price"), Output("kind")))
+    model = Signature((InputSignature("x"),), (OutputSignature("price"), OutputSignature("kind")))
     data = prepared(tmp_path, MIXED, model, target={"price": "y", "kind": "colour"})
     assert data.preprocessing.columns == ("a",)
     assert [target.task for target in data.preprocessing.targets.values()] == ["regression", "classification"]
@@ -240,37 +243,37 @@ def test_an_autoencoder_gives_back_the_columns_in_their_units(tmp_path):
 def test_fine_tuning_keeps_the_scaling_and_learns_new_classes(tmp_path):
     old = prepared(tmp_path, "x,y\n0,a\n2,b\n").preprocessing
     new = written(tmp_path, "x,y\n10,p\n20,q\n30,r\n")
-    data = prepare({"target": "y"}, request(), x=new, fitted=old, new_targets=True)
+    data = prepare({"target": "y"}, signature(), x=new, fitted=old, new_targets=True)
     assert data.train.inputs["x"].ravel().tolist() == [9, 19, 29]
     assert data.preprocessing.targets["out"].classes == ("p", "q", "r")
     with pytest.raises(GraphcError, match="not among the classes"):
-        prepare({}, request(), x=new, fitted=old)
+        prepare({}, signature(), x=new, fitted=old)
 
 
 def test_a_second_fit_reuses_everything():
     section = {"dataset": "penguins", "target": "body_mass_g", "validation": 0.2}
-    first = prepare(section, request())
-    second = prepare(section, request(), fitted=first.preprocessing)
+    first = prepare(section, signature())
+    second = prepare(section, signature(), fitted=first.preprocessing)
     assert second.preprocessing is first.preprocessing
     np.testing.assert_array_equal(rows_of(second.validation)[1], rows_of(first.validation)[1])
 
 
 def test_another_target_gets_its_own_scaling():
     frame = pd.DataFrame({"x": [1, 2, 3], "near": [1, 2, 6], "far": [100, 200, 600]})
-    first = prepare({"features": ["x"]}, request(), x=frame, y="near").preprocessing
-    assert prepare({}, request(), x=frame, y="far", fitted=first).preprocessing.targets["out"].offset == (300,)
+    first = prepare({"features": ["x"]}, signature(), x=frame, y="near").preprocessing
+    assert prepare({}, signature(), x=frame, y="far", fitted=first).preprocessing.targets["out"].offset == (300,)
 
 
 def test_threads_change_nothing(monkeypatch):
-    alone = prepare({"dataset": "penguins"}, request())
+    alone = prepare({"dataset": "penguins"}, signature())
     monkeypatch.setattr(parallel, "WORTH_THREADS", 0)
-    threaded = prepare({"dataset": "penguins"}, request())
+    threaded = prepare({"dataset": "penguins"}, signature())
     assert threaded.preprocessing == alone.preprocessing
     np.testing.assert_array_equal(threaded.train.inputs["x"], alone.train.inputs["x"])
 
 
 def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
-    fitted = prepared(tmp_path, MIXED, request(dtype="int32")).preprocessing
+    fitted = prepared(tmp_path, MIXED, signature(dtype="int32")).preprocessing
     text = json.dumps(fitted.to_json(), allow_nan=False)
     assert Preprocessing.from_json(json.loads(text)) == fitted
     for old, new in [
@@ -284,20 +287,20 @@ def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
 
 
 def test_data_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphc_runtime.machine.cgroup_memory", lambda: 2 * 10**9)
+    monkeypatch.setattr("graphc_runtime.system.resources.cgroup_memory", lambda: 2 * 10**9)
     with written(tmp_path, MIXED).open("ab") as file:
         file.truncate(3 * 10**9)
     with pytest.raises(GraphcError, match=r"the limit here is 2\.0 GB"):
-        prepare({"target": "y"}, request(), x=tmp_path / "data.csv")
+        prepare({"target": "y"}, signature(), x=tmp_path / "data.csv")
 
 
 @pytest.mark.parametrize(("pack", "message"), [(bytes, "^reading"), (gzip.compress, "^going on reading")])
 def test_a_small_file_that_swells_beyond_memory_is_refused_as_it_is_read(tmp_path, monkeypatch, pack, message):
     monkeypatch.setattr("graphc_runtime.data.readers.delimited.BLOCK", 1000)
-    monkeypatch.setattr("graphc_runtime.machine.ALWAYS_FITS", 0)
-    monkeypatch.setattr("graphc_runtime.machine._memory_limits", lambda: [("a small one", 50_000, 0)])
+    monkeypatch.setattr("graphc_runtime.system.resources.ALWAYS_FITS", 0)
+    monkeypatch.setattr("graphc_runtime.system.resources._memory_limits", lambda: [("a small one", 50_000, 0)])
     with pytest.raises(GraphcError, match=message):
-        prepare({"target": "y"}, request(), x=written(tmp_path, pack(b"x,y\n" + b"0,1\n1,0\n" * 2500)))
+        prepare({"target": "y"}, signature(), x=written(tmp_path, pack(b"x,y\n" + b"0,1\n1,0\n" * 2500)))
 
 
 def test_escape_codes_do_not_reach_the_summary(tmp_path):
@@ -313,7 +316,7 @@ def test_the_index_that_pandas_saves_is_left_out_even_if_it_repeats(tmp_path):
 
 def test_numbers_of_the_category_dtype_are_categories():
     frame = pd.DataFrame({"zone": [7, 9, None], "y": [1, 2, 3]}).astype("category")
-    fitted = prepare({"target": "y"}, request(), x=frame).preprocessing
+    fitted = prepare({"target": "y"}, signature(), x=frame).preprocessing
     assert (fitted.inputs["x"].names, fitted.targets["out"].classes) == (["zone=7", "zone=9", "zone="], (1, 2, 3))
 
 
@@ -323,7 +326,7 @@ def test_numbers_are_filled_and_scaled_as_pandas_would_across_groups(monkeypatch
     frame = pd.DataFrame(np.random.default_rng(0).normal(3, 2, shape)).mask(np.eye(*shape, dtype=bool))
     filled = frame.fillna(frame.median())
     frame.insert(2, "colour", "red")
-    inputs = prepare({}, request(), x=frame, y=np.arange(shape[0])).train.inputs["x"]
+    inputs = prepare({}, signature(), x=frame, y=np.arange(shape[0])).train.inputs["x"]
     np.testing.assert_allclose(np.delete(inputs, 2, 1), (filled - filled.mean()) / filled.std(ddof=0), atol=1e-6)
 
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from graphc_runtime.files import check_writable, replacing
+from graphc_runtime.system.files import check_writable, replacing
 from support import jobs
 from support.commands import graphc
 from support.models import CLASSIFIER, write_blobs, write_spec
@@ -50,7 +50,7 @@ def test_an_unwritable_folder_is_refused_before_training(command, tmp_path):
 
 def test_the_next_run_removes_a_killed_writers_draft_but_not_a_live_ones(tmp_path):
     code = f"""
-from graphc_runtime.files import replacing
+from graphc_runtime.system.files import replacing
 with replacing(Path({str(tmp_path / "model")!r})) as file:
     file.write(bytes(100_000))
     file.flush()  # an empty draft may be one whose writer has yet to lock it, so it is left for a minute

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import parse_spec
-from graphc_runtime import store, workspace
-from graphc_runtime.batches import Batches
+from graphc_runtime.execution import store, workspace
+from graphc_runtime.execution.batches import Batches
 from support.compiled import descent, random_data, random_store
 from support.guards import fenced, fenced_copy
 from support.layer_cases import CASES, on, on_text

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc_runtime.machine import cgroup_memory
+from graphc_runtime.system.resources import cgroup_memory
 from support import jobs
 
 CAPPED = """

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import graphc as gc
-from graphc.training.fitting import Training
-from graphc_runtime import claims
+from graphc.fitting.fitting import Training
+from graphc_runtime.system import claims
 from support import jobs
 from support.commands import graphc
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
@@ -140,7 +140,7 @@ def test_a_checkpoint_serves_one_fit_at_a_time():
 
 
 def test_a_killed_runs_claim_ends_with_it():
-    code = "from graphc_runtime.claims import claimed\nwith claimed(Path('m')): os.kill(os.getpid(), 9)"
+    code = "from graphc_runtime.system.claims import claimed\nwith claimed(Path('m')): os.kill(os.getpid(), 9)"
     jobs.start(code).communicate(timeout=240)
     assert list(Path().glob(".*"))
     assert graphc("train", "far/net.yaml", "-o", "m").status == 0

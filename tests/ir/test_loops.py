@@ -3,7 +3,7 @@ import pytest
 
 from graphc_compiler import ir
 from graphc_compiler.ir import BATCH, ShapeError, contract, scan, tanh
-from graphc_compiler.ir.loops import Scan, loop_membership
+from graphc_compiler.ir.recurrence import Scan, loop_membership
 from graphc_compiler.ir.tensor import topological_order
 from support.gradients import assert_gradients, random_input, values_of
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function, gradients, placeholder
 from graphc_compiler.layers.scope import layer
-from graphc_runtime.store import Store
+from graphc_runtime.execution.store import Store
 from support.layer_cases import CASES, ROWS, network_of, random_rows, random_weight
 from support.objectives import run
 from support.torch_layers import apply_pytorch

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from graphc_compiler.training import Objective, loss
+from graphc_compiler.objective import Objective, loss
 from support.objectives import head, of_inputs, run, scores, two_layers
 
 ROWS = 11

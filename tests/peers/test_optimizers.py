@@ -4,7 +4,7 @@ import optax
 import pytest
 import torch
 
-from graphc_compiler.training import Objective, optimizer
+from graphc_compiler.objective import Objective, optimizer
 from support.objectives import head, run, two_layers
 
 STEPS = 12

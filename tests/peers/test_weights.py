@@ -5,11 +5,11 @@ import pytest
 import torch
 from sklearn import metrics
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function, gradients, log
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.training import Head, Loss, Objective, loss
-from graphc_runtime.store import Store
+from graphc_compiler.objective import Head, Loss, Objective, loss
+from graphc_runtime.execution.store import Store
 from support.objectives import data_like, head, of_inputs, run, scores
 
 ROWS, STEPS = 23, 5

@@ -8,9 +8,9 @@ import pytest
 
 import graphc as gc
 from graphc_compiler.layers.scope import layer
+from graphc_compiler.objective import optimizer
+from graphc_compiler.objective.schedules import schedule
 from graphc_compiler.spec import SpecError, build_spec, check_train
-from graphc_compiler.training import optimizer
-from graphc_compiler.training.schedules import schedule
 from support.specs import outline, spec_of
 
 

@@ -4,10 +4,10 @@ import json
 import os
 from pathlib import Path
 
+from graphc_compiler import limits
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.initializers import initializer
 from graphc_compiler.layers.scope import Layer, layer
-from graphc_compiler.spec import limits
 from graphc_compiler.spec.schema import describe, options_schema
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from graphc_compiler import display
-from graphc_compiler.layers.definition import options_of
+from graphc_compiler.definition import options_of
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import InputFacts, SpecError, parse_spec
 from graphc_compiler.spec.lints import lint

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function, gradients, row_count
 from graphc_compiler.ir.interpreter import interpret
-from graphc_runtime.batches import Batches
-from graphc_runtime.store import Store
+from graphc_runtime.execution.batches import Batches
+from graphc_runtime.execution.store import Store
 
 
 def random_store(function, role, generator):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from graphc import ops
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import BATCH, Function, placeholder
 from support.compiled import random_data, random_store
 

@@ -2,7 +2,7 @@
 
 from graphc_compiler import ir
 from graphc_compiler.ir import BATCH, contract, placeholder
-from graphc_compiler.ir.loops import scan
+from graphc_compiler.ir.recurrence import scan
 
 
 def data(*shape, dtype="float32", name="x"):

@@ -5,8 +5,8 @@ import numpy as np
 from graphc_compiler.ir import BATCH, contract, log_softmax, placeholder, sigmoid, softmax, tanh
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.layers.scope import Scope, Trace
-from graphc_compiler.training import Head, Objective, loss, metric
-from graphc_runtime.batches import Result
+from graphc_compiler.objective import Head, Objective, loss, metric
+from graphc_runtime.execution.batches import Result
 
 ENDINGS = {"softmax": softmax, "log_softmax": log_softmax, "sigmoid": sigmoid}
 

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphc_runtime.data import Input, Output, Request, prepare, write_predictions
+from graphc_runtime.data import InputSignature, OutputSignature, Signature, prepare, write_predictions
 
 
-def request(shape=None, units=None, task=None, **input_options):
-    return Request((Input("x", shape, **input_options),), (Output("out", (units,) if units else None, task),))
+def signature(shape=None, units=None, task=None, **input_options):
+    return Signature(
+        (InputSignature("x", shape, **input_options),), (OutputSignature("out", (units,) if units else None, task),)
+    )
 
 
 def written(folder, content, name="data.csv"):
@@ -23,7 +25,7 @@ def written(folder, content, name="data.csv"):
 
 def prepared(folder, content, model=None, **section):
     """The data set of a file that holds `content`, whose target is `y` unless another is named."""
-    return prepare({"target": "y", **section}, model or request(), x=written(folder, content))
+    return prepare({"target": "y", **section}, model or signature(), x=written(folder, content))
 
 
 def rows_of(split):

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc.core.engine import Engine
+from graphc.engine import Engine
 from graphc_compiler.ir import Function
 from graphc_compiler.layers.scope import layer
-from graphc_runtime import model_file, threads
-from graphc_runtime.batches import Batches
-from graphc_runtime.store import Store
-from graphc_runtime.training.shares import Share
+from graphc_runtime.execution.batches import Batches
+from graphc_runtime.execution.store import Store
+from graphc_runtime.storage import model_file
+from graphc_runtime.system import cores
+from graphc_runtime.trainer.shares import Share
 from support import penalties
 from support.commands import graphc
 from support.models import CLASSIFIER, blobs, write_spec
@@ -156,7 +157,7 @@ def test_a_failure_is_reported_once(override, message):
     [
         ("os.chdir('..')", "on rank 1:"),
         ("import sys; sys.argv += ['--set', 'train.seed=1']", "rank 1 has another spec or other data"),
-        ("import graphc.training.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
+        ("import graphc.fitting.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
     ],
 )
 def test_a_fault_of_one_rank_leaves_none_waiting(fault, message):
@@ -189,7 +190,7 @@ def test_the_shares_of_a_step_make_up_its_batch(seed):
     ],
 )
 def test_ranks_divide_only_the_cores_that_they_have_in_common(allowed, quota, limit, expected, monkeypatch):
-    monkeypatch.setattr(threads, "cgroup_quota", lambda: quota)
+    monkeypatch.setattr(cores, "cgroup_quota", lambda: quota)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     everyones = list(map(set, allowed))
-    assert [threads.share_of_cores(own, everyones) for own in everyones] == expected
+    assert [cores.share_of_cores(own, everyones) for own in everyones] == expected

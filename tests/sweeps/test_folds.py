@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from graphc_runtime.data import Fold, Input, Output, Request, prepare, sources
+from graphc_runtime.data import Fold, InputSignature, OutputSignature, Signature, prepare, sources
 from graphc_runtime.errors import GraphcError
 from support.models import write_blobs
 
-REQUEST = Request((Input("x"),), (Output("y"),))
+REQUEST = Signature((InputSignature("x"),), (OutputSignature("y"),))
 
 
 @pytest.fixture

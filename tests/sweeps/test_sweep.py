@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import graphc as gc
+from graphc.fitting.fitting import Training
 from graphc.sweeping.candidates import parse_grid
-from graphc.training.fitting import Training
-from graphc_runtime.data import Fold, Input, Output, Request, prepare
+from graphc_runtime.data import Fold, InputSignature, OutputSignature, Signature, prepare
 from support.commands import graphc
 from support.models import bits, blobs, classifier, fit, write_blobs
 from support.sweeps import RATE, finished, outcomes, wait_for, write_project
@@ -44,8 +44,8 @@ def test_each_trial_is_what_fit_gives_on_its_fold():
     result = sweep(classifier(), x, y, over=GRID, seeds=2, folds=3, epochs=3, workers=1)
     assert len(result.trials) == 12
     for trial in result.trials:
-        request = Request((Input("x"),), (Output("y", task="classification"),))
-        parts = prepare({}, request, x=x, y=y, fold=Fold(trial["fold"], 3))
+        signature = Signature((InputSignature("x"),), (OutputSignature("y", task="classification"),))
+        parts = prepare({}, signature, x=x, y=y, fold=Fold(trial["fold"], 3))
         model, train, held = classifier(trial["seed"]), parts.train.rows, parts.fold.rows
         fit(model, x[train], y[train], epochs=3, optimizer=gc.Adam(trial["settings"][RATE]))
         assert trial["scores"] == model.evaluate(x[held], y[held])

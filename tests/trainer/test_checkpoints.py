@@ -8,7 +8,7 @@ import time
 import pytest
 
 import graphc as gc
-from graphc_runtime.training import checkpoints, loop
+from graphc_runtime.trainer import checkpoints, loop
 from support.commands import graphc
 from support.models import CLASSIFIER, bits, blobs, classifier, fit, write_blobs, write_spec
 
@@ -136,9 +136,9 @@ def test_ctrl_c_exits_130_and_prints_a_command_that_resumes(spec, tmp_path):
 
 KILLED_RUNS = """
 import os, random, signal, sys, time
-import graphc.training.fitting
+import graphc.fitting.fitting
 from graphc.commands import main
-from graphc_runtime.training import checkpoints, loop
+from graphc_runtime.trainer import checkpoints, loop
 
 checkpoints.SECONDS_PER_CHECKPOINT, checkpoints.MOST_TIME_SAVING, loop.SECONDS_PER_CALL = 0, 1e9, 0
 

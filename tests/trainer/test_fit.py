@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc_runtime.training import divergence, loop
+from graphc_runtime.trainer import divergence, loop
 from support.models import CLASSIFIER, LINE, bits, blobs, classifier, fit, line, plane, write_spec
 
 

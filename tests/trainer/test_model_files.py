@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 import graphc as gc
 from graphc.core.state import read_model
 from graphc.inspection import describe
-from graphc_runtime import large_headers, model_file
+from graphc_runtime.storage import large_headers, model_file
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
 
 CASES = int(os.environ.get("GRAPHC_FUZZ", "300"))

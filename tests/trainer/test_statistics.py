@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc_runtime.training.statistics import Settler
+from graphc_runtime.trainer.statistics import Settler
 from support.models import bits, fit
 
 rng = np.random.default_rng(0)

@@ -4,8 +4,8 @@ import numpy as np
 
 from graphc_compiler.ir import BATCH, Function, placeholder
 from graphc_compiler.layers.scope import Trace, Weight
-from graphc_compiler.training import Objective, loss, metric, optimizer
-from graphc_compiler.training.transforms import Parameter
+from graphc_compiler.objective import Objective, loss, metric, optimizer
+from graphc_compiler.objective.transforms import Parameter
 from support.compiled import check
 from support.objectives import head, of_inputs
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import graphc as gc
+from graphc_compiler.definition import Family, option
 from graphc_compiler.ir import maximum
-from graphc_compiler.layers.definition import Family, option
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.training import Head, Loss, Objective, default_loss, optimizer
+from graphc_compiler.objective import Head, Loss, Objective, default_loss, optimizer
 from graphc_runtime.errors import GraphcError
 from support.objectives import data_like, head, of_inputs, run, scores, two_layers
 from support.specs import spec_of

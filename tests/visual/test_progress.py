@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from graphc_compiler.text import width
+from graphc_runtime.wording import width
 
 SETUP = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
-import graphc.training.progress
+import graphc.fitting.progress
 from support.models import line, plane
-graphc.training.progress.SECONDS_BEFORE_BAR = graphc.training.progress.SECONDS_PER_FRAME = 0
+graphc.fitting.progress.SECONDS_BEFORE_BAR = graphc.fitting.progress.SECONDS_PER_FRAME = 0
 model = line()
 """
 FIT = "history = model.fit(*plane(), epochs=12, optimizer={'sgd': 0.02})"

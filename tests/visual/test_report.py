@@ -10,7 +10,7 @@ from PIL import Image
 import graphc as gc
 from graphc.visual.images import as_images
 from graphc.visual.importance import permutation_importance
-from graphc_runtime.data.inputs import InputEncoding
+from graphc_runtime.data import InputEncoding
 from support.commands import graphc
 from support.models import blobs, classifier, fit, line, plane
 

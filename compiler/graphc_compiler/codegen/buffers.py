@@ -23,7 +23,7 @@ from graphc_compiler.codegen.values import (
     where,
 )
 from graphc_compiler.passes.problem import TRANSPOSE
-from graphc_runtime.program import ALIGNMENT
+from graphc_runtime.execution.program import ALIGNMENT
 
 _WORD = 64
 

@@ -12,7 +12,7 @@ from numba.core import codegen, compiler, compiler_lock, registry, types
 from graphc_compiler.codegen import machine
 from graphc_compiler.codegen.library import Library
 from graphc_compiler.codegen.values import I64
-from graphc_runtime.program import Binary
+from graphc_runtime.execution.program import Binary
 
 
 class njit:

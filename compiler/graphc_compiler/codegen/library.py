@@ -14,7 +14,7 @@ from graphc_compiler.codegen.loops import Count, Index, count, lookup
 from graphc_compiler.codegen.system import Frame
 from graphc_compiler.codegen.values import I64, Emitter, Value, current
 from graphc_compiler.target import Target
-from graphc_runtime.program import Binary
+from graphc_runtime.execution.program import Binary
 
 _LONGEST_INLINED = 100
 

@@ -7,7 +7,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from graphc_compiler.target import Target
-from graphc_runtime.program import C_SYMBOLS
+from graphc_runtime.execution.program import C_SYMBOLS
 
 
 @cache

@@ -7,7 +7,7 @@ The other way's cost is slowly forgotten, so it is tried again: the worse it was
 from graphc_compiler.codegen.loops import when
 from graphc_compiler.codegen.system import Array, Frame, microseconds
 from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
-from graphc_runtime import frame as at
+from graphc_runtime.execution import frame as at
 
 _TRIAL = 2000
 """Microseconds."""

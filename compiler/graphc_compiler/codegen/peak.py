@@ -2,7 +2,7 @@
 
 from graphc_compiler.codegen.language import Float32, Library, Value, loop, vectors
 from graphc_compiler.target import Target
-from graphc_runtime.program import Binary
+from graphc_runtime.execution.program import Binary
 
 
 def build_peak(target: Target, chains: int) -> Binary:

@@ -11,8 +11,8 @@ from graphc_compiler.passes.kernels import Buffer, Repeat, all_kernels
 from graphc_compiler.passes.nests import Nest
 from graphc_compiler.passes.pipeline import Plan
 from graphc_compiler.passes.schedule import Stage, Task, runs_alone
-from graphc_runtime.frame import SCALARS
-from graphc_runtime.program import ALIGNMENT, Probe
+from graphc_runtime.execution.frame import SCALARS
+from graphc_runtime.execution.program import ALIGNMENT, Probe
 
 _HEADER = '''"""Made by graphc. Read from the end: every thread runs `step` on each batch.
 

@@ -19,8 +19,8 @@ from graphc_compiler.codegen.system import (
 from graphc_compiler.codegen.teamwork import barrier, seat, wait_until
 from graphc_compiler.codegen.values import F32, F64, I32, Value, equal, minimum, to_float, to_int, where
 from graphc_compiler.target import Target
-from graphc_runtime import frame as at
-from graphc_runtime.program import ALIGNMENT, Binary
+from graphc_runtime.execution import frame as at
+from graphc_runtime.execution.program import ALIGNMENT, Binary
 
 _LONG_STEP = 2**22
 """Cycles."""

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from graphc_compiler.codegen.loops import Count, Index, count, counting, lookup, when
 from graphc_compiler.codegen.values import I32, I64, Number, Value, current, equal, literal, minimum
-from graphc_runtime import frame as at
+from graphc_runtime.execution import frame as at
 
 _X86_MODE = 0x9FC0
 """Round to nearest, trap nothing, and treat subnormals as zero."""
@@ -55,7 +55,7 @@ class Array:
 
 
 class Frame(Array):
-    """The words that `graphc_runtime.frame` names, as attributes."""
+    """The words that `graphc_runtime.execution.frame` names, as attributes."""
 
     def __getattr__(self, name: str) -> Value:
         return self[getattr(at, name.upper())]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from graphc_compiler.codegen.loops import Count, Share, count, counting, when
 from graphc_compiler.codegen.system import Array, Frame, Variable, call, cycle_count, forever, pause
 from graphc_compiler.codegen.values import Value, equal, maximum, minimum, where
-from graphc_runtime import frame as at
+from graphc_runtime.execution import frame as at
 
 _SPINS, _YIELDS = 2000, 4000
 """Turns of a waiting loop, each some tens of nanoseconds."""

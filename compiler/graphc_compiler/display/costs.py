@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 
-from graphc_compiler.ir import Shape, Tensor
+from graphc_compiler.ir import Tensor
 from graphc_compiler.ir.elementwise import Elementwise
-from graphc_compiler.ir.loops import loop_membership
+from graphc_compiler.ir.recurrence import loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import topological_order
+from graphc_compiler.objective import Optimizer
+from graphc_compiler.objective.transforms import moments_per_weight
 from graphc_compiler.spec import Network
-from graphc_compiler.training import Optimizer
-from graphc_compiler.training.transforms import moments_per_weight
+from graphc_runtime.typing import Shape
 
 BYTES_PER_VALUE = 4
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from graphc_compiler.display.drawing import Arrows, Shape, drawing, folded
 from graphc_compiler.spec import Spec
-from graphc_compiler.text import printable
+from graphc_runtime.wording import printable
 
 _MERMAID_EDGES, _MERMAID_CHARACTERS = 500, 50_000
 """Past either, Mermaid refuses to draw, and a diagram cannot raise them. Version 13 alone takes more edges."""

@@ -12,7 +12,7 @@ import pygraphviz
 
 from graphc_compiler.display.drawing import Arrows, Shape, drawing, flattened, shortened
 from graphc_compiler.spec import Spec
-from graphc_compiler.text import printable, width
+from graphc_runtime.wording import printable, width
 
 _FONT_SIZE, _LINE_HEIGHT, _COLUMN_WIDTH, _PADDING = 12, 15, 7.3, 10
 _POINTS_PER_INCH = 72

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphc_compiler.definition import given_options
 from graphc_compiler.display import costs
-from graphc_compiler.layers.definition import given_options
+from graphc_compiler.objective import optimizer
 from graphc_compiler.spec import Spec
 from graphc_compiler.spec.sections import TRAIN
 from graphc_compiler.spec.stand_ins import StandIn
-from graphc_compiler.training import optimizer
 
 _SHOWN_ELSEWHERE = ("name", "shape", "share", "frozen", "activation")
 

@@ -7,24 +7,23 @@ from typing import Any
 
 from graphc_compiler.display.summary import shape_text, summarize
 from graphc_compiler.spec import Spec
-from graphc_compiler.text import one_line, printable, width
+from graphc_runtime.wording import one_line, printable, text_table
 
 _HEADINGS = ("Layer", "Inputs", "Output shape", "Options", "Parameters", "FLOPs")
-_NUMBER_COLUMNS = 2
+_NUMBER_COLUMNS = (4, 5)
 _OPTIONS_WIDTH, _MOST_ITEMS = 40, 6
 
 
 def table(spec: Spec, batch: int | None = None) -> str:
     summary = summarize(spec, batch)
     rows = [line for node in summary["nodes"] for line in zip_longest(*_cells(node, batch), fillvalue="")]
-    widths = [max(map(width, column)) for column in zip(_HEADINGS, *rows, strict=True)]
-    lines = [_aligned(row, widths) for row in (_HEADINGS, tuple("-" * size for size in widths), *rows)]
-    return "\n".join([printable(summary["name"]), "", *lines, "", *_totals(summary)])
+    layers = text_table([_HEADINGS, *rows], numeric=_NUMBER_COLUMNS, ruled=True)
+    return "\n".join([printable(summary["name"]), "", layers, "", *_totals(summary)])
 
 
 def html_table(spec: Spec, batch: int | None = None) -> str:
     summary = summarize(spec, batch)
-    alignments = ["left"] * (len(_HEADINGS) - _NUMBER_COLUMNS) + ["right"] * _NUMBER_COLUMNS
+    alignments = ["right" if position in _NUMBER_COLUMNS else "left" for position in range(len(_HEADINGS))]
 
     def text(lines: Iterable[str]) -> str:
         return "<br>".join(escape(printable(line)) for line in lines)
@@ -75,12 +74,6 @@ def _bytes(number: int) -> str:
         if number >= size:
             return f"{number / size:,.1f} {unit}"
     return f"{number} bytes"
-
-
-def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
-    cells = [(printable(cell), " " * (size - width(cell))) for cell, size in zip(row, widths, strict=True)]
-    words, numbers = cells[:-_NUMBER_COLUMNS], cells[-_NUMBER_COLUMNS:]
-    return "  ".join([*(cell + gap for cell, gap in words), *(gap + cell for cell, gap in numbers)]).rstrip()
 
 
 def _totals(summary: Mapping[str, Any]) -> list[str]:

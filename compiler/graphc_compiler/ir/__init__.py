@@ -1,8 +1,6 @@
 """The tensor IR: the vocabulary that layers, losses and optimizers are written in."""
 
-from graphc_compiler.ir.tensor import BATCH, DType, Origin, Shape, ShapeError, Tensor, format_shape, tracing
-
-# isort: split
+from graphc_compiler.ir import elementwise, reductions, views
 from graphc_compiler.ir.autodiff import gradients
 from graphc_compiler.ir.composites import log_softmax, log_sum_exp, one_hot, random_uniform, softmax
 from graphc_compiler.ir.elementwise import (
@@ -26,17 +24,20 @@ from graphc_compiler.ir.elementwise import (
 )
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import gather, scatter_add
-from graphc_compiler.ir.layout import broadcast_to, concat, expand_dims, pad, permute, slice_axis, unwindow, window
 from graphc_compiler.ir.leaves import constant, iota, learning_rate, placeholder, row_count, step_number, table
-from graphc_compiler.ir.loops import scan
+from graphc_compiler.ir.recurrence import scan
 from graphc_compiler.ir.reductions import contract, count
+from graphc_compiler.ir.tensor import BATCH, DType, Operators, Origin, ShapeError, Tensor, format_shape, tracing
+from graphc_compiler.ir.views import broadcast_to, concat, expand_dims, pad, permute, slice_axis, unwindow, window
+
+Operators.elementwise, Operators.reshape = elementwise.apply, views.reshape
+Operators.reduce, Operators.count = reductions.reduce, reductions.count
 
 __all__ = [
     "BATCH",
     "DType",
     "Function",
     "Origin",
-    "Shape",
     "ShapeError",
     "Tensor",
     "broadcast_to",

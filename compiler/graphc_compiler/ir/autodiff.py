@@ -8,11 +8,11 @@ from operator import add
 from string import ascii_letters
 
 from graphc_compiler.ir.indexed import ScatterAdd
-from graphc_compiler.ir.layout import View
 from graphc_compiler.ir.leaves import constant
-from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, Step, body_of, carried
+from graphc_compiler.ir.recurrence import Carry, Final, Recurrence, Scan, Stacked, Step, body_of, carried
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Origin, Tensor, topological_order, tracing
+from graphc_compiler.ir.views import View
 
 type Contribution = tuple[Tensor, Tensor]
 """A tensor, and a part of its cotangent."""
@@ -62,7 +62,7 @@ def _reverse_loop(hub: Tensor, exits: Mapping[Tensor, Tensor], active: Set[Tenso
     """From the cotangents of a loop's results, one loop that runs the other way, and what it gives to the outside."""
     assert isinstance(hub.op, Scan)
     forward = hub.op.loop
-    backward, body = Loop(forward.length, not forward.reverse), body_of(forward, [hub])
+    backward, body = Recurrence(forward.length, not forward.reverse), body_of(forward, [hub])
     state = {carry: following for carry, following in carried(hub) if carry.dtype == "float32"}
     finals = {hub.inputs[x.op.index]: cotangent for x, cotangent in exits.items() if isinstance(x.op, Final)}
     carries = [Carry(backward, index)(finals.get(x, constant(0, x.shape))) for index, x in enumerate(state)]

@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Container
 
 from graphc_compiler.ir.elementwise import apply, equal, exp, log, stop_gradient
-from graphc_compiler.ir.layout import expand_dims
 from graphc_compiler.ir.leaves import iota, random_seed, step_number
-from graphc_compiler.ir.loops import current_time
+from graphc_compiler.ir.recurrence import current_time
 from graphc_compiler.ir.reductions import flat_index
-from graphc_compiler.ir.tensor import BATCH, Shape, Tensor
+from graphc_compiler.ir.tensor import BATCH, Tensor
+from graphc_compiler.ir.views import expand_dims
+from graphc_runtime.typing import Shape
 
 
 def _peak(x: Tensor, axis: int) -> Tensor:

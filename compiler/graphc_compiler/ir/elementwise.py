@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from graphc_compiler.ir import layout
+from graphc_compiler.ir import views
 from graphc_compiler.ir.leaves import constant
-from graphc_compiler.ir.tensor import Array, DType, Operand, Primitive, Shape, ShapeError, Tensor
+from graphc_compiler.ir.tensor import DType, Operand, Primitive, ShapeError, Tensor
+from graphc_runtime.typing import Array, Shape
 
 _REAL: tuple[DType, ...] = ("float32",)
 _NUMBER: tuple[DType, ...] = ("float32", "int32")
@@ -113,12 +114,12 @@ class Elementwise(Primitive):
 def apply(name: str, *operands: Operand) -> Tensor:
     """Broadcast the operands together and apply a rule. A Python number takes the type of the tensor beside it."""
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-    shape = layout.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    shape = views.broadcast_shapes(*(tensor.shape for tensor in tensors))
     dtype: DType = next((tensor.dtype for tensor in tensors if tensor.dtype != "bool"), "float32")
 
     def lift(operand: Operand) -> Tensor:
         if isinstance(operand, Tensor):
-            return layout.broadcast_to(operand, shape)
+            return views.broadcast_to(operand, shape)
         if dtype == "int32" and not float(operand).is_integer():
             raise ShapeError(f"`{name}` of an int32 tensor and {operand} needs a cast to float32 first")
         return constant(operand, shape, dtype)

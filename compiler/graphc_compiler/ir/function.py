@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from graphc_compiler.ir.indexed import ScatterAdd
-from graphc_compiler.ir.leaves import Input, Role
+from graphc_compiler.ir.leaves import Placeholder, Role
 from graphc_compiler.ir.tensor import Tensor, format_shape, topological_order
 
 
@@ -20,8 +20,8 @@ class Function:
     def tensors(self) -> list[Tensor]:
         return topological_order([*self.outputs.values(), *self.totals.values(), *self.updates.values(), *self.updates])
 
-    def inputs(self, role: Role) -> dict[str, Input]:
-        return {x.op.name: x.op for x in self.tensors() if isinstance(x.op, Input) and x.op.role == role}
+    def inputs(self, role: Role) -> dict[str, Placeholder]:
+        return {x.op.name: x.op for x in self.tensors() if isinstance(x.op, Placeholder) and x.op.role == role}
 
     def mixes_rows(self) -> bool:
         """Whether a step needs all of its rows in memory at once, so that their number must have a limit."""

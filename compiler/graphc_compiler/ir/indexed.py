@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphc_compiler.ir.tensor import Array, DType, Primitive, Shape, ShapeError, Tensor
+from graphc_compiler.ir.tensor import DType, Primitive, ShapeError, Tensor
+from graphc_runtime.typing import Array, Shape
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from graphc_compiler.ir.leaves import Input, Role
-from graphc_compiler.ir.loops import Final, Loop, Scan, Stacked, Step, body_of, carried, loop_membership
-from graphc_compiler.ir.tensor import BATCH, Array, Tensor, topological_order
+from graphc_compiler.ir.leaves import Placeholder, Role
+from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, Step, body_of, carried, loop_membership
+from graphc_compiler.ir.tensor import BATCH, Tensor, topological_order
+from graphc_runtime.typing import Array
 
 
 def interpret(
@@ -25,11 +26,11 @@ def interpret(
     rows = next((np.shape(array)[0] for array in inputs.get("data", {}).values()), 1)
     given = {**inputs, "scalar": {"rows": rows, "step": 0, "seed": 0, **inputs.get("scalar", {})}}
     values: dict[Tensor, Array] = {}
-    frames: dict[Loop, list[ChainMap[Tensor, Array]]] = {}  # a body's values at each time
+    frames: dict[Recurrence, list[ChainMap[Tensor, Array]]] = {}  # a body's values at each time
 
     def evaluate(tensor: Tensor, known: Mapping[Tensor, Array]) -> Array:
         op, shape = tensor.op, tuple(rows if size == BATCH else size for size in tensor.shape)
-        if isinstance(op, Input):
+        if isinstance(op, Placeholder):
             value = np.reshape(given[op.role][op.name], shape)
         else:
             value = op.evaluate(shape, *(known[source] for source in tensor.inputs))

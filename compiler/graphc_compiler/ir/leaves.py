@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphc_compiler.ir.tensor import Array, DType, Primitive, Shape, Tensor
+from graphc_compiler.ir.tensor import DType, Primitive, Tensor
+from graphc_runtime.typing import Array, Shape
 
 type Role = Literal["data", "weight", "moment", "scalar"]
 """Where an input lives: the batch, the model (parameters, running statistics), the optimizer, or the step."""
@@ -22,7 +23,7 @@ class Leaf(Primitive):
 
 
 @dataclass(frozen=True)
-class Input(Leaf):
+class Placeholder(Leaf):
     role: Role
     name: str
 
@@ -38,7 +39,7 @@ class Constant(Leaf):
 
 
 @dataclass(frozen=True)
-class Table(Leaf):
+class ConstantArray(Leaf):
     """An array that is known when compiling."""
 
     data: bytes
@@ -58,7 +59,7 @@ class Iota(Leaf):
 
 
 def placeholder(role: Role, name: str, shape: Shape, dtype: DType = "float32") -> Tensor:
-    return Input(tuple(shape), dtype, role, name)()
+    return Placeholder(tuple(shape), dtype, role, name)()
 
 
 def constant(value: float, shape: Shape = (), dtype: DType = "float32") -> Tensor:
@@ -67,7 +68,7 @@ def constant(value: float, shape: Shape = (), dtype: DType = "float32") -> Tenso
 
 def table(values: ArrayLike, dtype: Literal["float32", "int32"] = "float32") -> Tensor:
     array = np.asarray(values, dtype)
-    return Table(array.shape, dtype, array.tobytes())()
+    return ConstantArray(array.shape, dtype, array.tobytes())()
 
 
 def iota(shape: Shape, axis: int) -> Tensor:

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from graphc_compiler.ir import elementwise, layout
+from graphc_compiler.ir import elementwise, views
 from graphc_compiler.ir.leaves import constant, iota, row_count
-from graphc_compiler.ir.tensor import BATCH, Array, Axes, DType, Primitive, Shape, ShapeError, Tensor, format_shape
+from graphc_compiler.ir.tensor import BATCH, Axes, DType, Primitive, ShapeError, Tensor, format_shape
+from graphc_runtime.typing import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Reduce(Primitive):
     def gradient(self, result: Tensor, cotangent: Tensor, position: int) -> Tensor:
         (x,) = result.inputs
         kept = _with_unit_axes(x.shape, self.axes)
-        spread = layout.broadcast_to(cotangent.reshape(kept), x.shape)
+        spread = views.broadcast_to(cotangent.reshape(kept), x.shape)
         if self.kind == "sum":
             return spread
         earliness = -elementwise.to_float(flat_index(x.shape, self.axes))
@@ -72,7 +73,7 @@ class Contract(Primitive):
 
 def _normalize(x: Tensor, axes: Axes) -> tuple[int, ...]:
     listed = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
-    return tuple(sorted({layout.normalize_axis(x, axis) for axis in listed}))
+    return tuple(sorted({views.normalize_axis(x, axis) for axis in listed}))
 
 
 def _with_unit_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:

@@ -1,21 +1,18 @@
 """A traced tensor: one node of the IR, and the interface that every primitive implements."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn
-
-from numpy.typing import NDArray
+from typing import Literal, NoReturn
 
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
 
 BATCH = -1
 """The size of the batch axis, the only one not known when compiling. It is always a tensor's first axis."""
 
-type Shape = tuple[int, ...]
 type DType = Literal["float32", "int32", "bool"]
-type Array = NDArray[Any]
 type Operand = Tensor | float
 type Axes = int | Sequence[int] | None
 
@@ -72,6 +69,15 @@ class Primitive:
         return Tensor(self, inputs, shape, dtype)
 
 
+class Operators:
+    """What Tensor's methods call. These are defined over Tensor, so the package fills them in once it has loaded."""
+
+    elementwise: Callable[..., Tensor]
+    reduce: Callable[..., Tensor]
+    count: Callable[[Tensor, Axes], Operand]
+    reshape: Callable[[Tensor, Shape], Tensor]
+
+
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Tensor:
     """A value that a program will compute. Operators broadcast as NumPy's do; `==` is identity, so use `equal`."""
@@ -99,69 +105,69 @@ class Tensor:
         raise TypeError("a traced tensor has no value yet; choose between tensors with `where`")
 
     def __add__(self, other: Operand) -> Tensor:
-        return elementwise.apply("add", self, other)
+        return Operators.elementwise("add", self, other)
 
     def __radd__(self, other: Operand) -> Tensor:
-        return elementwise.apply("add", other, self)
+        return Operators.elementwise("add", other, self)
 
     def __sub__(self, other: Operand) -> Tensor:
-        return elementwise.apply("subtract", self, other)
+        return Operators.elementwise("subtract", self, other)
 
     def __rsub__(self, other: Operand) -> Tensor:
-        return elementwise.apply("subtract", other, self)
+        return Operators.elementwise("subtract", other, self)
 
     def __mul__(self, other: Operand) -> Tensor:
-        return elementwise.apply("multiply", self, other)
+        return Operators.elementwise("multiply", self, other)
 
     def __rmul__(self, other: Operand) -> Tensor:
-        return elementwise.apply("multiply", other, self)
+        return Operators.elementwise("multiply", other, self)
 
     def __truediv__(self, other: Operand) -> Tensor:
-        return elementwise.apply("divide", self, other)
+        return Operators.elementwise("divide", self, other)
 
     def __rtruediv__(self, other: Operand) -> Tensor:
-        return elementwise.apply("divide", other, self)
+        return Operators.elementwise("divide", other, self)
 
     def __neg__(self) -> Tensor:
-        return elementwise.apply("negative", self)
+        return Operators.elementwise("negative", self)
 
     def __abs__(self) -> Tensor:
-        return elementwise.apply("absolute", self)
+        return Operators.elementwise("absolute", self)
 
     def __lt__(self, other: Operand) -> Tensor:
-        return elementwise.apply("less", self, other)
+        return Operators.elementwise("less", self, other)
 
     def __le__(self, other: Operand) -> Tensor:
-        return elementwise.apply("less_equal", self, other)
+        return Operators.elementwise("less_equal", self, other)
 
     def __gt__(self, other: Operand) -> Tensor:
-        return elementwise.apply("less", other, self)
+        return Operators.elementwise("less", other, self)
 
     def __ge__(self, other: Operand) -> Tensor:
-        return elementwise.apply("less_equal", other, self)
+        return Operators.elementwise("less_equal", other, self)
 
     def __and__(self, other: Tensor) -> Tensor:
-        return elementwise.apply("logical_and", self, other)
+        return Operators.elementwise("logical_and", self, other)
 
     def __or__(self, other: Tensor) -> Tensor:
-        return elementwise.apply("logical_or", self, other)
+        return Operators.elementwise("logical_or", self, other)
 
     def __invert__(self) -> Tensor:
-        return elementwise.apply("logical_not", self)
+        return Operators.elementwise("logical_not", self)
 
     def sum(self, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.reduce("sum", self, axes, keepdims)
+        return Operators.reduce("sum", self, axes, keepdims)
 
     def max(self, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
         """The greatest value. Its gradient goes to the first of equal values, as in PyTorch's pooling."""
-        return reductions.reduce("max", self, axes, keepdims)
+        return Operators.reduce("max", self, axes, keepdims)
 
     def mean(self, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return self.sum(axes, keepdims=keepdims) * (1 / reductions.count(self, axes))
+        return self.sum(axes, keepdims=keepdims) * (1 / Operators.count(self, axes))
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         """The same values in row-major order. A batched tensor's new shape starts with BATCH."""
-        return layout.reshape(self, tuple(shape))
+        return Operators.reshape(self, tuple(shape))
 
 
 def topological_order(results: Iterable[Tensor]) -> list[Tensor]:
@@ -178,7 +184,3 @@ def topological_order(results: Iterable[Tensor]) -> list[Tensor]:
             stack.append((tensor, True))
             stack.extend((source, False) for source in reversed(tensor.inputs))
     return order
-
-
-# The operators above are sugar for primitives, which are themselves defined over Tensor.
-from graphc_compiler.ir import elementwise, layout, reductions  # noqa: E402

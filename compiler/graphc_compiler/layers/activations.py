@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Annotated
 
 from graphc_compiler import ir
+from graphc_compiler.definition import Family, Spelling, option
 from graphc_compiler.ir import Tensor
-from graphc_compiler.layers.definition import Family, Spelling, option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.shaping import feature_axis

@@ -2,8 +2,8 @@
 
 import math
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import BATCH, Tensor, contract, exp, iota, maximum, permute, stop_gradient, where
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.dropout import Dropout
 from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import sequence_shape

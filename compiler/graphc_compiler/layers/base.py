@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from graphc_compiler.layers.definition import Definition, Family, option
-from graphc_compiler.text import listing
+from graphc_compiler.definition import Definition, Family, option
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import joined
 
 _OWN_PACKAGES = ("graphc", "graphc_compiler")
 _serial_numbers = itertools.count()
@@ -36,7 +36,7 @@ class Step:
 
     def __call__(self, *inputs: Symbol) -> Symbol:
         if not inputs or not all(isinstance(source, Symbol) for source in inputs):
-            given = listing(f"`{type(source).__name__}`" for source in inputs) if inputs else "none"
+            given = joined(f"`{type(source).__name__}`" for source in inputs) if inputs else "none"
             raise GraphcError(
                 f"a layer is applied to nodes, as in `gc.Add()(a, b)` or `a >> gc.Dense(10)`, but was given {given}"
             )

@@ -1,7 +1,7 @@
 """A layer that is linear in each of two inputs."""
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, contract
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.dense import Affine
 from graphc_compiler.layers.scope import LayerError, Scope, layer
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, contract, slice_axis, unwindow
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.dense import Affine
 from graphc_compiler.layers.scope import LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked

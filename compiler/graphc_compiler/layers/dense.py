@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from graphc_compiler.ir import Shape, Tensor, contract
+from graphc_compiler.definition import option
+from graphc_compiler.ir import Tensor, contract
 from graphc_compiler.layers.activations import ActivationOption
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, layer
+from graphc_runtime.typing import Shape
 
 
 class Affine(Layer):

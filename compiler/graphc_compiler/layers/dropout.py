@@ -1,8 +1,9 @@
 """Dropout, of single values, of whole channels, and of the kind that suits `selu`."""
 
-from graphc_compiler.ir import Shape, Tensor, where
-from graphc_compiler.layers.definition import option
+from graphc_compiler.definition import option
+from graphc_compiler.ir import Tensor, where
 from graphc_compiler.layers.scope import Layer, Scope, layer
+from graphc_runtime.typing import Shape
 
 
 @layer("dropout")

@@ -5,10 +5,9 @@ from typing import Annotated, Literal, Protocol
 
 import numpy as np
 
-from graphc_compiler.ir import Shape
-from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.definition import Definition, Family, Spelling, option
+from graphc_compiler.definition import Definition, Family, Spelling, option
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
 
 
 class Draw(Protocol):

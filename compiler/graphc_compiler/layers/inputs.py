@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor
 from graphc_compiler.layers.base import Step, Symbol
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 
 

@@ -4,8 +4,8 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, concat, constant, to_float
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.shaping import feature_axis
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, constant, maximum, sqrt, stop_gradient
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked_mean, real_count
 from graphc_compiler.layers.windows import space_of

@@ -2,8 +2,8 @@
 
 import math
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, constant, equal, expand_dims, maximum, where
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked_max, masked_mean
 from graphc_compiler.layers.windows import Framing, Padding, PerAxis, Windows, space_of

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphc_compiler.ir import BATCH, Shape, Tensor, concat, constant, contract, scan, sigmoid, slice_axis, tanh, where
-from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.definition import option
+from graphc_compiler.definition import option
+from graphc_compiler.ir import BATCH, Tensor, concat, constant, contract, scan, sigmoid, slice_axis, tanh, where
 from graphc_compiler.layers.scope import Initializer, Layer, Scope, layer
 from graphc_compiler.layers.sequences import masked, sequence_shape, spread
+from graphc_runtime.typing import Array, Shape
 
 
 class _Recurrent(Layer):

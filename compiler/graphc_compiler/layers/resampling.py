@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import (
     BATCH,
     Tensor,
@@ -28,12 +29,11 @@ from graphc_compiler.ir import (
     window,
 )
 from graphc_compiler.ir.interpreter import interpret
-from graphc_compiler.ir.tensor import Array
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked, spread
 from graphc_compiler.layers.texts import mixed_steps, places, positions
 from graphc_compiler.layers.windows import PerAxis, per_axis
+from graphc_runtime.typing import Array
 
 _LARGEST_TABLE = 2**22
 

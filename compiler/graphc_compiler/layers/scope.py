@@ -2,22 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from graphc_compiler.ir import (
-    Shape,
-    ShapeError,
-    Tensor,
-    constant,
-    maximum,
-    placeholder,
-    random_uniform,
-    to_float,
-    where,
-)
+from graphc_compiler.ir import ShapeError, Tensor, constant, maximum, placeholder, random_uniform, to_float, where
 from graphc_compiler.ir.composites import stream_number
 from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.layers.base import Layer, layer
 from graphc_compiler.layers.initializers import Draw, Initializer
 from graphc_compiler.layers.initializers import initializer as initializers
+from graphc_runtime.typing import Shape
 
 __all__ = ["Initializer", "Layer", "LayerError", "Scope", "Trace", "Weight", "layer"]
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from graphc_compiler.definition import option
 from graphc_compiler.ir import BATCH, Tensor, format_shape, pad, permute, slice_axis
-from graphc_compiler.layers.definition import option
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.texts import Extent

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from graphc_compiler.ir import BATCH, DType, Shape, Tensor
+from graphc_compiler.ir import BATCH, DType, Tensor
 from graphc_compiler.ir.leaves import Leaf
+from graphc_runtime.typing import Shape
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Native(Leaf):
     emit: Callable[..., str]
 
 
-class Recurrence(Native):
+class RecurrentOperator(Native):
     """One that runs an LSTM or a GRU."""
 
 

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from graphc_compiler.ir import BATCH, Origin, Shape, Tensor, constant, permute, table, tracing, where
-from graphc_compiler.ir.layout import View, view
+from graphc_compiler.ir import BATCH, Origin, Tensor, constant, permute, table, tracing, where
+from graphc_compiler.ir.views import View, view
 from graphc_compiler.layers import catalog as layers
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.windows import Framing, Windows, space_of
+from graphc_compiler.network import tracer
 from graphc_compiler.onnx import recurrent
 from graphc_compiler.onnx.graph import operator
-from graphc_compiler.spec import tracer
 from graphc_compiler.spec.nodes import Node
+from graphc_runtime.typing import Shape
 
 
 @dataclass(frozen=True)

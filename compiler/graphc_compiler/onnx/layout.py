@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc_compiler.ir import BATCH, Shape, Tensor
-from graphc_compiler.ir.layout import IndexMap, Place
+from graphc_compiler.ir import BATCH, Tensor
 from graphc_compiler.ir.reductions import Contract
-from graphc_compiler.ir.tensor import Array
+from graphc_compiler.ir.views import IndexMap, Place
 from graphc_compiler.onnx.graph import Graph
+from graphc_runtime.typing import Array, Shape
 
 _BEFORE_FIRST = -(2**63)
 

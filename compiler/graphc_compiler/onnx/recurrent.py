@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from graphc_compiler.ir import BATCH, Shape, Tensor, concat, constant, expand_dims, permute, to_float
+from graphc_compiler.ir import BATCH, Tensor, concat, constant, expand_dims, permute, to_float
 from graphc_compiler.layers.recurrent import GRU, LSTM
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.onnx.graph import Graph, Recurrence
+from graphc_compiler.onnx.graph import Graph, RecurrentOperator
+from graphc_runtime.typing import Shape
 
 _GATE_ORDERS = {"lstm": (0, 3, 1, 2), "gru": (1, 0, 2)}
 
@@ -25,8 +26,8 @@ def translate(layer: LSTM | GRU, x: Tensor, mask: Tensor | None, weights: Mappin
     biases = concat([stacked("bias"), stacked("recurrent_bias")], 2)
     operands = [x, *kernels, biases.reshape((biases.shape[0], biases.shape[2]))]
     if mask is None:
-        return Recurrence(shape, "float32", partial(_run, layer, shape))(*operands)
-    y = Recurrence(shape, "float32", partial(_run_padded, layer, shape, x.shape))(to_float(mask), *operands)
+        return RecurrentOperator(shape, "float32", partial(_run, layer, shape))(*operands)
+    y = RecurrentOperator(shape, "float32", partial(_run_padded, layer, shape, x.shape))(to_float(mask), *operands)
     return masked(y, mask if layer.return_sequences else to_float(mask).max(1) > 0)
 
 

@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from graphc_compiler.ir import BATCH, Shape, Tensor
+from graphc_compiler.ir import BATCH, Tensor
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.indexed import Gather, ScatterAdd
 from graphc_compiler.ir.interpreter import interpret
-from graphc_compiler.ir.layout import Place, Reshape, View, broadcast_shapes
-from graphc_compiler.ir.leaves import Constant, Input, Iota
-from graphc_compiler.ir.loops import Final, Loop, Scan, Stacked, Step, body_of, carried, loop_membership
+from graphc_compiler.ir.leaves import Constant, Iota, Placeholder
+from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, Step, body_of, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
-from graphc_compiler.ir.tensor import Array, topological_order
+from graphc_compiler.ir.tensor import topological_order
+from graphc_compiler.ir.views import Place, Reshape, View, broadcast_shapes
 from graphc_compiler.onnx import layout
-from graphc_compiler.onnx.graph import Graph, Native, Recurrence, element_type
-from graphc_compiler.text import quote
+from graphc_compiler.onnx.graph import Graph, Native, RecurrentOperator, element_type
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
+from graphc_runtime.wording import quoted
 
 # Pinned, since the `onnx` package's defaults are newer than runtimes can load.
 OPSET, IR_VERSION = 20, 9
@@ -55,7 +56,9 @@ def to_onnx(
     graph = Graph(list(inputs))
     results = {graph.fresh_name(output): y for output, y in outputs.items()}
     order, names, rows = topological_order(outputs.values()), list(inputs), None
-    if any(isinstance(x.op, Scan | Recurrence) for x in order):  # in these, ONNX Runtime crashes on an empty batch
+    if any(
+        isinstance(x.op, Scan | RecurrentOperator) for x in order
+    ):  # in these, ONNX Runtime crashes on an empty batch
         rows, names = graph.rows(), graph.with_a_row(names)
     values = {x: Value(key, x.shape) for key, x in zip(names, inputs.values(), strict=True)}
     translation = _Translation(graph, weights, values)
@@ -107,7 +110,9 @@ class _Translation:
     def value(self, x: Tensor) -> Value:
         if x in self.fixed:
             array = interpret([x], {"weight": self.weights})[x]
-            return Value(self.graph.constant(array, x.dtype, x.op.name if isinstance(x.op, Input) else ""), x.shape)
+            return Value(
+                self.graph.constant(array, x.dtype, x.op.name if isinstance(x.op, Placeholder) else ""), x.shape
+            )
         return self.values[x]
 
     def whole(self, x: Tensor) -> str:
@@ -146,7 +151,7 @@ class _Translation:
                 return graph.add("Log", graph.add("Add", *operands, graph.constant(1, x.dtype)))
             case "mix" | "unit_interval":
                 raise GraphcError(
-                    f"{quote(x.origin.node)} draws random numbers when it predicts, which ONNX cannot repeat\n"
+                    f"{quoted(x.origin.node)} draws random numbers when it predicts, which ONNX cannot repeat\n"
                     "help: draw them only if `scope.training`"
                 )
         return graph.add(ELEMENTWISE[function], *operands)
@@ -187,7 +192,7 @@ class _Translation:
         graph = self.graph
         return graph.add("Clip", graph.cast(indices, np.int64), graph.constant(0), graph.constant(entries - 1))
 
-    def loop(self, hub: Tensor, loop: Loop) -> list[str]:
+    def loop(self, hub: Tensor, loop: Recurrence) -> list[str]:
         graph, body = self.graph, body_of(loop, [hub])
         carries = [carry for carry, _ in carried(hub)]
         # A Scan needs a sequence to run along, even if its body reads none.
@@ -213,4 +218,4 @@ class _Translation:
 
 
 def _is_row_count(x: Tensor) -> bool:
-    return isinstance(x.op, Input) and (x.op.role, x.op.name) == ("scalar", "rows")
+    return isinstance(x.op, Placeholder) and (x.op.role, x.op.name) == ("scalar", "rows")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from graphc_compiler.passes.kernels import ROWS, SLOTS, Affine, Axis, Body, Buffer, Instruction, Kernel, rewritten
 from graphc_compiler.passes.ownership import is_written_in_halves
 from graphc_compiler.passes.partition import Partition
-from graphc_runtime.program import align
+from graphc_runtime.execution.program import align
 
 LINE = 16
 """float32 values in a cache line."""

@@ -9,11 +9,11 @@ from itertools import groupby
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import ScatterAdd
-from graphc_compiler.ir.layout import Place, View
-from graphc_compiler.ir.leaves import Input, Table, learning_rate
-from graphc_compiler.ir.loops import Carry, Final, Loop, Scan, Stacked, carried, loop_membership
+from graphc_compiler.ir.leaves import ConstantArray, Placeholder, learning_rate
+from graphc_compiler.ir.recurrence import Carry, Final, Recurrence, Scan, Stacked, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import Origin, Tensor, topological_order
+from graphc_compiler.ir.views import Place, View
 from graphc_compiler.passes.kernels import (
     ROWS,
     SLOTS,
@@ -31,7 +31,7 @@ from graphc_compiler.passes.ownership import HALVES
 from graphc_compiler.passes.partition import ROWS_AHEAD, Partition, row_size
 from graphc_compiler.passes.sparsity import densities
 from graphc_compiler.passes.statements import Index, Statement, axes_of, flat, index_of, through
-from graphc_runtime.program import Feed, align
+from graphc_runtime.execution.program import Feed, align
 
 _START = Affine()
 _BYTES_AHEAD = 4096
@@ -73,7 +73,11 @@ def _sparse_descent(old: Tensor, new: Tensor, partition: Partition) -> tuple[Ten
 
 def _label(x: Tensor) -> str:
     """What generated code calls a tensor's buffer. Names that users chose never become identifiers."""
-    return x.op.role if isinstance(x.op, Input) else {"forward": "x", "backward": "dx", "update": "u"}[x.origin.phase]
+    return (
+        x.op.role
+        if isinstance(x.op, Placeholder)
+        else {"forward": "x", "backward": "dx", "update": "u"}[x.origin.phase]
+    )
 
 
 def _width(x: Tensor) -> int:
@@ -91,7 +95,7 @@ class _Lowering:
         self.buffers: dict[Tensor, Buffer] = {}
         self.to_clear: dict[Tensor, list[Buffer]] = {}
         self._stacked = [x for x in tensors if isinstance(x.op, Stacked)]
-        self._carries: dict[tuple[Loop, int], Buffer] = {}
+        self._carries: dict[tuple[Recurrence, int], Buffer] = {}
         self._repeats = {loop: Repeat[Kernel](loop.length, loop.reverse) for loop in self.loops.values()}
         self._order = Buffer("order", "int32", 1, True, "order")
         self._row_range = [Buffer(name, "int32", 1, False, "scalars", name) for name in ("first_row", "last_row")]
@@ -106,11 +110,11 @@ class _Lowering:
         """Give `x` a buffer, and write the kernels that fill it."""
         buffer = Buffer(_label(x), x.dtype, row_size(x), x.batched, width=_width(x), density=self._densities.get(x, 1))
         match x.op:
-            case Input(role="data", name=name):
+            case Placeholder(role="data", name=name):
                 self._gather_rows(x, name, buffer)
-            case Input(role=role, name=name):
+            case Placeholder(role=role, name=name):
                 buffer = replace(buffer, space=_SPACES[role], key=name)
-            case Table(data=data):
+            case ConstantArray(data=data):
                 buffer = replace(buffer, name="table", space="table", contents=data)
             case Reduce(kind=kind, axes=positions):
                 self._reduce_axes(x, kind, positions, buffer)
@@ -330,7 +334,7 @@ class _Lowering:
         yield statement, index, access
         self._emit(x, statement, axes[split:], axes[:split], whole=True)
 
-    def _close_loop(self, hub: Tensor, loop: Loop) -> None:
+    def _close_loop(self, hub: Tensor, loop: Recurrence) -> None:
         repeat = self._repeats[loop]
         stacked = {x: x.inputs[1] for x in self._stacked if x.inputs[0] is hub}
         self.define_all(topological_order(stacked.values()))

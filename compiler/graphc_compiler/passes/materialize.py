@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import Gather, ScatterAdd
-from graphc_compiler.ir.layout import Reshape, View
 from graphc_compiler.ir.leaves import Constant, Iota
-from graphc_compiler.ir.loops import Loop, Step
+from graphc_compiler.ir.recurrence import Recurrence, Step
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor
+from graphc_compiler.ir.views import Reshape, View
 
 _MANY = 1000
 """The count of reads where each value is read over and over, as through a broadcast."""
@@ -19,7 +19,7 @@ _DEEPEST = 48
 _INDEX_ARITHMETIC = {"add", "subtract", "multiply", "negative", "to_float", "less", "less_equal", "equal"}
 
 
-def choose_stored(function: Function, loops: Mapping[Tensor, Loop]) -> set[Tensor]:
+def choose_stored(function: Function, loops: Mapping[Tensor, Recurrence]) -> set[Tensor]:
     tensors = function.tensors()
     free = _made_from_indices(tensors)
     stored = {*function.outputs.values()}
@@ -50,7 +50,7 @@ def _made_from_indices(tensors: list[Tensor]) -> set[Tensor]:
     return free
 
 
-def _rereads(x: Tensor, source: Tensor, loops: Mapping[Tensor, Loop]) -> bool:
+def _rereads(x: Tensor, source: Tensor, loops: Mapping[Tensor, Recurrence]) -> bool:
     if isinstance(x.op, View):
         return x.batched != source.batched or abs(math.prod(x.shape)) > abs(math.prod(source.shape))
     # Work outside a loop stays outside, where it runs on all of time at once.

@@ -8,7 +8,7 @@ from graphc_compiler.passes.kernels import Buffer
 from graphc_compiler.passes.layout import Layout
 from graphc_compiler.passes.partition import Partition
 from graphc_compiler.passes.schedule import Stage
-from graphc_runtime.program import align
+from graphc_runtime.execution.program import align
 
 
 class _Span(NamedTuple):

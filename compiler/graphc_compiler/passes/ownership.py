@@ -6,10 +6,10 @@ across every step, so it is rewritten as a sum of two products, each over one ha
 
 from dataclasses import replace
 
-from graphc_compiler.ir.layout import slice_axis
-from graphc_compiler.ir.loops import loop_membership
+from graphc_compiler.ir.recurrence import loop_membership
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor, topological_order
+from graphc_compiler.ir.views import slice_axis
 from graphc_compiler.passes.kernels import Affine, Axis, Buffer, Instruction, Item, Kernel, all_kernels, dependencies
 from graphc_compiler.passes.partition import Partition, row_size
 from graphc_compiler.target import Target

@@ -13,7 +13,7 @@ from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.problem import BAND, BLOCK, TRANSPOSE
 from graphc_compiler.passes.sharing import shared_out
 from graphc_compiler.target import Target
-from graphc_runtime.program import align
+from graphc_runtime.execution.program import align
 
 _STEPS_AHEAD, _VALUES_AHEAD = 8, 256
 """How early a copy fetches its source, and a product its panel, where the nearest cache cannot hold them."""

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
-from graphc_compiler.ir.leaves import Input, constant, row_count
-from graphc_compiler.ir.loops import Stacked, loop_membership
+from graphc_compiler.ir.leaves import Placeholder, constant, row_count
+from graphc_compiler.ir.recurrence import Stacked, loop_membership
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import BATCH, Tensor
 from graphc_compiler.passes.costs import operation_cost
 from graphc_compiler.target import Target
-from graphc_runtime.frame import MOST_SLOTS
-from graphc_runtime.program import align
+from graphc_runtime.execution.frame import MOST_SLOTS
+from graphc_runtime.execution.program import align
 
 ROWS_AHEAD = 16
 """The most rows by which a gather starts to fetch one early."""
@@ -120,7 +120,7 @@ class _Work:
         self.row_cycles = sum(self.cycles(x) for x in tensors if x.batched or x in self.products)
         self.step_cycles = sum(map(self.cycles, tensors)) + self.row_cycles * ((capacity or 2**20) - 1)
         self.row_bytes = sum(
-            4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Input | Stacked)
+            4 * row_size(x) for x in tensors if x.batched and isinstance(x.op, Contract | Placeholder | Stacked)
         )
         # Taking the whole batch ends a run of chunked kernels. With heavy rows, streaming a weight for each costs less.
         self.smallest_whole = max(target.l1 / 4, 0.02 * self.row_cycles * target.lanes)

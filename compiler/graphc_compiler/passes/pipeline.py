@@ -21,7 +21,7 @@ from graphc_compiler.passes.sinking import into_loop, past_sum
 from graphc_compiler.passes.tiling import best_tiling
 from graphc_compiler.passes.winograd import in_fewer_products
 from graphc_compiler.target import Target
-from graphc_runtime.program import Feed
+from graphc_runtime.execution.program import Feed
 
 _BYTES_PER_CYCLE_BEYOND_L2 = 12
 

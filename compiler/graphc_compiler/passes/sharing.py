@@ -7,7 +7,7 @@ from graphc_compiler.passes.nests import Loop, Nest
 from graphc_compiler.passes.ownership import owns_rows
 from graphc_compiler.passes.problem import Problem
 from graphc_compiler.target import Target
-from graphc_runtime.frame import MOST_SLOTS
+from graphc_runtime.execution.frame import MOST_SLOTS
 
 
 def shared_out(outer: list[Loop], first: Axis, kernel: Kernel, target: Target) -> list[Loop]:

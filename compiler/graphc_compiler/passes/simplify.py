@@ -6,10 +6,11 @@ import numpy as np
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
-from graphc_compiler.ir.layout import IndexMap, Place, Reshape, View, reshape, view
 from graphc_compiler.ir.leaves import Constant, constant
 from graphc_compiler.ir.reductions import Contract
-from graphc_compiler.ir.tensor import Primitive, Shape, Tensor, tracing
+from graphc_compiler.ir.tensor import Primitive, Tensor, tracing
+from graphc_compiler.ir.views import IndexMap, Place, Reshape, View, reshape, view
+from graphc_runtime.typing import Shape
 
 _IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = {"add", "multiply"}

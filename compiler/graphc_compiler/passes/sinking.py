@@ -1,10 +1,10 @@
 """Rules for `simplify` that move a product past what reads it, so that its result is never made whole."""
 
 from graphc_compiler.ir.elementwise import Elementwise
-from graphc_compiler.ir.layout import View
-from graphc_compiler.ir.loops import Step
+from graphc_compiler.ir.recurrence import Step
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import Tensor
+from graphc_compiler.ir.views import View
 from graphc_compiler.passes.partition import row_size
 from graphc_compiler.passes.simplify import repeats, without
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from graphc_compiler.ir.elementwise import Elementwise
-from graphc_compiler.ir.layout import Reshape, View
-from graphc_compiler.ir.leaves import Constant, Input
+from graphc_compiler.ir.leaves import Constant, Placeholder
 from graphc_compiler.ir.tensor import Tensor
-from graphc_runtime.program import Feed
+from graphc_compiler.ir.views import Reshape, View
+from graphc_runtime.execution.program import Feed
 
 _SPARSE_DATA, _RECTIFIED = 0.2, 0.5
 
@@ -16,7 +16,7 @@ def densities(tensors: Iterable[Tensor], feeds: Mapping[str, Feed]) -> dict[Tens
     known: dict[Tensor, float] = {}
     for x in tensors:
         match x.op, *(source.op for source in x.inputs):
-            case (Input(role="data", name=name),) if feeds[name].sparse:
+            case (Placeholder(role="data", name=name),) if feeds[name].sparse:
                 known[x] = _SPARSE_DATA
             case Elementwise(name="maximum"), _, Constant(value=0):
                 known[x] = _RECTIFIED

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.indexed import Gather
-from graphc_compiler.ir.layout import IndexMap, Reshape, View
 from graphc_compiler.ir.leaves import Constant, Iota
-from graphc_compiler.ir.loops import Step
-from graphc_compiler.ir.tensor import BATCH, Origin, Shape, Tensor
+from graphc_compiler.ir.recurrence import Step
+from graphc_compiler.ir.tensor import BATCH, Origin, Tensor
+from graphc_compiler.ir.views import IndexMap, Reshape, View
 from graphc_compiler.passes.kernels import (
     ROWS,
     TIME,
@@ -19,6 +19,7 @@ from graphc_compiler.passes.kernels import (
     Instruction,
     Kernel,
 )
+from graphc_runtime.typing import Shape
 
 type Index = Sequence[Affine]
 

@@ -8,11 +8,12 @@ import math
 from itertools import combinations, product
 from typing import NamedTuple
 
-from graphc_compiler.ir.layout import IndexMap, Place, View, concat, pad, slice_axis, view, window, window_map
 from graphc_compiler.ir.reductions import Contract
-from graphc_compiler.ir.tensor import Shape, Tensor
+from graphc_compiler.ir.tensor import Tensor
+from graphc_compiler.ir.views import IndexMap, Place, View, concat, pad, slice_axis, view, window, window_map
 from graphc_compiler.passes.partition import row_size
 from graphc_compiler.thresholds import Thresholds
+from graphc_runtime.typing import Shape
 
 type Matrix = tuple[tuple[float, ...], ...]
 

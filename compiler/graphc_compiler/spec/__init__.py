@@ -4,10 +4,10 @@ reader or builder -> located values -> overrides -> bodies (variables, options, 
 """
 
 import graphc_compiler.layers.catalog  # noqa: F401 (registers the built-in layers)
+from graphc_compiler.diagnostics import SpecError
+from graphc_compiler.network.graph import Network
+from graphc_compiler.network.sizing import InputFacts
 from graphc_compiler.spec.builder import build_spec, check_data, check_train
-from graphc_compiler.spec.diagnostics import SpecError
-from graphc_compiler.spec.from_data import InputFacts
-from graphc_compiler.spec.network import Network
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.spec.parse import Spec, load_spec, parse_spec
 

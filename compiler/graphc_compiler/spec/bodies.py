@@ -1,10 +1,10 @@
 """Reads lists of nodes, the spec's own and its blocks', into entries."""
 
+from graphc_compiler import limits
+from graphc_compiler.definition import first_option, given_options
+from graphc_compiler.diagnostics import Span, past_limit
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import first_option, given_options
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Span, past_limit
 from graphc_compiler.spec.edges import connect
 from graphc_compiler.spec.entries import PLACEMENT, Body, Entry, Path, activation_schema, node_schema, use_schema
 from graphc_compiler.spec.located import Located
@@ -14,7 +14,7 @@ from graphc_compiler.spec.sharing import share_weights
 from graphc_compiler.spec.spelling import Spelled
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.spec.variables import Substituter, Variables
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 def declared_variables(block: Located | None) -> list[str]:
@@ -35,14 +35,14 @@ class BodyReader:
 
     def _block(self, name: str, block: Located, span: Span) -> Located | None:
         if name in layer.kinds or name == "activation":
-            self.checker.report("duplicate-name", f"{quote(name)} is a layer already", span, help="rename the block")
+            self.checker.report("duplicate-name", f"{quoted(name)} is a layer already", span, help="rename the block")
             return None
         if isinstance(block.value, list):
             block = Located({"nodes": block}, block.span)
         if self.checker.check(block, BLOCK, name, span) is None:
             return None
         if clash := next((key for key in declared_variables(block) if key in (*PLACEMENT, "repeat")), None):
-            message = f"{quote(clash)} is an option of every block, so it cannot be a variable"
+            message = f"{quoted(clash)} is an option of every block, so it cannot be a variable"
             self.checker.report("duplicate-name", message, block.value["vars"].key_span(clash), help="rename it")
             return None
         return block
@@ -116,7 +116,7 @@ class BodyReader:
         declared = declared_variables(block)
         options = self.checker.check(written, use_schema(declared), name, span)
         if name in self.open_blocks:
-            message = f"the block {quote(name)} contains itself"
+            message = f"the block {quoted(name)} contains itself"
             self.checker.report("cycle", message, span, help="use `repeat` to chain copies of a block")
             return
         if len(self.open_blocks) >= limits.DEPTH:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from graphc_compiler import limits
+from graphc_compiler.definition import given_options
+from graphc_compiler.diagnostics import Span, SpecError, error, past_limit
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.base import CallSite, Layer, Step, Symbol
-from graphc_compiler.layers.definition import given_options
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Span, SpecError, error, past_limit
 from graphc_compiler.spec.located import Located, locate, span_of
 from graphc_compiler.spec.naming import name_nodes
 from graphc_compiler.spec.parse import Spec, parse_spec
@@ -21,7 +21,7 @@ from graphc_compiler.spec.schema import Schema
 from graphc_compiler.spec.sections import DATA, TRAIN
 from graphc_compiler.spec.spelling import Spelled
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ class _Writer:
             options = {key: value for key, value in options.items() if value != getattr(Block, key)}
             return Spelled(self.define(step, len(symbol.inputs), span), span, locate(options, span, literal=True))
         if vars(type(step)).get("kind") not in layer.kinds:
-            message = f"{quote(type(step).__name__)} is not a registered layer"
+            message = f"{quoted(type(step).__name__)} is not a registered layer"
             _refuse(message, span, 'decorate its class with `@gc.layer("NAME")`')
         return Spelled(step.kind, span, locate(given_options(step), span, literal=True))
 
@@ -143,7 +143,7 @@ class _Writer:
         inputs = [Symbol(use, ()) for _ in range(count)]
         result = use.body(*inputs)
         if not isinstance(result, Symbol) or any(result is source for source in inputs):
-            _refuse(f"the block {quote(use.kind)} must give a node of its own", span)
+            _refuse(f"the block {quoted(use.kind)} must give a node of its own", span)
         self.depth += 1
         if self.depth > limits.DEPTH:
             raise past_limit("blocks within blocks", limits.DEPTH, span)

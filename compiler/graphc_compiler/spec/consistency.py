@@ -1,12 +1,12 @@
 """Mistakes that no one value shows: keys that exclude each other, and names that must exist in the network."""
 
 from graphc_compiler.hints import name_hint
-from graphc_compiler.spec.from_data import sized_by_target
+from graphc_compiler.network.graph import Network
+from graphc_compiler.network.shapes import open_options
+from graphc_compiler.network.sizing import sized_by_target
 from graphc_compiler.spec.located import Located
-from graphc_compiler.spec.network import Network
-from graphc_compiler.spec.shapes import open_options
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 def check_consistency(settings: Located, network: Network, checker: Checker) -> None:
@@ -30,14 +30,14 @@ def _check_outputs(by_output: Located, network: Network, checker: Checker) -> No
     for name in by_output.entries:
         if name not in network.outputs:
             help = "list it under `outputs:`" if name in network.nodes else name_hint(name, network.outputs, "outputs")
-            checker.report("unknown-node", f"there is no output {quote(name)}", by_output.key_span(name), help=help)
+            checker.report("unknown-node", f"there is no output {quoted(name)}", by_output.key_span(name), help=help)
 
 
 def _check_recorded(record: Located | None, network: Network, checker: Checker) -> None:
     for span, name in checker.names(record):
         if name not in network.sketch.weights and all(network.shapes.values()):
             help = name_hint(name, network.sketch.weights, "parameters")
-            checker.report("unknown-node", f"there is no parameter {quote(name)}", span, help=help)
+            checker.report("unknown-node", f"there is no parameter {quoted(name)}", span, help=help)
 
 
 def _range_fault(low: float, high: float, log: bool = False, step: float | None = None) -> str | None:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 
+from graphc_compiler import limits
+from graphc_compiler.diagnostics import Label, past_limit
 from graphc_compiler.hints import name_hint
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Label, past_limit
 from graphc_compiler.spec.entries import BLOCK_INPUT, Entry
 from graphc_compiler.spec.naming import given_name
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 def connect(entries: list[Entry], checker: Checker, *, in_block: bool) -> list[Entry]:
@@ -46,14 +46,14 @@ def connect(entries: list[Entry], checker: Checker, *, in_block: bool) -> list[E
 def report_unknown_node(reference: Label, known: Collection[str], checker: Checker) -> None:
     span, name = reference
     help = "a block gives only its last node: read the block" if "/" in name else name_hint(name, known, "nodes")
-    checker.report("unknown-node", f"there is no node {quote(name)}", span, help=help)
+    checker.report("unknown-node", f"there is no node {quoted(name)}", span, help=help)
 
 
 def _report_cycle(reference: Label, source: Entry, reader: Entry, checker: Checker) -> None:
     if source is reader:
-        checker.report("cycle", f"{quote(reader.name)} reads itself", reference.span)
+        checker.report("cycle", f"{quoted(reader.name)} reads itself", reference.span)
     else:
-        message = f"{quote(source.name)} and {quote(reader.name)} each depend on the other"
+        message = f"{quoted(source.name)} and {quoted(reader.name)} each depend on the other"
         help = "a node with no `from` reads the one above it"
         checker.report("cycle", message, reference.span, source.spelled.span, help=help)
 
@@ -75,7 +75,7 @@ def _find_sources(entry: Entry, above: str | None, checker: Checker, in_block: b
         entry.sources = [Label(span, above)]
     elif entry.content:
         help = "start with a node such as `- input: {shape: [784]}`, or `- input` to take the shape from the data"
-        checker.report("invalid-input", f"{quote(kind)} has no node above it to read", span, help=help)
+        checker.report("invalid-input", f"{quoted(kind)} has no node above it to read", span, help=help)
         entry.content = None
 
 
@@ -87,12 +87,12 @@ def _by_name(entries: list[Entry], checker: Checker, in_block: bool) -> dict[str
             raise past_limit("characters in a name", limits.NAME_LENGTH, span)
         if re.search("[/\ud800-\udfff]", entry.name) and entry.content:
             help = "a slash joins a block's name to its nodes'" if "/" in entry.name else None
-            checker.report("invalid-value", f"{quote(entry.name)} cannot be a name", span, help=help)
+            checker.report("invalid-value", f"{quoted(entry.name)} cannot be a name", span, help=help)
         if in_block and BLOCK_INPUT.fullmatch(entry.name):
-            checker.report("duplicate-name", f"{quote(entry.name)} is an input of the block", span)
+            checker.report("duplicate-name", f"{quoted(entry.name)} is an input of the block", span)
         if (first := by_name.setdefault(entry.name, entry)) is not entry:
             earlier = Label((given_name(first.spelled) or first.spelled).span, "first used here")
-            message = f"two nodes are named {quote(entry.name)}"
+            message = f"two nodes are named {quoted(entry.name)}"
             checker.report("duplicate-name", message, Label(span, "used again"), earlier)
         if entry.activation:
             by_name[entry.activation.name] = entry

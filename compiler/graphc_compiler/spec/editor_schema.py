@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from graphc_compiler.definition import Family, first_option
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import Layer, layer
 from graphc_compiler.spec.entries import activation_schema, node_schema
 from graphc_compiler.spec.plugins import load_plugins

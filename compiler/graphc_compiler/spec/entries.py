@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
+from graphc_compiler.diagnostics import Label
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer
-from graphc_compiler.spec.diagnostics import Label
 from graphc_compiler.spec.schema import Schema, options_schema, record
 from graphc_compiler.spec.sections import FROM, REPEAT
 from graphc_compiler.spec.spelling import Spelled

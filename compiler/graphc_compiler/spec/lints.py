@@ -4,21 +4,21 @@ import operator
 from collections.abc import Iterator
 from functools import reduce
 
+from graphc_compiler.diagnostics import Diagnostic, Label, error, in_order, warning
 from graphc_compiler.hints import name_hint
 from graphc_compiler.ir import gradients
 from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
 from graphc_compiler.layers.base import layer
 from graphc_compiler.layers.dense import Dense
 from graphc_compiler.layers.normalization import BatchNorm
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, error, in_order, warning
-from graphc_compiler.spec.network import HEADS, KEEP_ORDER, Network
+from graphc_compiler.network.graph import HEADS, KEEP_ORDER, Network
+from graphc_compiler.network.shapes import guessed_trace
+from graphc_compiler.objective import default_metrics, loss, metric
+from graphc_compiler.objective.schedules import Decay, schedule
 from graphc_compiler.spec.nodes import Node
 from graphc_compiler.spec.parse import Spec
 from graphc_compiler.spec.sections import TRAIN
-from graphc_compiler.spec.shapes import guessed_trace
-from graphc_compiler.text import listing, quote
-from graphc_compiler.training import default_metrics, loss, metric
-from graphc_compiler.training.schedules import Decay, schedule
+from graphc_runtime.wording import joined, quoted
 
 
 def lint(spec: Spec) -> list[Diagnostic]:
@@ -29,7 +29,7 @@ def lint(spec: Spec) -> list[Diagnostic]:
 
 def _local(node: Node) -> str:
     """Its name within its block, so that every copy of the block gives the same warning."""
-    return quote(node.entry.name)
+    return quoted(node.entry.name)
 
 
 def _needed(network: Network) -> set[str]:
@@ -107,9 +107,9 @@ def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
         weights, gradients(reduce(operator.add, totals), [w.tensor for w in weights]), strict=True
     ):
         if gradient is None:
-            unreached.setdefault(weight.node, []).append(quote(weight.name))
+            unreached.setdefault(weight.node, []).append(quoted(weight.name))
     for name, names in unreached.items():
-        message = f"no gradient reaches {listing(names)} of {_local(network.nodes[name])}"
+        message = f"no gradient reaches {joined(names)} of {_local(network.nodes[name])}"
         yield warning("no-gradient", message, network.nodes[name].span, help="set `frozen: true` if that is meant")
 
 
@@ -134,7 +134,7 @@ def _habits(network: Network) -> Iterator[Diagnostic]:
             yield warning("momentum", message, options.at(["momentum"]).span, help=help)
         if name in network.inputs and name.isdigit() and network.inputs[name].shape is None:
             message, help = (
-                f"{quote(name)} is the name of this input",
+                f"{quoted(name)} is the name of this input",
                 f"for a shape, write `input: {{shape: [{name}]}}`",
             )
             yield warning("numeric-name", message, options.at(["name"]).span, help=help)
@@ -176,7 +176,7 @@ def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
             is_metric = monitor.removeprefix("val_") in metric.kinds and len(outputs) == 1
             help = "list it under `metrics`" if is_metric else name_hint(monitor, known, "scores")
             span = spec.document.at(("train", *path, "monitor")).span
-            yield error("unknown-score", f"there is no score {quote(monitor)}", span, help=help)
+            yield error("unknown-score", f"there is no score {quoted(monitor)}", span, help=help)
 
 
 def _early_decay(spec: Spec) -> Iterator[Diagnostic]:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from graphc_compiler import limits
+from graphc_compiler.definition import spell
+from graphc_compiler.diagnostics import Source, Span, SpecError, error, past_limit
 from graphc_compiler.layers.base import CallSite
-from graphc_compiler.layers.definition import spell
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Source, Span, SpecError, error, past_limit
 
 VARIABLE = re.compile(r"(\$+)[^\W\d][\w-]*")
 """With one dollar, a use of a variable. With more, text that has one fewer."""

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from graphc_compiler.definition import first_option
 from graphc_compiler.hints import nearest
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import first_option
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.schema import options_schema

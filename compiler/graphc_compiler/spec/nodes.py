@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from graphc_compiler.diagnostics import Span
 from graphc_compiler.layers.scope import Layer
-from graphc_compiler.spec.diagnostics import Span
 from graphc_compiler.spec.entries import BLOCK_INPUT, Body, Entry
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import count, quote
+from graphc_runtime.wording import counted, quoted
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def write_out(body: Body, checker: Checker) -> tuple[dict[str, Node], dict[str, 
                 match = BLOCK_INPUT.fullmatch(source) if context.groups else None
                 position = int(match[1] or 0) if match else 0
                 if match and position >= len(inputs) > 0:
-                    message = f"the block reads {quote(source)}, but is given {count(len(inputs), 'input')}"
+                    message = f"the block reads {quoted(source)}, but is given {counted(len(inputs), 'input')}"
                     checker.report("input-count", message, context.groups[-1].span, span)
                 read.add(position if match else None)
                 sources.append(inputs[position] if match and position < len(inputs) else meanings.get(source))
@@ -89,7 +89,7 @@ def write_out(body: Body, checker: Checker) -> tuple[dict[str, Node], dict[str, 
             if entry.activation:
                 meanings[entry.activation.name] = meanings[entry.name]
         for position in set(range(1, len(inputs))) - read:
-            message = f"the block is given {count(len(inputs), 'input')}, but never reads `in_{position}`"
+            message = f"the block is given {counted(len(inputs), 'input')}, but never reads `in_{position}`"
             checker.report(
                 "input-count", message, context.groups[-1].span, help="its inputs are `in`, `in_1` and so on"
             )

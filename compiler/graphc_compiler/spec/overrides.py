@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from graphc_compiler import limits
+from graphc_compiler.definition import Family, first_option
+from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError, error
 from graphc_compiler.hints import name_hint
-from graphc_compiler.layers.definition import Family, first_option
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec import limits
 from graphc_compiler.spec.bodies import declared_variables
-from graphc_compiler.spec.diagnostics import Diagnostic, Source, Span, SpecError, error
 from graphc_compiler.spec.entries import Path
 from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.naming import as_layer, name_nodes
@@ -21,7 +21,7 @@ from graphc_compiler.spec.sections import DATA, SPEC, TRAIN
 from graphc_compiler.spec.spelling import Spelled, take_apart
 from graphc_compiler.spec.validation import Checker
 from graphc_compiler.spec.variables import Substituter
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 def override(document: Located, assignment: str, problems: list[Diagnostic]) -> Located:
@@ -57,7 +57,7 @@ class _Assignment:
         if not path:
             return self.value
         if old and isinstance(old.value, str) and VARIABLE.fullmatch(old.value):
-            raise self.refuse(f"{quote(trail[-1])} is {quote(old.value)}", f"set {quote(f'vars.{old.value[1:]}')}")
+            raise self.refuse(f"{quoted(trail[-1])} is {quoted(old.value)}", f"set {quoted(f'vars.{old.value[1:]}')}")
         if old and isinstance(old.value, list) and trail[:-1] == ("blocks",):
             old = Located({"nodes": old}, old.span)
         if old and trail in (("nodes",), ("blocks", *trail[1:2], "nodes")):
@@ -72,16 +72,16 @@ class _Assignment:
 
     def into_list(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
         if str(path[0]) not in map(str, range(len(old.items))):
-            raise self.refuse(f"{quote(trail[-1])} has no item {quote(path[0])}", "items count from 0")
+            raise self.refuse(f"{quoted(trail[-1])} has no item {quoted(path[0])}", "items count from 0")
         index = int(path[0])
         return _with_item(old, index, self.into(old.items[index], path[1:], child_schema(schema, 0), (*trail, index)))
 
     def into_map(self, old: Located, path: Path, schema: Schema, trail: Path) -> Located:
         key = str(path[0])
         if not trail and key not in schema["properties"] and (section := self.section_of(key)):
-            raise self.refuse(f"a spec has no {quote(key)}", f"set {quote('.'.join(map(str, (section, *path))))}")
+            raise self.refuse(f"a spec has no {quoted(key)}", f"set {quoted('.'.join(map(str, (section, *path))))}")
         if trail == ("vars",) and key not in old.entries:
-            raise self.refuse(f"there is no variable {quote(key)}", name_hint(key, old.entries, "variables"))
+            raise self.refuse(f"there is no variable {quoted(key)}", name_hint(key, old.entries, "variables"))
         child = self.into(old.get(key), path[1:], child_schema(schema, key), (*trail, key))
         return Located({**old.entries, key: child}, old.span, keys={key: self.span, **old.keys})
 
@@ -109,7 +109,7 @@ class _Assignment:
         variables = iter(declared_variables(self.blocks.get(old.kind)))
         options = old.in_full(first_option(definition) if definition else next(variables, None))
         if path and not options:
-            raise self.refuse(f"{quote(old.kind)} must be mended in the spec before an option of it can be set")
+            raise self.refuse(f"{quoted(old.kind)} must be mended in the spec before an option of it can be set")
         options = self.into(options, path, options_schema(definition) if definition else {}, (*trail, old.kind))
         return Located({old.kind: options}, old.span, keys={old.kind: old.span})
 
@@ -142,10 +142,10 @@ class _Assignment:
                 return positions[name], path[length:]
         help = name_hint(str(path[0]), positions, "nodes")
         if owner := next((own for own, activation in names if activation == path[0]), None):
-            help = f"it is an option of {quote(owner)}: set {quote(f'nodes.{owner}.activation')}"
+            help = f"it is an option of {quoted(owner)}: set {quoted(f'nodes.{owner}.activation')}"
         elif "/" in str(path[0]):
             help = "set a variable of the block's use, or a node of the block itself: `blocks.BLOCK.nodes.NODE.OPTION`"
-        raise self.refuse(f"there is no node {quote(path[0])}", help)
+        raise self.refuse(f"there is no node {quoted(path[0])}", help)
 
 
 def _with_item(items: Located, index: int, item: Located) -> Located:

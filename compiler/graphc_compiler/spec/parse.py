@@ -10,22 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphc_compiler.layers.definition import Family, Spelling
+from graphc_compiler.definition import Family, Spelling
+from graphc_compiler.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
+from graphc_compiler.network.graph import Network
+from graphc_compiler.network.sizing import InputFacts, decide
 from graphc_compiler.spec import entries
 from graphc_compiler.spec.bodies import BodyReader
 from graphc_compiler.spec.consistency import check_consistency
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
 from graphc_compiler.spec.edges import report_unknown_node
-from graphc_compiler.spec.from_data import InputFacts, decide
 from graphc_compiler.spec.located import Located, locate
-from graphc_compiler.spec.network import Network
 from graphc_compiler.spec.nodes import write_out
 from graphc_compiler.spec.overrides import assign, override
 from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
 from graphc_compiler.spec.sections import SPEC, VERSION
 from graphc_compiler.spec.stand_ins import build_or_stand_in
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +90,7 @@ class Spec:
         for (name, option), value in decided.items():
             node = network.nodes[name]
             if any(decided.get((copy, option)) != value for copy in copies[node.entry.path, node.kind]):
-                message = f"the data decides {quote(option)} here, but not alike for each use of the block"
+                message = f"the data decides {quoted(option)} here, but not alike for each use of the block"
                 raise SpecError(error("needs-data", message, node.span, help="give it a number, through a variable"))
             for entry in filter(None, (node.entry.owner, None if option in node.entry.inherited else node.entry)):
                 document = assign(document, (*entry.path, option), locate(value, node.span), node.span)
@@ -161,7 +161,7 @@ def _unused(document: Located, reader: BodyReader) -> list[Diagnostic]:
     variables = [name for name, value in reader.variables.items() if value not in reader.substitute.used]
     blocks = [name for name in reader.blocks if name not in used_blocks]
     return [
-        warning("unused", f"the {noun} {quote(name)} is never used", document.value[section].key_span(name))
+        warning("unused", f"the {noun} {quoted(name)} is never used", document.value[section].key_span(name))
         for noun, section, names in (("variable", "vars", variables), ("block", "blocks", blocks))
         for name in names
     ]

@@ -4,8 +4,8 @@ import sys
 from functools import cache
 from importlib import import_module
 
-from graphc_compiler.text import quote
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import quoted
 
 PLUGINS = "graphc.plugins"
 """The entry point group of modules that define layers, losses and so on."""
@@ -31,4 +31,4 @@ def _load_plugins_on(path: tuple[str, ...]) -> None:
         try:
             import_module(entry.module)
         except Exception as failure:
-            raise GraphcError(f"the plugin {quote(entry.value)} failed to load: {failure!r}") from failure
+            raise GraphcError(f"the plugin {quoted(entry.value)} failed to load: {failure!r}") from failure

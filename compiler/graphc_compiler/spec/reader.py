@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
+from graphc_compiler import limits
+from graphc_compiler.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, past_limit
 from graphc_compiler.hints import syntax_hint
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, past_limit
 from graphc_compiler.spec.located import Located
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 _CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
     r"~|null|Null|NULL|": lambda text: None,
@@ -108,11 +108,11 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 help = f"an alias needs `&{event.anchor}` on an earlier value; put text that starts with `*` in quotes"
-                raise SpecError(error("syntax", f"{quote(f'*{event.anchor}')} refers to nothing", span, help=help))
+                raise SpecError(error("syntax", f"{quoted(f'*{event.anchor}')} refers to nothing", span, help=help))
             return self.anchors[str(event.anchor)]
         if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
             help = "a spec holds only plain data; put text that starts with `!` in quotes"
-            self.problems.append(error("syntax", f"the tag {quote(event.tag)} is not allowed", span, help=help))
+            self.problems.append(error("syntax", f"the tag {quoted(event.tag)} is not allowed", span, help=help))
         found = self.scalar(event, span) if isinstance(event, yaml.ScalarEvent) else self.collection(event, span, depth)
         if event.anchor:
             self.anchors[event.anchor] = found
@@ -156,7 +156,7 @@ class _Composer:
             elif name in keys:
                 first, again = Label(keys[name], "first given here"), Label(key.span, "given again")
                 self.problems.append(
-                    error("duplicate-key", f"{quote(name)} is given twice", again, first, help="keep one")
+                    error("duplicate-key", f"{quoted(name)} is given twice", again, first, help="keep one")
                 )
             elif key.text == "<<":
                 keys[name], merged = key.span, value.value if isinstance(value.value, list) else [value]

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from graphc_compiler.layers.definition import Family, options_of
-from graphc_compiler.spec import limits
-from graphc_compiler.text import listing, quote
+from graphc_compiler import limits
+from graphc_compiler.definition import Family, options_of
+from graphc_runtime.wording import joined, quoted
 
 type Schema = dict[str, Any]
 """JSON Schema with two more keywords.
@@ -90,12 +90,12 @@ def describe(schema: Schema) -> str:
     if "family" in schema:
         noun = schema["family"].noun
         return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
-    words = [quote(word) for word in schema.get("enum") or schema.get("then", {}).get("enum", [])]
+    words = [quoted(word) for word in schema.get("enum") or schema.get("then", {}).get("enum", [])]
     worded = schema.get("if", schema)["type"] if words else []
     names = [_describe_type(name, schema) for name in schema["type"] if name != "null" and name not in worded]
     if len(names) == 2 and names[1] == f"a list, each {names[0]}":
         names = [f"{names[0]} (or a list of them)"]
-    return listing([*names, *words], "or")
+    return joined([*names, *words], "or")
 
 
 def _describe_type(name: str, schema: Schema) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
+from graphc_compiler.objective import loss, metric, optimizer
+from graphc_compiler.objective.schedules import schedule
 from graphc_compiler.spec.schema import Schema, either, record, schema_of
-from graphc_compiler.training import loss, metric, optimizer
-from graphc_compiler.training.schedules import schedule
 
 VERSION = 1
 

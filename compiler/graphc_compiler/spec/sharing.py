@@ -2,12 +2,12 @@
 
 import re
 
-from graphc_compiler.spec.diagnostics import Label
+from graphc_compiler.diagnostics import Label
 from graphc_compiler.spec.edges import report_unknown_node
 from graphc_compiler.spec.entries import PLACEMENT, Entry
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 _OF_THE_WEIGHTS = re.compile("repeat|l1|l2|.*_initializer")
 """Options that say what the weights are, and so have one value for all who share them."""
@@ -32,10 +32,10 @@ def _owner(entry: Entry, share: Located, by_name: dict[str, Entry], checker: Che
     if not owner:
         report_unknown_node(Label(share.span, share.as_text()), by_name, checker)
     elif owner.spelled.kind != entry.spelled.kind:
-        message = f"{quote(entry.spelled.kind)} cannot share the weights of {quote(owner.spelled.kind)}"
+        message = f"{quoted(entry.spelled.kind)} cannot share the weights of {quoted(owner.spelled.kind)}"
         checker.report("invalid-share", message, share.span, owner.spelled.span)
     elif further := owner.spelled.options.get("share"):
-        message = f"{quote(owner.name)} has no weights of its own to share"
+        message = f"{quoted(owner.name)} has no weights of its own to share"
         checker.report("invalid-share", message, share.span, further.span, help="name the node that has")
     else:
         return owner
@@ -46,7 +46,7 @@ def _inherit(entry: Entry, owner: Entry, checker: Checker) -> None:
     own, theirs = entry.spelled.options, owner.spelled.options.without(*PLACEMENT)
     for key in filter(_OF_THE_WEIGHTS.fullmatch, own.value):
         if key not in theirs.value or theirs.value[key].plain() != own.value[key].plain():
-            message = f"{quote(key)} differs from that of {quote(owner.name)}, whose weights this node shares"
+            message = f"{quoted(key)} differs from that of {quoted(owner.name)}, whose weights this node shares"
             checker.report("invalid-share", message, own.key_span(key), help="set it there, and not here")
     if own.without(*PLACEMENT).value:  # it is described afresh, so no activation means none
         theirs = theirs.without("activation")

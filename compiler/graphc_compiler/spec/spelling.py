@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphc_compiler.spec.diagnostics import Span
+from graphc_compiler.diagnostics import Span
 from graphc_compiler.spec.located import Located
 
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from graphc_compiler.layers.definition import Definition, Family, Spelling
-from graphc_compiler.spec.diagnostics import Source
+from graphc_compiler.definition import Definition, Family, Spelling
+from graphc_compiler.diagnostics import Source
+from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
+from graphc_compiler.objective.schedules import Schedule, schedule
 from graphc_compiler.spec.plugins import how_to_register
-from graphc_compiler.text import quote
-from graphc_compiler.training import Loss, Metric, Optimizer, loss, metric, optimizer
-from graphc_compiler.training.schedules import Schedule, schedule
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class StandIn(Definition):
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
         noun = next(family.noun for family, stand_in in STAND_INS.items() if stand_in is type(self))
         raise GraphcError(
-            f"this needs the {noun} {quote(self.kind)}, which the model was trained with but is not defined here\n"
+            f"this needs the {noun} {quoted(self.kind)}, which the model was trained with but is not defined here\n"
             f"help: {how_to_register(noun, self.kind)}\nhelp: or choose another {noun}"
         )
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
+from graphc_compiler import limits
+from graphc_compiler.definition import Family, first_option
+from graphc_compiler.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.definition import Family, first_option
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.plugins import how_to_register, load_plugins
 from graphc_compiler.spec.schema import Schema, child_schema, describe, options_schema
 from graphc_compiler.spec.spelling import Spelled, take_apart
 from graphc_compiler.spec.stand_ins import STAND_INS, ModelFile
-from graphc_compiler.text import count, listing, quote
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import counted, joined, quoted
 
 _MOST_GATHERED = 100
 _LARGEST_FLOAT32 = 3.4028234e38
@@ -45,7 +45,7 @@ def _show(value: Located) -> str:
         return f"a {noun}" if value.value else f"an empty {noun}"
     if value.text == "":
         return "empty"
-    return quote(value.text or json.dumps(value.value, ensure_ascii=False))
+    return quoted(value.text or json.dumps(value.value, ensure_ascii=False))
 
 
 class Checker:
@@ -94,7 +94,7 @@ class Checker:
                 if not help and place.span == value.span and len(path) == 1 and "properties" in schema:
                     help = lone_value_hint(name, list(schema["properties"]), place.value)
                 message = _requirement(place, own, found)
-                subject = f"each item of {quote(subject)}" if isinstance(key, int) else _subject(subject)
+                subject = f"each item of {quoted(subject)}" if isinstance(key, int) else _subject(subject)
                 self.report("invalid-value", f"{subject} {message}", place.span, help=help)
         if self.failures > before:
             return None
@@ -105,8 +105,8 @@ class Checker:
         for key in [key for key in value.value if key not in known]:
             help = key_hint(key, known)
             if _is_bare_number(key) and known:
-                help = f"name it, as in {quote(f'{known[0]}: {key}')}"
-            self.report("unknown-key", f"{_subject(owner)} has no {quote(key)}", value.key_span(key), help=help)
+                help = f"name it, as in {quoted(f'{known[0]}: {key}')}"
+            self.report("unknown-key", f"{_subject(owner)} has no {quoted(key)}", value.key_span(key), help=help)
 
     def missing_keys(self, value: Located, schema: Schema, owner: str, span: Span) -> None:
         known = schema["properties"]
@@ -115,8 +115,8 @@ class Checker:
         self.failures += 1
         for key in schema["required"]:
             if key not in value.value and key not in meant:
-                help = f"{quote(key)} is {describe(known[key])}"
-                self.report("missing-key", f"{_subject(owner)} needs {quote(key)}", span, help=help)
+                help = f"{quoted(key)} is {describe(known[key])}"
+                self.report("missing-key", f"{_subject(owner)} needs {quoted(key)}", span, help=help)
 
     def spelled(self, value: Located, noun: str, kinds: list[str]) -> Spelled | None:
         """`value` taken apart, whether or not its kind exists."""
@@ -128,7 +128,7 @@ class Checker:
             message, key, help = _misplaced(value, noun, kinds)
             self.report("misplaced-option", message, value.key_span(key), help=help)
         else:
-            help = f"write its name, as in {quote(kinds[0])}, or `NAME: {{option: value}}`"
+            help = f"write its name, as in {quoted(kinds[0])}, or `NAME: {{option: value}}`"
             self.report("invalid-value", f"the {noun} cannot be {_show(value)}", value.span, help=help)
         return None
 
@@ -139,14 +139,14 @@ class Checker:
             listed = [kind for kind in known if family is activations or kind not in activations.kinds]
             is_saved = isinstance(spelled.span.source, ModelFile)
             help = how_to_register(family.noun, spelled.kind) if is_saved else kind_hint(spelled.kind, known, listed)
-            self.report("unknown-kind", f"there is no {family.noun} {quote(spelled.kind)}", spelled.span, help=help)
+            self.report("unknown-kind", f"there is no {family.noun} {quoted(spelled.kind)}", spelled.span, help=help)
         return family.kinds.get(spelled.kind)
 
     def options(self, spelled: Spelled, first: str | None) -> Located | None:
         options = spelled.in_full(first)
         if options is None:
             help = lone_value_hint(spelled.kind, [], spelled.options.value)
-            self.report("invalid-value", f"{quote(spelled.kind)} takes no value", spelled.options.span, help=help)
+            self.report("invalid-value", f"{quoted(spelled.kind)} takes no value", spelled.options.span, help=help)
         return options
 
     def instance(self, family: Family[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
@@ -200,7 +200,7 @@ def _is_bare_number(key: str) -> bool:
 def _requirement(value: Located, schema: Schema, found: ValidationError) -> str:
     bound: Any = found.validator_value
     if found.validator in ("minItems", "maxItems"):
-        return f"needs at {'least' if found.validator == 'minItems' else 'most'} {count(bound, 'item')}"
+        return f"needs at {'least' if found.validator == 'minItems' else 'most'} {counted(bound, 'item')}"
     if found.validator == "uniqueItems":
         return "lists something twice"
     if found.validator == "minLength":
@@ -222,16 +222,16 @@ def _misplaced(value: Located, noun: str, kinds: list[str]) -> tuple[str, str, s
         ):
             return "`loss` is one loss for all outputs", first, "for a loss by output, write `losses`"
         kind = nearest(str(value.entries[first].value), kinds) if value.entries[first].is_scalar else None
-        help = f"write it as {quote(f'{kind}: {{{second}: ...}}' if kind else 'KIND: {option: value}')}"
+        help = f"write it as {quoted(f'{kind}: {{{second}: ...}}' if kind else 'KIND: {option: value}')}"
         return f"this {noun} does not start with its kind", first, help
     if noun == "node" and all(key in kinds and key != "activation" for key in others):
         return f"this item holds {len(value.entries)} nodes", others[0], "start each with a `-` of its own"
-    help = f"indent the options further than {quote(kind)}, or write {quote(f'{kind}: {{{others[0]}: ...}}')}"
-    return f"{listing(map(quote, others[:5]))} must be inside {quote(kind)}, not beside it", others[0], help
+    help = f"indent the options further than {quoted(kind)}, or write {quoted(f'{kind}: {{{others[0]}: ...}}')}"
+    return f"{joined(map(quoted, others[:5]))} must be inside {quoted(kind)}, not beside it", others[0], help
 
 
 def _subject(name: str) -> str:
-    return quote(name) if name else "a spec"
+    return quoted(name) if name else "a spec"
 
 
 def _as_meant(value: Located, schema: Schema) -> Located:

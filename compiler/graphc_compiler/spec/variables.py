@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from graphc_compiler import limits
+from graphc_compiler.diagnostics import past_limit
 from graphc_compiler.hints import nearest
-from graphc_compiler.spec import limits
-from graphc_compiler.spec.diagnostics import past_limit
 from graphc_compiler.spec.located import VARIABLE, Located
 from graphc_compiler.spec.validation import Checker
-from graphc_compiler.text import quote
+from graphc_runtime.wording import quoted
 
 type Variables = Mapping[str, Located]
 
@@ -48,9 +48,9 @@ class Substituter:
             self.used.add(found)
             return found
         if meant := nearest(content[1:], variables):
-            help = f"did you mean {quote(f'${meant}')}?"
+            help = f"did you mean {quoted(f'${meant}')}?"
         else:
-            help = f"define it under `vars:`, or write {quote(f'${content}')} for text that starts with a dollar"
-        self.checker.report("unknown-variable", f"there is no variable {quote(content)}", value.span, help=help)
+            help = f"define it under `vars:`, or write {quoted(f'${content}')} for text that starts with a dollar"
+        self.checker.report("unknown-variable", f"there is no variable {quoted(content)}", value.span, help=help)
         self.checker.excused.add(value)
         return value

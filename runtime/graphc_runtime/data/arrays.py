@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphc_runtime.data.memory import ensure_room
-from graphc_runtime.data.request import Array, Shape, Split
-from graphc_runtime.data.wording import quoted
+from graphc_runtime.data.signature import DataSplit
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
+from graphc_runtime.wording import quoted
 
 TARGET = "the target"
 MOST_INDICES = 2**31 - 1
@@ -124,12 +125,12 @@ def first_non_finite(array: Array, what: str) -> RowError | None:
     return None
 
 
-def explain_non_finite(split: Split) -> str | None:
+def explain_non_finite(split: DataSplit) -> str | None:
     fault = find_non_finite(split)
     return str(fault) if fault else None
 
 
-def find_non_finite(split: Split) -> RowError | None:
+def find_non_finite(split: DataSplit) -> RowError | None:
     """Names the first value that is not finite. It scans all the data, so it is for after a failure."""
     arrays = {f"input {quoted(name)}": array for name, array in split.inputs.items()}
     arrays |= {f"the target of {quoted(name)}": array for name, array in split.targets.items()}

@@ -6,9 +6,9 @@ from typing import TextIO
 
 import numpy as np
 
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import looks_numeric
 from graphc_runtime.data.table import Text
+from graphc_runtime.typing import Array
 
 _NEEDS_CARE = re.compile(r'^[-=+@\s]|[,";\x00-\x1f\x7f-\x9f]')
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")

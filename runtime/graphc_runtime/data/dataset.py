@@ -12,8 +12,8 @@ from graphc_runtime.data.fit_table import fit_table
 from graphc_runtime.data.fitting import Earlier, Fitted
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Request, Split
 from graphc_runtime.data.settings import Fold, Settings
+from graphc_runtime.data.signature import DataSplit, Signature
 from graphc_runtime.data.sources import Source, Tables, open_dataset, open_source, with_targets
 from graphc_runtime.data.splits import is_size
 from graphc_runtime.data.summary import summarize
@@ -22,9 +22,9 @@ from graphc_runtime.errors import GraphcError
 
 @dataclass(frozen=True)
 class Dataset:
-    train: Split
-    validation: Split | None
-    test: Split | None
+    train: DataSplit
+    validation: DataSplit | None
+    test: DataSplit | None
     fitted: Fitted
     settings: Settings
 
@@ -33,7 +33,7 @@ class Dataset:
         return self.fitted.preprocessing
 
     @property
-    def fold(self) -> Split | None:
+    def fold(self) -> DataSplit | None:
         """The rows that a round of cross-validation is scored on."""
         return self.fitted.splits.get("fold")
 
@@ -45,7 +45,7 @@ class Dataset:
 
 def prepare(
     section: Mapping[str, Any],
-    request: Request,
+    signature: Signature,
     *,
     folder: Path = Path(),
     x: Any = None,
@@ -78,7 +78,7 @@ def prepare(
         settings = replace(settings, task=settings.task or "classification")
     earlier = Earlier(fitted, keeps_targets=not new_targets) if fitted else None
     source = once((settings.train, settings.dataset), partial(_source, x, settings, folder))
-    result = _fit(source, y, settings, request, earlier)
+    result = _fit(source, y, settings, signature, earlier)
     encode = result.preprocessing.encode_source
     if fitted and result.preprocessing == fitted:
         result = replace(result, preprocessing=fitted)
@@ -107,21 +107,23 @@ def _source(x: Any, settings: Settings, folder: Path) -> Source:
     raise GraphcError("there is no data to train on\nhelp: name it in `data.train` or `data.dataset`, or pass it in")
 
 
-def _fit(source: Source, y: Any, settings: Settings, request: Request, earlier: Earlier | None) -> Fitted:
+def _fit(source: Source, y: Any, settings: Settings, signature: Signature, earlier: Earlier | None) -> Fitted:
     """Once a model has been fitted, data of the other kind is taken for the kind that it knows."""
     old = earlier.preprocessing if earlier else None
     if old and old.reading is None:
         source = old.as_bundle(source)
     if isinstance(source, Tables):
-        options = _read_options(settings, request, y, old)
-        return fit_table(source.whole(options), y, settings, request, options, earlier)
+        options = _read_options(settings, signature, y, old)
+        return fit_table(source.whole(options), y, settings, signature, options, earlier)
     if old and old.reading:
-        return fit_table(old.as_table(source), y, settings, request, old.reading, earlier)
-    return fit_bundle(with_targets(source, y, [output.name for output in request.outputs]), settings, request, earlier)
+        return fit_table(old.as_table(source), y, settings, signature, old.reading, earlier)
+    return fit_bundle(
+        with_targets(source, y, [output.name for output in signature.outputs]), settings, signature, earlier
+    )
 
 
-def _read_options(settings: Settings, request: Request, y: Any, old: Preprocessing | None) -> ReadOptions:
-    options = settings.read_options(request)
+def _read_options(settings: Settings, signature: Signature, y: Any, old: Preprocessing | None) -> ReadOptions:
+    options = settings.read_options(signature)
     if isinstance(y, str):
         options = replace(options, targets=(y,))
     if old is None:

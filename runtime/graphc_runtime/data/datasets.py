@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from graphc_runtime.data.readers.arrays import read_array
-from graphc_runtime.data.request import Array
-from graphc_runtime.data.wording import shown
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import shown
 
 type Part = Literal["train", "t10k"]
 
@@ -60,7 +60,7 @@ def _file(name: str, file: str) -> Path:
         for path in (Path(folder, name, file).with_suffix(""), Path(folder, name, file)):
             if path.exists():
                 return path
-    from graphc_runtime import cache
+    from graphc_runtime.execution import cache
 
     path = cache.folder().with_name("datasets") / name / file
     if not path.exists():  # It gets this name only once its checksum is right, and gzip's own guards it from then on.

@@ -12,13 +12,13 @@ from typing import ClassVar
 import numpy as np
 
 from graphc_runtime.data.parallel import is_large, mapped
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.scaling import fit_scaling, scaled
 from graphc_runtime.data.settings import TextOptions
 from graphc_runtime.data.spelling import label_key, parse_number
 from graphc_runtime.data.table import Table, Text, as_text
-from graphc_runtime.data.wording import quoted, shown
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import quoted, shown
 
 MOST_ONE_HOT = 500
 """Rarer categories count as unknown."""

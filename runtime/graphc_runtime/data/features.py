@@ -6,12 +6,13 @@ from itertools import filterfalse
 
 from graphc_runtime.data.encoders import Category, Encoder, Number, Words
 from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.request import Array, Input, Request
 from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.signature import InputSignature, Signature
 from graphc_runtime.data.survey import is_numeric, reason_to_leave_out
 from graphc_runtime.data.table import Table
-from graphc_runtime.data.wording import listed, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import listed, quoted
 
 
 class Features:
@@ -26,12 +27,12 @@ class Features:
         self.left_out: dict[str, str] = {}
         """Why each column that was not asked for is not used."""
 
-    def fit(self, request: Request) -> dict[str, InputEncoding]:
-        columns = {node.name: self._own(node.columns) for node in request.inputs if node.columns}
-        if open_inputs := [node for node in request.inputs if not node.columns]:
+    def fit(self, signature: Signature) -> dict[str, InputEncoding]:
+        columns = {node.name: self._own(node.columns) for node in signature.inputs if node.columns}
+        if open_inputs := [node for node in signature.inputs if not node.columns]:
             taken = {name for names in columns.values() for name in names}
             columns |= self._share_out(open_inputs, self._free(taken))
-        return {node.name: self._fit_input(node, columns[node.name]) for node in request.inputs}
+        return {node.name: self._fit_input(node, columns[node.name]) for node in signature.inputs}
 
     def _own(self, names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(map(self.table.own_name, names)))
@@ -52,7 +53,7 @@ class Features:
                 self.left_out[name] = reason
         return [name for name in names if name not in self.left_out]
 
-    def _share_out(self, nodes: list[Input], names: list[str]) -> dict[str, list[str]]:
+    def _share_out(self, nodes: list[InputSignature], names: list[str]) -> dict[str, list[str]]:
         """Among several inputs, one that is named after a column takes it; an int32 one takes text or categories."""
         if len(nodes) == 1:
             return {nodes[0].name: names}
@@ -74,7 +75,7 @@ class Features:
     def _is_number(self, name: str) -> bool:
         return name not in self.text and name not in self.categorical and is_numeric(self.table, name)
 
-    def _fit_input(self, node: Input, names: list[str]) -> InputEncoding:
+    def _fit_input(self, node: InputSignature, names: list[str]) -> InputEncoding:
         where = f"{self.table.source}: input {quoted(node.name)}"
         if not names:
             reasons = listed(f"{name} ({reason})" for name, reason in self.left_out.items())

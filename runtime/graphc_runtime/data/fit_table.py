@@ -12,24 +12,25 @@ from graphc_runtime.data.features import Features
 from graphc_runtime.data.fitting import Earlier, Fitted, strata, with_positive
 from graphc_runtime.data.preprocessing import Preprocessing, attach_targets, warn
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array, Output, Request
 from graphc_runtime.data.series import in_time_order, require_one_series, time_columns
 from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.signature import OutputSignature, Signature
 from graphc_runtime.data.spelling import name_key
 from graphc_runtime.data.splits import hold_out
 from graphc_runtime.data.table import Table
 from graphc_runtime.data.targets import TargetEncoding
-from graphc_runtime.data.wording import counted, listed, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted, listed, quoted
 
 
 def fit_table(
-    table: Table, y: Any, settings: Settings, request: Request, reading: ReadOptions, earlier: Earlier | None
+    table: Table, y: Any, settings: Settings, signature: Signature, reading: ReadOptions, earlier: Earlier | None
 ) -> Fitted:
     if not len(table):
         raise GraphcError(f"{table.source} has no rows")
     settings = replace(settings, categorical=settings.categorical + table.categorical)
-    table, goals = _goals(table, y, settings, request, earlier)
+    table, goals = _goals(table, y, settings, signature, earlier)
     columns = {goal.output.name: goal.columns for goal in goals}
     all_targets = list(dict.fromkeys(name for goal in goals for name in goal.columns))
 
@@ -51,7 +52,7 @@ def fit_table(
     seen = slice(train[-1] + 1) if window or len(train) == len(table) else train
 
     features = Features(table, settings, seen, all_targets, times)
-    inputs = earlier.inputs(request) if earlier else features.fit(request)
+    inputs = earlier.inputs(signature) if earlier else features.fit(signature)
     encodings = {
         goal.output.name: targets.reproducing(goal.output, inputs[goal.input])
         if goal.input
@@ -60,7 +61,7 @@ def fit_table(
     }
     dialect = ReadOptions(table.delimiter, table.spelling.decimal, reading.quote, reading.missing, reading.column_names)
     fitted = Preprocessing(
-        inputs, with_positive(encodings, settings), dialect, settings.window, times, request.real_steps
+        inputs, with_positive(encodings, settings), dialect, settings.window, times, signature.real_steps
     )
 
     surprises = Surprises()
@@ -76,7 +77,7 @@ def fit_table(
 class _Goal:
     """What an output is to predict: some columns or, for an autoencoder, an input."""
 
-    output: Output
+    output: OutputSignature
     columns: tuple[str, ...] = ()
     input: str | None = None
     known: TargetEncoding | None = None
@@ -101,17 +102,17 @@ class _Goal:
 
 
 def _goals(
-    table: Table, y: Any, settings: Settings, request: Request, earlier: Earlier | None
+    table: Table, y: Any, settings: Settings, signature: Signature, earlier: Earlier | None
 ) -> tuple[Table, list[_Goal]]:
     """The table also gains any targets that came apart from it."""
-    known = {out.name: target for out in request.outputs if earlier and (target := earlier.target(out, settings))}
-    named = settings.targets(request)
+    known = {out.name: target for out in signature.outputs if earlier and (target := earlier.target(out, settings))}
+    named = settings.targets(signature)
     named |= {name: (old.input,) if old.input else old.columns for name, old in known.items() if not named[name]}
     table, named = attach_targets(table, y, named)
     goals = []
-    for output in request.outputs:
+    for output in signature.outputs:
         names, old = named[output.name], known.get(output.name)
-        if len(names) == 1 and names[0] not in table and any(node.name == names[0] for node in request.inputs):
+        if len(names) == 1 and names[0] not in table and any(node.name == names[0] for node in signature.inputs):
             goals.append(_Goal(output, input=names[0]))
         elif names or output.name in table:
             columns = tuple(map(table.own_name, names or [output.name]))

@@ -9,12 +9,13 @@ import numpy as np
 
 from graphc_runtime.data.inputs import InputEncoding
 from graphc_runtime.data.preprocessing import Preprocessing
-from graphc_runtime.data.request import Array, Output, Request, Split
 from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.signature import DataSplit, OutputSignature, Signature
 from graphc_runtime.data.splits import holds_out, is_ordered
 from graphc_runtime.data.targets import TargetEncoding
-from graphc_runtime.data.wording import listed, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import listed, quoted
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Earlier:
     preprocessing: Preprocessing
     keeps_targets: bool
 
-    def target(self, output: Output, settings: Settings) -> TargetEncoding | None:
+    def target(self, output: OutputSignature, settings: Settings) -> TargetEncoding | None:
         target = self.preprocessing.targets.get(output.name)
         if target and self.keeps_targets and (target.input or (settings.task or output.task) in (None, target.task)):
             return target
@@ -37,12 +38,12 @@ class Earlier:
                 return replace(old, name=target.name)
         return None
 
-    def inputs(self, request: Request) -> dict[str, InputEncoding]:
+    def inputs(self, signature: Signature) -> dict[str, InputEncoding]:
         old = self.preprocessing.inputs
-        if len(old) == len(request.inputs) == 1:
-            old = dict.fromkeys([request.inputs[0].name], *old.values())
+        if len(old) == len(signature.inputs) == 1:
+            old = dict.fromkeys([signature.inputs[0].name], *old.values())
         inputs = {}
-        for node in request.inputs:
+        for node in signature.inputs:
             if node.name not in old or (node.shape and math.prod(node.shape) != math.prod(old[node.name].shape)):
                 shapes = listed(f"{one.name} {one.shape}" for one in old.values())
                 raise GraphcError(f"input {quoted(node.name)} is unlike those of the earlier model: {shapes}")
@@ -54,7 +55,7 @@ class Earlier:
 class Fitted:
     source: str
     preprocessing: Preprocessing
-    splits: dict[str, Split]
+    splits: dict[str, DataSplit]
     stratified: bool
     skipped: Counter[str] = field(default_factory=Counter)
     left_out: Mapping[str, str] = field(default_factory=dict)

@@ -10,11 +10,12 @@ import numpy as np
 from graphc_runtime.data import arrays
 from graphc_runtime.data.encoders import Category, Encoder, Number, Numbers, Surprises, Words, grouped
 from graphc_runtime.data.memory import ensure_room
-from graphc_runtime.data.request import Array, Input, Shape
 from graphc_runtime.data.scaling import fit_scaling, is_scaling, scaled
+from graphc_runtime.data.signature import InputSignature
 from graphc_runtime.data.table import Table
-from graphc_runtime.data.wording import counted, listed, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
+from graphc_runtime.wording import counted, listed, quoted
 
 BYTE_RANGE = 255
 
@@ -47,7 +48,7 @@ class InputEncoding:
         return [name for encoder in self.encoders for name in encoder.names] or None
 
     @staticmethod
-    def for_array(node: Input, array: Array) -> InputEncoding:
+    def for_array(node: InputSignature, array: Array) -> InputEncoding:
         what = f"input {quoted(node.name)}"
         shape = node.shape or arrays.row_shape(array, what)
         if node.dtype == "int32":
@@ -68,7 +69,9 @@ class InputEncoding:
         return replace(self, factor=1.0, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))
 
     @staticmethod
-    def for_columns(node: Input, encoders: tuple[Encoder, ...], dtype: str, window: int | None) -> InputEncoding:
+    def for_columns(
+        node: InputSignature, encoders: tuple[Encoder, ...], dtype: str, window: int | None
+    ) -> InputEncoding:
         width = sum(encoder.width for encoder in encoders)
         shape = (window, width) if window else (width,)
         if not width or (node.shape and math.prod(node.shape) != math.prod(shape)):

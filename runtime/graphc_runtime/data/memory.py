@@ -1,6 +1,6 @@
 """Refuses data that cannot fit."""
 
-from graphc_runtime.machine import require_memory
+from graphc_runtime.system.resources import require_memory
 
 
 def ensure_room(size: int, what: str) -> None:

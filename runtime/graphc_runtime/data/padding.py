@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphc_runtime.data.request import Array
+from graphc_runtime.typing import Array
 
 if TYPE_CHECKING:
     from graphc_runtime.data.inputs import InputEncoding

@@ -19,7 +19,7 @@ def mapped[Item, Result](function: Callable[[Item], Result], items: Iterable[Ite
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from graphc_runtime.threads import available_cores
+    from graphc_runtime.system.cores import available_cores
 
     threads, pending = min(available_cores(), _MOST_THREADS), deque[Future[Result]]()
     with ThreadPoolExecutor(threads) as pool:

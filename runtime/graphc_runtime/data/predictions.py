@@ -14,13 +14,14 @@ from graphc_runtime.data.arrays import RowError, row_shape
 from graphc_runtime.data.csv_writer import write_header, write_rows
 from graphc_runtime.data.encoders import Surprises
 from graphc_runtime.data.preprocessing import Preprocessing, warn
-from graphc_runtime.data.request import Array, Split
 from graphc_runtime.data.series import in_time_order
+from graphc_runtime.data.signature import DataSplit
 from graphc_runtime.data.sources import Bundle, Source, Tables, as_array, open_new
 from graphc_runtime.data.table import Table, Text, as_text, concatenate
 from graphc_runtime.data.targets import TargetEncoding
-from graphc_runtime.data.wording import listed, quoted
 from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import listed, quoted
 
 type Columns = list[tuple[str, Text | Array]]
 
@@ -35,10 +36,10 @@ def write_predictions(
     file: TextIO,
     preprocessing: Preprocessing,
     source: Any,
-    predict: Callable[[Split], Mapping[str, Array]],
+    predict: Callable[[DataSplit], Mapping[str, Array]],
     *,
     keep: Sequence[str] = (),
-    losses: Callable[[Split], Array] | None = None,
+    losses: Callable[[DataSplit], Array] | None = None,
     horizon: int | None = None,
 ) -> int:
     """`predict` gives each output in the network's units, and probabilities for classes. Returns the rows written.
@@ -57,8 +58,8 @@ def write_predictions(
 @dataclass(frozen=True)
 class _Job:
     preprocessing: Preprocessing
-    predict: Callable[[Split], Mapping[str, Array]]
-    losses: Callable[[Split], Array] | None
+    predict: Callable[[DataSplit], Mapping[str, Array]]
+    losses: Callable[[DataSplit], Array] | None
     keep: tuple[str, ...]
 
     def run(self, source: Source) -> Iterator[Columns]:
@@ -147,8 +148,8 @@ class _Job:
         )
         return kept + [(name, _scattered(values, order[fitted.window :], len(table))) for name, values in results]
 
-    def _results(self, split: Split, place: Callable[[int], str]) -> Columns:
-        everything = Split(split.inputs, {})
+    def _results(self, split: DataSplit, place: Callable[[int], str]) -> Columns:
+        everything = DataSplit(split.inputs, {})
         with _placed(place):
             columns = self._columns(self.predict(everything))
             if self.losses:

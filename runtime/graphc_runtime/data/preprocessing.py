@@ -17,13 +17,14 @@ from graphc_runtime.data.inputs import InputEncoding
 from graphc_runtime.data.padding import RealSteps, without_padding
 from graphc_runtime.data.readers.frames import by_column, is_frame, read_columns, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array, Request, Split
 from graphc_runtime.data.series import in_time_order, windows
+from graphc_runtime.data.signature import DataSplit, Signature
 from graphc_runtime.data.sources import Bundle, Source, Tables, as_array, by_output, open_new, with_targets
 from graphc_runtime.data.table import Table
 from graphc_runtime.data.targets import TargetEncoding
-from graphc_runtime.data.wording import choices, counted, listed, quoted
 from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted, listed, quoted, suggestion
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,17 @@ class Preprocessing:
     """The network knows this, so it is not saved here."""
 
     @staticmethod
-    def plain(request: Request) -> Preprocessing:
+    def plain(signature: Signature) -> Preprocessing:
         """For a model that has seen no data: arrays go in and come out as they are."""
-        for node in request.inputs:
+        for node in signature.inputs:
             if node.shape is None:
                 raise GraphcError(f"input {quoted(node.name)} has no shape yet; give it one, or fit the model first")
         inputs = {
             node.name: InputEncoding(node.name, node.shape or (), node.dtype or "float32", index_count=node.index_count)
-            for node in request.inputs
+            for node in signature.inputs
         }
         targets = {}
-        for output in request.outputs:
+        for output in signature.outputs:
             target = TargetEncoding(output.name, "regression", output.shape or (1,))
             if output.task == "classification":
                 classes = tuple(range(max(2, target.width)))
@@ -57,12 +58,12 @@ class Preprocessing:
             targets[output.name] = target.with_positive(None)
         return Preprocessing(inputs, targets)
 
-    def encode(self, x: Any, y: Any = None, *, targets: bool = False) -> Split:
+    def encode(self, x: Any, y: Any = None, *, targets: bool = False) -> DataSplit:
         """New data, as the model takes it. With targets, rows that have none are left out."""
         x = by_column(x, self.columns) if self.reading else x
         return self.encode_source(open_new(x), y, targets=targets or y is not None)
 
-    def encode_source(self, source: Source, y: Any = None, *, targets: bool) -> Split:
+    def encode_source(self, source: Source, y: Any = None, *, targets: bool) -> DataSplit:
         if self.reading is None:
             return self.encode_bundle(with_targets(self.as_bundle(source), y, self.targets), targets=targets)
         table, surprises = self.as_table(source), Surprises()
@@ -75,7 +76,7 @@ class Preprocessing:
         warn(table.source, skipped, surprises)
         return split
 
-    def encode_bundle(self, bundle: Bundle, *, targets: bool) -> Split:
+    def encode_bundle(self, bundle: Bundle, *, targets: bool) -> DataSplit:
         keys = [key for target in self.targets.values() for key in target.columns]
         inputs = {
             name: encoding.encode_array(bundle.input(name, len(self.inputs) == 1, keys))
@@ -95,7 +96,7 @@ class Preprocessing:
             raise GraphcError(f"the arrays must have the same number of rows, but {' and '.join(counts)}")
         if targets and not len(next(iter(inputs.values()))):
             raise GraphcError(f"{bundle.source} has no rows")
-        return Split(inputs, encoded)
+        return DataSplit(inputs, encoded)
 
     def masks(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         """Which steps are real, for each output that is a padded sequence."""
@@ -104,7 +105,7 @@ class Preprocessing:
 
     def encode_table(
         self, table: Table, surprises: Surprises, target_columns: Mapping[str, tuple[str, ...]] | None = None
-    ) -> Split:
+    ) -> DataSplit:
         """An example for each row or, in a series, for each row that has a whole window before it."""
         self._require_columns(table)
         window = self.window or 0
@@ -126,7 +127,7 @@ class Preprocessing:
             else:
                 values, has_target = target.encode_table(table, columns)
                 targets[name], present = values[window:], present & has_target[window:]
-        return Split(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
+        return DataSplit(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
 
     def carried_forward(self, table: Table, surprises: Surprises) -> Table:
         """In a series, a missing number is the last one before it. Under a trend, the median would be far off."""
@@ -187,7 +188,7 @@ class Preprocessing:
     def _require_columns(self, table: Table) -> None:
         if absent := [name for name in self.columns if name not in table]:
             unused = sorted(set(table.names) - set(self.columns)) if len(absent) == 1 else table.names
-            hint = choices(absent[0], unused) if unused else ""
+            hint = suggestion(absent[0], unused) if unused else ""
             raise GraphcError(
                 f"{table.source} lacks {counted(len(absent), 'column')} that the model reads: {listed(absent)}"
                 + (f"; {hint}" if hint.endswith("?") or len(absent) > 1 else "")

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
-from graphc_runtime.data.wording import shown
+from graphc_runtime.wording import shown
 
 _types_of = cache(get_type_hints)
 

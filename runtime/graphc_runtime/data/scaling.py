@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graphc_runtime.data.request import Array, Shape
+from graphc_runtime.typing import Array, Shape
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 

@@ -9,12 +9,12 @@ from itertools import chain, product, takewhile
 
 import numpy as np
 
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import name_key
 from graphc_runtime.data.survey import is_numeric
 from graphc_runtime.data.table import Table, Text, as_text
-from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import quoted
 
 _NUMERIC_DAYS = ("%d{0}%m{0}%Y", "%m{0}%d{0}%Y", "%Y{0}%m{0}%d", "%d{0}%m{0}%y", "%m{0}%d{0}%y", "%m{0}%Y", "%Y{0}%m")
 _DAYS = (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Request, Task
-from graphc_runtime.data.wording import choices, listed, quoted
+from graphc_runtime.data.signature import Signature, Task
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import listed, quoted, suggestion
 
 _NAME_LISTS = ("features", "ignore", "categorical", "column_names", "missing")
 _NAMED_CHARACTERS = {"\\t": "\t", "tab": "\t", "none": ""}
@@ -67,23 +67,23 @@ class Settings:
             values["text"] = {str(column): TextOptions(**(options or {})) for column, options in text.items()}
         return Settings(**values)
 
-    def targets(self, request: Request) -> dict[str, tuple[str, ...]]:
+    def targets(self, signature: Signature) -> dict[str, tuple[str, ...]]:
         """The columns, array or input that each output is told to predict."""
-        outputs = [output.name for output in request.outputs]
+        outputs = [output.name for output in signature.outputs]
         if isinstance(self.target, Mapping):
             for name in self.target.keys() - set(outputs):
-                raise GraphcError(f"`data.target`: the model has no output {quoted(name)}; {choices(name, outputs)}")
+                raise GraphcError(f"`data.target`: the model has no output {quoted(name)}; {suggestion(name, outputs)}")
             return {output: names(self.target.get(output)) for output in outputs}
         columns = names(self.target)
         if len(outputs) == 1 or not columns:
             return dict.fromkeys(outputs, columns)
         raise GraphcError(f"`data.target` must be a map from the model's outputs ({listed(outputs)}) to their targets")
 
-    def read_options(self, request: Request) -> ReadOptions:
-        targets = self.targets(request)
-        classes = [output.name for output in request.outputs if (self.task or output.task) == "classification"]
-        indexed = [name for node in request.inputs if node.dtype == "int32" for name in node.columns or ()]
-        fed = [name for node in request.inputs for name in node.columns or ()]
+    def read_options(self, signature: Signature) -> ReadOptions:
+        targets = self.targets(signature)
+        classes = [output.name for output in signature.outputs if (self.task or output.task) == "classification"]
+        indexed = [name for node in signature.inputs if node.dtype == "int32" for name in node.columns or ()]
+        fed = [name for node in signature.inputs for name in node.columns or ()]
         return ReadOptions(
             self.delimiter,
             self.decimal,

@@ -15,10 +15,10 @@ from graphc_runtime.data.readers.files import estimated_lines, is_compressed, la
 from graphc_runtime.data.readers.formats import format_of, read_tables
 from graphc_runtime.data.readers.frames import is_frame, read_frame
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.table import Table, concatenate
-from graphc_runtime.data.wording import choices, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import quoted, suggestion
 
 _USUAL_INPUT_KEYS = ("x", "X")
 _USUAL_TARGET_KEYS = ("target", "y", "Y", "labels")
@@ -40,7 +40,7 @@ class Bundle:
             free = [key for key in self.arrays if key not in target_keys and key not in _USUAL_TARGET_KEYS]
             key = free[0] if len(free) == 1 else next((key for key in _USUAL_INPUT_KEYS if key in free), None)
         if key is None or key not in self.arrays:
-            raise GraphcError(f"{self.source} has no array for input {quoted(name)}; {choices(name, self.arrays)}")
+            raise GraphcError(f"{self.source} has no array for input {quoted(name)}; {suggestion(name, self.arrays)}")
         return as_array(self.arrays[key], f"input {quoted(name)}")
 
     def target(self, output: str, key: str | None, is_only: bool) -> Array:
@@ -50,7 +50,7 @@ class Bundle:
             if candidate in self.arrays:
                 return as_array(self.arrays[candidate], "the target")
         if key:
-            raise GraphcError(f"{self.source} has no array {quoted(key)}; {choices(key, self.arrays)}")
+            raise GraphcError(f"{self.source} has no array {quoted(key)}; {suggestion(key, self.arrays)}")
         raise GraphcError(
             f"{self.source} has no target for output {quoted(output)}\n"
             "help: pass `y`, or name an array or an input in `data.target`"
@@ -123,7 +123,7 @@ def open_dataset(name: str, part: datasets.Part) -> Source:
         return Tables(datasets.table_path(name))
     if name not in datasets.IMAGES:
         known = [*datasets.TABLES, *datasets.IMAGES]
-        raise GraphcError(f"graphc has no dataset {quoted(name)}; {choices(name, known)}")
+        raise GraphcError(f"graphc has no dataset {quoted(name)}; {suggestion(name, known)}")
     return Bundle(name, dict(zip(("x", "target"), datasets.images_and_labels(name, part), strict=True)))
 
 
@@ -139,7 +139,9 @@ def by_output(y: Any, outputs: Collection[str]) -> dict[str, Any]:
         return {}
     if isinstance(y, Mapping):
         for name in y.keys() - set(outputs):
-            raise GraphcError(f"`y` names {quoted(name)}, but the model has no such output; {choices(name, outputs)}")
+            raise GraphcError(
+                f"`y` names {quoted(name)}, but the model has no such output; {suggestion(name, outputs)}"
+            )
         return dict(y)
     if len(outputs) != 1:
         raise GraphcError(f"the model has {len(outputs)} outputs, so `y` must be a dict by output name")

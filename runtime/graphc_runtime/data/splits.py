@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.settings import Fold, Settings
-from graphc_runtime.data.wording import counted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted
 
 
 def is_size(value: Any) -> bool:

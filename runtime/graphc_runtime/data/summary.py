@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 from graphc_runtime.data.encoders import MOST_ONE_HOT, Category, Number, Words
 from graphc_runtime.data.fitting import Fitted
 from graphc_runtime.data.preprocessing import describe_skipped
-from graphc_runtime.data.request import Split
 from graphc_runtime.data.settings import Settings
+from graphc_runtime.data.signature import DataSplit
 from graphc_runtime.data.splits import holds_out, is_ordered
 from graphc_runtime.data.targets import TargetEncoding
-from graphc_runtime.data.wording import counted, listed, shown
+from graphc_runtime.wording import counted, listed, shown
 
 
-def summarize(fitted: Fitted, splits: Mapping[str, Split], settings: Settings) -> list[str]:
+def summarize(fitted: Fitted, splits: Mapping[str, DataSplit], settings: Settings) -> list[str]:
     return [f"{topic + ':':<12}{text}" for topic, text in _topics(fitted, splits, settings) if text]
 
 
-def _topics(fitted: Fitted, splits: Mapping[str, Split], settings: Settings) -> Iterator[tuple[str, str]]:
+def _topics(fitted: Fitted, splits: Mapping[str, DataSplit], settings: Settings) -> Iterator[tuple[str, str]]:
     preprocessing = fitted.preprocessing
     yield "data", fitted.source
     yield "skipped", describe_skipped(fitted.skipped)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime.data.parallel import is_large, mapped
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.spelling import Spelling, looks_numeric, name_key, number_label
-from graphc_runtime.data.wording import choices, counted, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted, quoted, suggestion
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -102,7 +102,7 @@ class Table:
         if len(found) > 1:
             raise GraphcError(f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named {quoted(name)}")
         if not found:
-            raise GraphcError(f"{self.source} has no column {quoted(name)}; {choices(name, self.names)}")
+            raise GraphcError(f"{self.source} has no column {quoted(name)}; {suggestion(name, self.names)}")
         return found[0]
 
     def own_name(self, name: str) -> str:

@@ -15,13 +15,14 @@ from graphc_runtime.data.encoders import Lookup, in_order
 from graphc_runtime.data.inputs import BYTE_RANGE, InputEncoding
 from graphc_runtime.data.readers.frames import read_columns
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array, Output, Shape, Task
 from graphc_runtime.data.scaling import fit_scaling, is_scaling, scaled
+from graphc_runtime.data.signature import OutputSignature, Task
 from graphc_runtime.data.spelling import Spelling
 from graphc_runtime.data.survey import is_numeric
 from graphc_runtime.data.table import Table, Text
-from graphc_runtime.data.wording import counted, listed, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
+from graphc_runtime.wording import counted, listed, quoted
 
 type Label = str | int | float | bool
 
@@ -154,7 +155,7 @@ class TargetEncoding:
         return Lookup([Spelling().label(str(label)) for label in self.classes or ()])
 
 
-def reproducing(output: Output, source: InputEncoding) -> TargetEncoding:
+def reproducing(output: OutputSignature, source: InputEncoding) -> TargetEncoding:
     """The target of an autoencoder."""
     if source.dtype == "int32":
         classes = tuple(range(source.index_count or 0))
@@ -169,7 +170,7 @@ def reproducing(output: Output, source: InputEncoding) -> TargetEncoding:
     return _in_bytes(target) if source.factor != 1 else replace(target, offset=source.offset, scale=source.scale)
 
 
-def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool) -> TargetEncoding:
+def fit_array(output: OutputSignature, array: Array, task: Task | None, like_bytes: bool) -> TargetEncoding:
     """`like_bytes`: the target is an image, to be scaled as the input's bytes are."""
     given = arrays.row_shape(array, TARGET)
     per_unit = output.shape is not None and math.prod(given) == math.prod(output.shape)
@@ -208,7 +209,7 @@ def fit_array(output: Output, array: Array, task: Task | None, like_bytes: bool)
     return TargetEncoding(output.name, task, label_shape, "int32", classes)
 
 
-def fit_columns(output: Output, table: Table, columns: tuple[str, ...], task: Task | None) -> TargetEncoding:
+def fit_columns(output: OutputSignature, table: Table, columns: tuple[str, ...], task: Task | None) -> TargetEncoding:
     """Not yet normalized, since the split depends on the classes."""
     first = columns[0]
     if len(columns) == 1 and task != "regression":
@@ -229,7 +230,7 @@ def fit_columns(output: Output, table: Table, columns: tuple[str, ...], task: Ta
     return replace(target, classes=columns if np.allclose(flags[present].sum(-1), 1, atol=1e-3) else None)
 
 
-def _classes_of(output: Output, table: Table, column: str) -> TargetEncoding:
+def _classes_of(output: OutputSignature, table: Table, column: str) -> TargetEncoding:
     counts = table.labels(column).counts()
     counts.pop("", None)
     labels, where = in_order(counts), f"{table.source}: the target {quoted(column)}"
@@ -262,7 +263,7 @@ def _typed(labels: list[str]) -> tuple[Label, ...]:
     return tuple(labels)
 
 
-def _guess_task(output: Output, numbers: Array, one_each: bool) -> Task:
+def _guess_task(output: OutputSignature, numbers: Array, one_each: bool) -> Task:
     """Classes if there are just two values, or if only they would explain the output's width."""
     if not one_each or not numbers.size:
         return "regression"

@@ -13,8 +13,8 @@ import numpy as np
 from graphc_runtime.data.memory import ensure_room
 from graphc_runtime.data.readers.files import is_compressed, label, opened
 from graphc_runtime.data.readers.formats import format_of
-from graphc_runtime.data.request import Array, Shape
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Shape
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MOST_AXES = 32

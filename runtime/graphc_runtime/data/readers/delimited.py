@@ -24,10 +24,10 @@ from graphc_runtime.data.parallel import mapped
 from graphc_runtime.data.readers.files import label, opened
 from graphc_runtime.data.readers.layout import Layout, detect_layout
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.table import Column, Table, Text
-from graphc_runtime.data.wording import counted, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted, quoted
 
 if TYPE_CHECKING:
     from graphc_runtime.data.readers.duck import BlockParser

@@ -13,8 +13,8 @@ import numpy as np
 
 from graphc_runtime.data.readers.layout import Layout
 from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.request import Array
 from graphc_runtime.data.table import Column, Text
+from graphc_runtime.typing import Array
 
 
 def connect(**config: int) -> duckdb.DuckDBPyConnection:

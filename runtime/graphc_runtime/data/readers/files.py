@@ -6,8 +6,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
-from graphc_runtime.data.wording import counted, listed, shown
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import counted, listed, shown
 
 
 def label(path: Path) -> str:

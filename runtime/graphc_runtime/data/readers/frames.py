@@ -9,8 +9,8 @@ import numpy as np
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.spelling import Spelling, name_key
 from graphc_runtime.data.table import Column, Table, Text
-from graphc_runtime.data.wording import quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import quoted
 
 _SOURCE = "the frame"
 

@@ -10,8 +10,8 @@ from operator import attrgetter
 
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.spelling import Spelling, decimal_marks, looks_numeric, name_key
-from graphc_runtime.data.wording import counted, quoted
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import counted, quoted
 
 _DELIMITERS = "\t;|,"
 """The comma loses a tie, since it may be a decimal mark."""

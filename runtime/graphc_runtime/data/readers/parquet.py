@@ -11,8 +11,8 @@ from graphc_runtime.data.readers.files import label
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.spelling import Spelling
 from graphc_runtime.data.table import Table
-from graphc_runtime.data.wording import shown
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import shown
 
 CELLS = 2**23
 """Cells to read at a time."""

@@ -15,8 +15,8 @@ from graphc_runtime.data.readers.files import label
 from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.spelling import decimal_marks, name_key, number_label
 from graphc_runtime.data.table import Table
-from graphc_runtime.data.wording import quoted, shown
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import quoted, shown
 
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:

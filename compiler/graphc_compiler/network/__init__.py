@@ -1,0 +1,1 @@
+"""A network: the graph of nodes that a spec describes, with its shapes and its trace."""

@@ -1,0 +1,214 @@
+"""Losses. Each gives values for every row, and the objective takes their mean."""
+
+import math
+from typing import ClassVar, Literal
+
+from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.ir import Tensor, log, maximum, softplus, sqrt, table, where
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective.head import Task
+from graphc_compiler.objective.pair import Pair
+
+
+class Loss(Definition):
+    expects: ClassVar[Literal["values", "softmax", "sigmoid", "margins", "ranking"]] = "values"
+    """How it reads an output: as it is, through exactly one softmax or sigmoid, by sign, or as two rival scores."""
+    task: ClassVar[Task | None] = None
+    """The task that choosing it implies."""
+    keeps_units: ClassVar[bool] = False
+    """Whether standardizing the target would change its meaning."""
+    weighs_classes: ClassVar[bool] = False
+    """Whether it applies class weights itself, and is averaged over them. Otherwise they multiply its values."""
+
+    def forward(self, pair: Pair) -> Tensor:
+        raise NotImplementedError
+
+    def misfit(self, output: str, ending: str | None, width: int | None, buried: str | None = None) -> str | None:
+        """Why it cannot judge an output that has this last activation and this many units, where those are known.
+
+        `buried` is a softmax or sigmoid that the output's values have had, though it does not end in it.
+        """
+        if self.expects in ("softmax", "sigmoid") and buried:
+            repair = "make it the last node, over the last axis, or remove it"
+            return f"`{self.kind}` would apply a {self.expects} to the probabilities of `{buried}`; {repair}"
+        link = "softmax" if ending == "log_softmax" else ending
+        other = "binary_cross_entropy" if self.expects == "softmax" else "categorical_cross_entropy"
+        if self.expects == "softmax" and width == 1:
+            return f"`{self.kind}` needs a unit for each class, but `{output}` has one; use `{other}`"
+        if self.expects in ("softmax", "sigmoid") and link not in (None, self.expects):
+            repair = f"use {self.expects}, or `{other}`"
+            return f"`{self.kind}` goes with {self.expects}, but `{output}` is a {link}; {repair}"
+        if self.expects == "ranking" and width not in (None, 2):
+            return f"`{self.kind}` compares 2 scores, but `{output}` has {width}"
+        return None
+
+
+loss = Family[Loss]("loss", Loss)
+
+
+def default_loss(trace: Trace, output: str, task: Task) -> Loss:
+    if task == "regression":
+        return loss.build("mean_squared_error")
+    ending, _ = trace.logits.get(output, (None, None))
+    binary = ending == "sigmoid" or abs(trace.outputs[output].shape[-1]) == 1
+    return loss.build("binary_cross_entropy" if binary else "categorical_cross_entropy")
+
+
+class _Regression(Loss):
+    task = "regression"
+
+
+class _Classification(Loss):
+    task = "classification"
+
+
+@loss("mean_squared_error")
+class MeanSquaredError(_Regression):
+    """The square of the error."""
+
+    def forward(self, pair: Pair) -> Tensor:
+        return pair.squared_error
+
+
+@loss("mean_absolute_error")
+class MeanAbsoluteError(_Regression):
+    """The size of the error."""
+
+    def forward(self, pair: Pair) -> Tensor:
+        return pair.absolute_error
+
+
+@loss("huber")
+class Huber(_Regression):
+    """Half the squared error up to `delta`, and linear beyond, so that outliers pull less."""
+
+    delta: float = option("The error at which the loss turns linear.", default=1.0, exclusiveMinimum=0)
+
+    def forward(self, pair: Pair) -> Tensor:
+        size = pair.absolute_error
+        return where(size < self.delta, 0.5 * pair.squared_error, self.delta * (size - 0.5 * self.delta))
+
+
+@loss("log_cosh")
+class LogCosh(_Regression):
+    """The logarithm of the error's hyperbolic cosine: a smooth Huber loss."""
+
+    def forward(self, pair: Pair) -> Tensor:
+        size, square = pair.absolute_error, pair.squared_error
+        # Near zero the closed form is a difference of near equals, so its series stands in.
+        return where(size < 0.1, square * (0.5 - square * (1 / 12)), size + softplus(-2 * size) - math.log(2))
+
+
+@loss("poisson")
+class Poisson(_Regression):
+    """For counts: `rate - count * log(rate)`. End the network in `softplus` or `exp` to keep the rate positive."""
+
+    keeps_units = True
+
+    def forward(self, pair: Pair) -> Tensor:
+        return pair.prediction - pair.target * log(pair.prediction + 1e-8)
+
+
+@loss("cosine_similarity")
+class CosineSimilarity(_Regression):
+    """One less the cosine of the angle between prediction and target, along the last axis."""
+
+    keeps_units = True
+
+    def forward(self, pair: Pair) -> Tensor:
+        first, second = (sqrt((x * x).sum(-1) + 1e-12) for x in (pair.prediction, pair.target))
+        return 1 - (pair.prediction * pair.target).sum(-1) / (first * second)
+
+
+@loss("binary_cross_entropy")
+class BinaryCrossEntropy(_Classification):
+    """For two classes, or a yes or no in each unit. It sees exactly one sigmoid."""
+
+    expects = "sigmoid"
+
+    label_smoothing: float = option("The share of a target that is spread evenly.", default=0.0, minimum=0, maximum=1)
+
+    def forward(self, pair: Pair) -> Tensor:
+        logits, smoothing = pair.logits, self.label_smoothing
+        if pair.labels is not None and not smoothing:
+            return softplus(logits * where(pair.actual, -1, 1))
+        target = pair.target * (1 - smoothing) + smoothing / 2 if smoothing else pair.target
+        return softplus(logits) - logits * target
+
+
+@loss("categorical_cross_entropy")
+class CategoricalCrossEntropy(_Classification):
+    """For one class out of several, given as labels or one-hot rows. It sees exactly one softmax."""
+
+    expects = "softmax"
+    weighs_classes = True
+
+    label_smoothing: float = option("The share of a target that is spread evenly.", default=0.0, minimum=0, maximum=1)
+
+    def forward(self, pair: Pair) -> Tensor:
+        smoothing = self.label_smoothing
+        if pair.labels is not None and not smoothing:
+            surprise = pair.log_partition - pair.at_target(pair.shifted_logits)
+            return surprise if pair.weight is None else surprise * pair.weight
+        shares = pair.target * (1 - smoothing) + smoothing / pair.width if smoothing else pair.target
+        if pair.head.class_weights is not None:
+            shares = shares * table(pair.head.class_weights)
+        return (shares * (pair.log_partition - pair.shifted_logits)).sum(-1, keepdims=True)
+
+
+@loss("kl_divergence")
+class KLDivergence(_Classification):
+    """How far the predicted distribution is from the target's. It sees exactly one softmax."""
+
+    expects = "softmax"
+
+    def forward(self, pair: Pair) -> Tensor:
+        log_ratio = pair.log_partition - pair.shifted_logits
+        if pair.labels is None:
+            log_ratio = log_ratio + log(where(pair.target > 0, pair.target, 1))
+        return pair.at_target(log_ratio)
+
+
+@loss("hinge")
+class Hinge(_Classification):
+    """`max(0, 1 - sign * score)`, where the sign is 1 for a positive target and -1 otherwise."""
+
+    expects = "margins"
+
+    def forward(self, pair: Pair) -> Tensor:
+        return maximum(1 - pair.signs * pair.prediction, 0)
+
+
+@loss("categorical_hinge")
+class CategoricalHinge(_Classification):
+    """How far the right class falls short of leading the best other class by 1."""
+
+    expects = "margins"
+
+    def forward(self, pair: Pair) -> Tensor:
+        if pair.width == 1:
+            return Hinge().forward(pair)
+        rival = where(pair.actual, -math.inf, pair.prediction).max(-1, keepdims=True)
+        return maximum(1 + rival - pair.at_target(pair.prediction), 0)
+
+
+@loss("soft_margin")
+class SoftMargin(_Classification):
+    """`log(1 + exp(-sign * score))`, where the sign is 1 for a positive target and -1 otherwise."""
+
+    expects = "margins"
+
+    def forward(self, pair: Pair) -> Tensor:
+        return softplus(-pair.signs * pair.prediction)
+
+
+@loss("margin_ranking")
+class MarginRanking(_Classification):
+    """For an output of two scores: the first should lead where the target is positive, and the second elsewhere."""
+
+    expects = "ranking"
+
+    margin: float = option("The lead that is enough.", default=0.0, minimum=0)
+
+    def forward(self, pair: Pair) -> Tensor:
+        return maximum(self.margin - pair.signs * pair.prediction, 0)

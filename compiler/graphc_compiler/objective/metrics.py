@@ -1,0 +1,307 @@
+"""Metrics, exact over all rows: the compiled step adds up sums, and a little NumPy finishes them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.ir import Function, Tensor, concat, constant, equal, iota, to_float, where
+from graphc_compiler.ir.interpreter import interpret
+from graphc_compiler.objective.head import Task
+from graphc_compiler.objective.pair import Pair
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+
+_CHUNK = 2**17
+"""Values to look at in one go."""
+
+
+class Metric(Definition):
+    task: ClassVar[Task] = "classification"
+    """The task that it suits. Those for regression also apply to a classifier's probabilities."""
+    higher_is_better: ClassVar[bool] = True
+    keeps_rows: ClassVar[bool] = False
+    """Whether it is no sum, and so needs what it measures of every row."""
+
+    @property
+    def label(self) -> str:
+        """The name that it is reported under."""
+        return self.kind
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        """Batched tensors."""
+        raise NotImplementedError
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        """From each tensor's mean over rows or, with `keeps_rows`, from all its rows.
+
+        With weights, it is the weighted mean over all the axes that have them, or the elements that count.
+        """
+        raise NotImplementedError
+
+
+metric = Family[Metric]("metric", Metric)
+
+
+def default_metrics(task: Task) -> tuple[Metric, ...]:
+    return tuple(map(metric.build, ["accuracy"] if task == "classification" else ["rmse", "r2"]))
+
+
+def average(values: Array) -> float:
+    """Several times as quick as `mean` on a few values, which counts when an epoch takes microseconds."""
+    return float(sum(values.ravel().tolist()) if values.size <= 64 else values.sum()) / values.size
+
+
+class Sample:
+    """The rows that a metric is taken over."""
+
+    def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None, weights: Mapping[str, Array]) -> None:
+        self.pair, self._data, self._rows, self._weights = pair, data, rows, weights
+        self.unit = np.abs(pair.head.scale, dtype=np.float64)
+        """What an error of 1 is in the target's own units."""
+        self.squared_unit = self.unit * self.unit
+
+    @cached_property
+    def variance(self) -> Array:
+        """Of each target value. No weight affects it, so it is found once, and costs the steps nothing."""
+        target = self.pair.target
+        if self.pair.weighting:
+            return self._weighted_variance(target, self.pair.weighting.weights)
+        width = math.prod(target.shape[1:])
+        # NumPy is quick only along long rows, so several narrow ones stand side by side.
+        abreast = -(-256 // width)
+        origin, sums = None, np.zeros((2, abreast * width))
+        for (values,) in self._chunks([target], abreast * max(1, _CHUNK // (abreast * width))):
+            values = values.reshape(-1, width)
+            if origin is None:  # a typical value, so that a large mean cannot cancel the spread
+                origin = np.tile(np.sort(values[:9], axis=0)[len(values[:9]) // 2], (abreast, 1))
+            if spare := -len(values) % abreast:
+                values = np.concatenate([values, origin[:spare]])
+            deviations = values.reshape(-1, abreast * width) - origin.ravel()
+            sums += deviations.sum(0), np.einsum("ij,ij->j", deviations, deviations)
+        mean, square = sums.reshape(2, abreast, width).sum(1) / self._count
+        return np.reshape(square - mean * mean, target.shape[1:])
+
+    @cached_property
+    def varies(self) -> bool:
+        return bool((self.variance > 0).all())
+
+    @property
+    def _count(self) -> int:
+        return len(next(iter(self._data.values())) if self._rows is None else self._rows)
+
+    def _chunks(self, tensors: list[Tensor], size: int) -> Iterator[list[Array]]:
+        """Their values, for so many rows at a time."""
+        names = Function({str(number): x for number, x in enumerate(tensors)}).inputs("data")
+        for start in range(0, self._count, size):
+            part = slice(start, start + size) if self._rows is None else self._rows[start : start + size]
+            batch = {name: self._data[name][part] for name in names}
+            values = interpret(tensors, {"data": batch, "weight": self._weights}, np.float32)
+            yield [values[x] for x in tensors]
+
+    def _weighted_variance(self, target: Tensor, weights: Tensor) -> Array:
+        """Over all the axes that have weights, so that it does not matter at which step a value stands."""
+        origin, total, sums = None, 0.0, np.zeros((2, *target.shape[weights.rank :]))
+        for values, shares in self._chunks([target, weights], max(1, _CHUNK // math.prod(target.shape[1:]))):
+            values, shares = values[shares > 0].astype(np.float64), shares[shares > 0].astype(np.float64)
+            if len(values):
+                origin = values[0] if origin is None else origin
+                sums += [np.tensordot(shares, (values - origin) ** power, 1) for power in (1, 2)]
+                total += shares.sum()
+        return np.asarray(sums[1] / total - (sums[0] / total) ** 2)
+
+
+class _Error(Metric):
+    task = "regression"
+    higher_is_better = False
+
+
+@metric("mae")
+class MeanAbsoluteError(_Error):
+    """The mean absolute error, in the target's own units."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return [pair.absolute_error]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return average(measured[0] * sample.unit)
+
+
+@metric("mse")
+class MeanSquaredError(_Error):
+    """The mean squared error, in the square of the target's own units."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return [pair.squared_error]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return average(measured[0] * sample.squared_unit)
+
+
+@metric("rmse")
+class RootMeanSquaredError(MeanSquaredError):
+    """The root of the mean squared error, in the target's own units."""
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return math.sqrt(super().finish(sample, measured))
+
+
+@metric("r2")
+class RSquared(MeanSquaredError):
+    """The share of the target's variance that the model explains, averaged over its columns."""
+
+    higher_is_better = True
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        (squares,), variance = measured, sample.variance
+        if sample.varies:
+            return 1 - average(squares / variance)
+        # A constant column is explained wholly or not at all.
+        return 1 - average(np.divide(squares, variance, out=np.sign(squares), where=variance > 0))
+
+
+def _scored_class(pair: Pair) -> int | None:
+    """The positive one of two classes. With more, a metric is averaged over them."""
+    return pair.head.positive if pair.width == 1 or (pair.width == 2 and pair.exclusive) else None
+
+
+@metric("accuracy")
+class Accuracy(Metric):
+    """The share of predicted labels that are right."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        if pair.exclusive:
+            return [to_float(equal(pair.predicted_index, pair.actual_index))]
+        return [where(pair.actual, to_float(pair.predicted), to_float(~pair.predicted))]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        return average(measured[0])
+
+
+@metric("top_k_accuracy")
+class TopKAccuracy(Accuracy):
+    """The share of rows whose class is among the `k` highest scores. It is reported as `top_5_accuracy`, say."""
+
+    k: int = option("How many of the highest scores count.", default=5, minimum=1)
+
+    @property
+    def label(self) -> str:
+        return f"top_{self.k}_accuracy"
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        if not pair.exclusive:
+            raise GraphcError(f"the metric `top_k_accuracy` needs `{pair.head.output}` to have a unit for each class")
+        scores = pair.shifted_logits
+        own = where(pair.actual, scores, 0).sum(-1, keepdims=True)
+        earlier = to_float(iota((pair.width,), 0)) < pair.actual_index
+        ahead = (scores > own) | (equal(scores, own) & earlier)
+        return [to_float(to_float(ahead).sum(-1) < self.k)]
+
+
+class _Ratio(Metric):
+    """A ratio of true and false positives and negatives: of the positive class, or averaged over those that occur."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        """From the share of rows in which a class is predicted and actual, predicted, and actual."""
+        raise NotImplementedError
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return pair.outcomes
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        pair = sample.pair
+        hits, predicted, actual = (share.reshape(-1, share.shape[-1]).mean(0) for share in measured)
+        if pair.weighting:  # two sums of the same weights can round differently
+            actual = np.where(actual > 1 - 1e-6, 1, actual)
+        above, below = self.terms(hits, predicted, actual)
+        ratios = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+        if (positive := _scored_class(pair)) is not None:
+            return float(ratios[positive])
+        return float(ratios[predicted + actual > 0].mean() if pair.exclusive else ratios.mean())
+
+
+@metric("precision")
+class Precision(_Ratio):
+    """The share of predicted positives that are positive."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return hits, predicted
+
+
+@metric("recall")
+class Recall(_Ratio):
+    """The share of positives that are predicted positive, also called sensitivity."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return hits, actual
+
+
+@metric("specificity")
+class Specificity(_Ratio):
+    """The share of negatives that are predicted negative."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return (1 - actual) - (predicted - hits), 1 - actual
+
+
+@metric("f1")
+class F1(_Ratio):
+    """The harmonic mean of precision and recall."""
+
+    def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
+        return 2 * hits, predicted + actual
+
+
+@metric("auc")
+class AreaUnderCurve(Metric):
+    """The area under the ROC curve: the chance that a positive outscores a negative. NaN if either is absent."""
+
+    keeps_rows = True
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        # Logarithms keep apart the scores that would round to a probability of 1.
+        if not pair.exclusive:
+            scores = pair.logits
+        elif pair.width == 2:
+            scores = 2 * pair.logits - pair.logits.sum(-1, keepdims=True)
+        else:
+            scores = pair.shifted_logits - pair.log_partition
+        return [scores, to_float(pair.actual), *([pair.weighting.weights] if pair.weighting else [])]
+
+    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+        scores, actual, *weights = measured
+        columns = zip(*(x.reshape(-1, sample.pair.width).T for x in (scores, actual > 0)), strict=True)
+        areas = [
+            _weighted_area(column, positive, *weights)
+            if weights
+            else _area(column.take(np.flatnonzero(positive)), column)
+            for column, positive in columns
+            if 0 < np.count_nonzero(positive) < len(column)
+        ]
+        return float(np.mean(areas)) if areas else math.nan
+
+
+def _area(positives: Array, scores: Array) -> float:
+    """From the positives' mean rank among all scores. A tie counts half."""
+    positives, scores = np.sort(positives), np.sort(scores)
+    rank = (np.searchsorted(scores, positives, "left") + np.searchsorted(scores, positives, "right")).mean() / 2
+    return float(rank - len(positives) / 2) / (len(scores) - len(positives))
+
+
+def _weighted_area(scores: Array, positive: Array, weights: Array) -> float:
+    weights = weights.repeat(len(scores) // len(weights))  # a row's weight holds for each of its steps
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+
+
+def actual_and_predicted(pair: Pair) -> Tensor | None:
+    """The two classes and their element's weight, along the last axis, where each element has one class."""
+    if pair.head.task != "classification" or not (pair.exclusive or pair.width == 1):
+        return None
+    both = (pair.actual_index, pair.predicted_index) if pair.exclusive else (pair.actual, pair.predicted)
+    weight = constant(1, both[0].shape)
+    return concat([*map(to_float, both), pair.weighting.applied(weight) if pair.weighting else weight], -1)

@@ -1,0 +1,91 @@
+"""The description of a compiled program: all that the compiler and the runtime agree on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphc_runtime.typing import Shape
+
+ALIGNMENT = 64
+"""Bytes in a cache line, and in the widest vector."""
+
+
+def align(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+def pack(shapes: Mapping[str, Shape], itemsize: int, alignment: int = ALIGNMENT) -> tuple[dict[str, int], int]:
+    """Where each array starts when they lie one after another, and the bytes that they take together."""
+    offsets, size = {}, 0
+    for name, shape in shapes.items():
+        offsets[name] = size
+        size += align(math.prod(shape) * itemsize, alignment)
+    return offsets, size
+
+
+C_SYMBOLS = (
+    *("memset", "memcpy", "memmove", "bzero", "fmaf"),
+    *("sched_yield", "usleep", "gettimeofday", "PyThread_acquire_lock", "PyThread_release_lock"),
+    *("sched_getcpu", "sched_getaffinity", "sched_setaffinity"),
+)
+"""All that machine code may need of the process: what LLVM calls of its own accord, and what threads wait with."""
+
+CYCLES_PER_THREAD = 15_000
+"""The least work in a step for which one more thread pays."""
+
+
+class Feed(NamedTuple):
+    """How an array of data is stored."""
+
+    dtype: str
+    sparse: bool = False
+
+
+class Port(NamedTuple):
+    """An array that a program reads or writes, with the shape of one row."""
+
+    name: str
+    shape: Shape
+    dtype: str
+
+
+class Probe(NamedTuple):
+    """A kernel call that a profiled program times."""
+
+    kernel: str
+    nodes: str
+    phase: str
+    flops: float
+    """For each row."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    objects: tuple[bytes, ...]
+    """Object files that need nothing but one another and the C library."""
+    exports: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Its binary exports `step`, which each thread calls with its own frame to run one batch."""
+
+    binary: Binary
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    totals: tuple[Port, ...]
+    capacity: int | None
+    """The most rows in a step, if there is a limit."""
+    chunk: int
+    slots: int
+    spare_rows: int
+    """How far past a batch's last row a kernel may read the order."""
+    arena_size: int
+    local_size: int
+    tables: tuple[tuple[int, bytes], ...]
+    """Constants, each with its offset in the arena."""
+    parallel: bool
+    fixed_cycles: int
+    chunk_cycles: int
+    probes: tuple[Probe, ...] = ()

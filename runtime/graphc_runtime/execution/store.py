@@ -1,0 +1,46 @@
+"""Named float32 arrays in one block of memory, so that compiled code reaches them all from one pointer."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc_runtime.execution.program import ALIGNMENT, pack
+from graphc_runtime.typing import Shape
+
+
+def aligned_zeros(size: int) -> NDArray[np.uint8]:
+    """`size` bytes that start on a cache line."""
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+
+
+class Store(Mapping[str, NDArray[np.float32]]):
+    """Starts as zeros. The arrays are views of `flat`: write into them, and every program sees the change."""
+
+    def __init__(self, shapes: Mapping[str, Shape], start_of: Store | None = None) -> None:
+        """With `start_of`, it is a view of the first arrays of that store."""
+        self.shapes = dict(shapes)
+        offsets, size = pack(self.shapes, itemsize=4)
+        memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[:size]
+        self.flat: NDArray[np.float32] = memory.view(np.float32)
+        self._arrays: dict[str, NDArray[np.float32]] = {
+            name: np.ndarray(shape, np.float32, memory, offsets[name]) for name, shape in self.shapes.items()
+        }
+
+    def __getitem__(self, name: str) -> NDArray[np.float32]:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copied one by one, the arrays would no longer be views of one aligned block.
+        return Store, (self.shapes,), {"flat": self.flat}
+
+    def __setstate__(self, state: Mapping[str, NDArray[np.float32]]) -> None:
+        self.flat[:] = state["flat"]

@@ -1,0 +1,158 @@
+"""The training loop. It takes many steps per native call, and leaves everything else to its handlers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc_runtime.execution.batches import Batches, Executable, Result
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.history import History
+from graphc_runtime.typing import Arrays
+
+MOST_STEPS = 2**31 - 1
+"""Programs count steps in 32 bits."""
+
+SECONDS_PER_CALL = 0.15
+"""Long enough that Python costs nothing, and short enough that progress and Ctrl-C are prompt."""
+
+type Rates = Callable[[int, int], NDArray[np.float32]]
+"""The learning rates of `count` steps, from step `first` of a run."""
+type Scores = dict[str, float]
+
+
+@dataclass
+class Learner:
+    """What training steps change. It outlives a run, so that the next one carries on from it."""
+
+    weights: Store
+    moments: Store
+    step: int = 0
+    statistics_lag: bool = True
+    """Whether batch norm's running averages were far behind when they were last measured."""
+    rows_per_call: int = 0
+    """As many as have been seen to take SECONDS_PER_CALL. No result depends on it."""
+    spare: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    """Memory for a copy of the weights and moments, since fresh pages cost more than the copying does."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Learner, (self.weights, self.moments, self.step, self.statistics_lag)
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.weights.flat).all())
+
+
+class Handler:
+    """Is told of a run's events. What it must remember across a checkpoint goes in `run.memory`."""
+
+    def start(self, run: Run) -> None:
+        """Before the first step, of a resumed run too."""
+
+    def after_steps(self, run: Run, rates: NDArray[np.float32], result: Result) -> None:
+        """After each native call."""
+
+    def after_epoch(self, run: Run, scores: Scores) -> None:
+        """May add to `scores`, which later handlers see and the history keeps."""
+
+    def between_steps(self, run: Run) -> None:
+        """Wherever the run could be saved and picked up again."""
+
+    def finish(self, run: Run) -> None:
+        """After the last epoch."""
+
+    def close(self) -> None:
+        """However the run ended."""
+
+
+@dataclass
+class Run:
+    """Some epochs of training, and how far they have come."""
+
+    program: Executable
+    learner: Learner
+    data: Arrays
+    batches: Batches
+    rates: Rates
+    score: Callable[[Result], Scores]
+    epochs: int
+    steps_per_epoch: int
+
+    steps: int = 0
+    """Taken so far in this run. The learner's count includes earlier runs."""
+    results: list[Result] = field(default_factory=list)
+    """Of the epoch under way."""
+    history: History = field(default_factory=History)
+    memory: dict[str, NDArray[Any]] = field(default_factory=dict)
+    rate_factor: float = 1.0
+    stopped: bool = False
+
+    @property
+    def epoch(self) -> int:
+        """The number of epochs whose steps have all been taken."""
+        return self.steps // self.steps_per_epoch
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or self.epoch >= self.epochs
+
+    def train(self, handlers: Sequence[Handler]) -> History:
+        try:
+            for handler in handlers:
+                handler.start(self)
+            while not self.finished:
+                rates, result = self._take_steps()
+                for handler in handlers:
+                    handler.after_steps(self, rates, result)
+                if self.steps % self.steps_per_epoch == 0:
+                    self._end_epoch(handlers)
+                for handler in handlers:
+                    handler.between_steps(self)
+            for handler in handlers:
+                handler.finish(self)
+        finally:
+            for handler in handlers:
+                handler.close()
+        return self.history
+
+    def _take_steps(self) -> tuple[NDArray[np.float32], Result]:
+        learner = self.learner
+        left = self.steps_per_epoch - self.steps % self.steps_per_epoch
+        count = min(learner.rows_per_call // self.batches.size or 1, left)
+        rates = self.rates(self.steps, count)
+        if self.rate_factor != 1:
+            rates = rates * np.float32(self.rate_factor)
+        started = perf_counter()
+        result = self.program.train(self.data, self.batches, learner.step, rates)
+        seconds = max(perf_counter() - started, 1e-7)
+        learner.rows_per_call = int(result.rows * SECONDS_PER_CALL / seconds)
+        learner.step += result.steps
+        self.steps += result.steps
+        self.results.append(result)
+        return rates, result
+
+    def _end_epoch(self, handlers: Iterable[Handler]) -> None:
+        # The last bits of a sum depend on how its steps were divided among calls, which the clock decided.
+        scores = {name: float(f"{value:.8g}") for name, value in self.score(combine(self.results)).items()}
+        self.results = []
+        for handler in handlers:
+            handler.after_epoch(self, scores)
+        self.history.add(scores)
+
+
+def combine(results: Sequence[Result]) -> Result:
+    """As if one call had taken all their steps."""
+    first, *rest = results
+    if not rest:
+        return first
+    if first.totals.keys() != rest[0].totals.keys():  # from the checkpoint of a release that kept other totals
+        return combine(rest)
+    return Result(
+        all(result.finite for result in results),
+        sum(result.steps for result in results),
+        sum(result.rows for result in results),
+        {name: np.sum([result.totals[name] for result in results], axis=0) for name in first.totals},
+        {name: np.concatenate([result.outputs[name] for result in results]) for name in first.outputs},
+    )
