@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import yaml
 
-from graphc_compiler.target import KIB, Target, host
-from graphc_compiler.thresholds import Thresholds
+from graphc_compiler.cpu.target import KIB, Target, host
+from graphc_compiler.cpu.tuning import Thresholds
 
 type Task = Literal["predict", "gradients", "train"]
 type Data = Literal["dense", "sparse", "bytes"]

@@ -15,7 +15,8 @@ from fuzz.case import Case, Task
 from fuzz.comparison import Inconclusive, Inputs, Mismatch, Results, compare, label_of
 from fuzz.subject import Subject
 from graphc.engine import Engine
-from graphc_compiler.backend import Request
+from graphc_compiler import passes
+from graphc_compiler.backend import Compilation
 from graphc_compiler.ir.leaves import Role
 from graphc_runtime.errors import InternalError
 from graphc_runtime.execution.batches import Batches, Result
@@ -23,7 +24,9 @@ from graphc_runtime.execution.program import Feed, Program
 from graphc_runtime.execution.store import Store
 from graphc_runtime.typing import Array
 
-THREADS = (1, 2, 3, 16)
+THREADS = (2, 3, 16)
+MANY_THREADS = 64
+"""This many get a plan of their own. They are slow on a small machine, so only one case in four runs on them."""
 _RATE = 0.05
 
 
@@ -39,7 +42,11 @@ def check(case: Case, *, run: bool) -> Outcome:
     outcome = Outcome()
     try:
         # Generated code asks the environment for its vectors.
-        with mock.patch.dict(os.environ, GRAPHC_VECTORS=case.vectors), paths.watching_rewrites(outcome.reached):
+        with (
+            mock.patch.dict(os.environ, GRAPHC_VECTORS=case.vectors),
+            mock.patch.object(passes, "verify_each_pass", True),
+            paths.watching_rewrites(outcome.reached),
+        ):
             subject = Subject(case)
             outcome.reached |= paths.in_case(case)
             for task in case.tasks:
@@ -69,21 +76,23 @@ class _Trial:
         self.rows = self.size + max(case.seed % (self.size + 1), min(self.size, 2)) * self.is_batched
 
     def plan(self) -> None:
-        engine = _Engine(self, 1)
+        engine = _Engine(self, MANY_THREADS if self.subject.case.seed % 2 else 1)
         feeds = {
             name: Feed(array.dtype.name, sparse=self.subject.case.data != "dense" and array.size >= 64)
             for name, array in self.subject.data(1).items()
         }
-        request = engine.request(feeds, engine.capacity(self.size, self.rows))
-        assert request.source.text  # which verifies the plan, and writes it out
-        self.outcome.reached |= paths.in_plan(request.plan)
+        compilation = engine.compilation(feeds, engine.capacity(self.size, self.rows))
+        assert compilation.source.text  # which verifies the plan, and writes it out
+        self.outcome.reached |= paths.in_plan(compilation.plan)
 
     def run(self) -> None:
         data = self.subject.data(self.rows)
         steps = self._train if self.task == "train" else self._evaluate
         first = steps(_Engine(self, 1), data, is_compared=True)
-        for threads in THREADS[1:] if any(program.parallel for program in self._programs.values()) else ():
+        teams = THREADS if self.subject.case.seed % 4 else (*THREADS, MANY_THREADS)
+        for threads in teams if any(program.parallel for program in self._programs.values()) else ():
             self.outcome.counts["runs on several threads"] += 1
+            self.outcome.counts[f"runs on {MANY_THREADS} threads"] += threads == MANY_THREADS
             for label, array in steps(_Engine(self, threads), data, is_compared=False).items():
                 if not np.array_equal(array, first[label], equal_nan=True):
                     raise Mismatch(f"{label} of {self.task} changes with {threads} threads")
@@ -136,19 +145,19 @@ class _Trial:
         except Mismatch as mismatch:
             raise Mismatch(f"in {self.task}, {mismatch}") from None
 
-    def program(self, request: Request) -> Program:
-        if request.fingerprint not in self._programs:
-            self._programs[request.fingerprint] = request.build()
-            self.outcome.reached |= paths.in_plan(request.plan)
-        return self._programs[request.fingerprint]
+    def program(self, compilation: Compilation) -> Program:
+        if compilation.fingerprint not in self._programs:
+            self._programs[compilation.fingerprint] = compilation.build()
+            self.outcome.reached |= paths.in_plan(compilation.plan)
+        return self._programs[compilation.fingerprint]
 
 
 class _Engine(Engine):
-    """It compiles once for all thread counts, and leaves the cache alone."""
+    """Shares compiled programs with the trial's other engines, and leaves the cache alone."""
 
     def __init__(self, trial: _Trial, threads: int) -> None:
         super().__init__(trial.function, *trial.stores.values(), threads=threads, target=trial.subject.case.target)
         self._trial = trial
 
-    def program(self, request: Request) -> Program:
-        return self._trial.program(request)
+    def program(self, compilation: Compilation) -> Program:
+        return self._trial.program(compilation)

@@ -7,10 +7,10 @@ from fuzz.case import TASKS, Case, Task
 from fuzz.networks import Budget, Network
 from fuzz.own_layers import own_layers
 from fuzz.sizes import Sizes
+from graphc_compiler.cpu.target import KIB, VECTORS
+from graphc_compiler.cpu.tuning import Thresholds
 from graphc_compiler.definition import options_of
 from graphc_compiler.objective import Loss, loss, metric, optimizer
-from graphc_compiler.target import KIB, VECTORS
-from graphc_compiler.thresholds import Thresholds
 
 WIDEST, MOST_ROWS, MOST_ROWS_IN_FULL, DEEPEST = 8192, 4096, 20_000, 200
 
@@ -113,6 +113,7 @@ def _shrunk_processor(draw: Sizes) -> dict[str, Any]:
     }
     thresholds["longest_body"] = draw.choice([30, 160, 160])
     thresholds["longest_chunk"] = draw.choice([3, 8, 16, 32, 128, 256])
+    thresholds["most_slots"] = draw.choice([2, 4, 64, 64])
     thresholds["longest_sum"] = draw.choice([8, 64, 4096])
     thresholds["tile_seed"] = draw.randrange(1, 2**31) if draw.chance(0.7) else 0
     return {"l1": draw.choice([1, 8, 32]) * KIB, "l2": draw.choice([2, 16, 128]) * KIB, "thresholds": thresholds}

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from types import CodeType
 
 from fuzz.case import Case, options_of
+from graphc_compiler.cpu.plan.memory import Allocation, Plan
+from graphc_compiler.cpu.target import VECTORS
+from graphc_compiler.cpu.tile.loop_nest import Loop, LoopNest
+from graphc_compiler.ir.rewrites import simplify, sinking, winograd
+from graphc_compiler.kernels.buffers import Buffer, Layout
+from graphc_compiler.kernels.kernel import TimeLoop, all_kernels
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.objective import loss, metric, optimizer
-from graphc_compiler.passes import simplify, sinking, winograd
-from graphc_compiler.passes.kernels import Buffer, Repeat, all_kernels
-from graphc_compiler.passes.nests import Loop, Nest
-from graphc_compiler.passes.pipeline import Plan
-from graphc_compiler.target import VECTORS
 
 _REWRITES = {
     rule.__code__: name
@@ -24,69 +25,67 @@ _REWRITES = {
         "simplify: one division": simplify._divide_once,
         "winograd: fewer products": winograd.in_fewer_products,
         "winograd: gradient as a convolution": winograd._as_convolution,
-        "sinking: into a loop": sinking.into_loop,
-        "sinking: past a sum": sinking.past_sum,
+        "sink: into a loop": sinking.into_loop,
+        "sink: past a sum": sinking.past_sum,
     }.items()
 }
 
 _OF_PLAN: dict[str, Callable[[Plan], object]] = {
-    "partition: one chunk": lambda plan: plan.partition.single,
-    "partition: several chunks in a slot": lambda plan: plan.partition.chunks > plan.partition.slots > 1,
-    "partition: no row limit": lambda plan: plan.partition.capacity is None,
-    "partition: whole batch among chunks": lambda plan: not plan.partition.single and any(map(_is_whole, _nests(plan))),
-    "layout: by features": lambda plan: any(layout.feature > 1 for layout in plan.layouts.values()),
-    "layout: padded runs": lambda plan: any(layout.run for layout in plan.layouts.values()),
+    "chunk: one chunk": lambda plan: plan.partition.chunks == 1,
+    "chunk: several chunks in a slot": lambda plan: plan.partition.chunks > plan.partition.slots > 1,
+    "chunk: over 16 slots": lambda plan: plan.partition.slots > 16,
+    "chunk: no row limit": lambda plan: plan.partition.capacity is None,
+    "chunk: whole batch among chunks": lambda plan: plan.partition.chunks > 1 and any(map(_is_unchunked, _nests(plan))),
+    "layout: by features": lambda plan: any(layout.feature_stride > 1 for layout in _layouts(plan)),
+    "layout: segments": lambda plan: any(layout.segment_stride for layout in _layouts(plan)),
     "layout: padded features": lambda plan: any(
-        layout.feature > plan.partition.chunk and layout.chunk > plan.partition.chunk
-        for layout in plan.layouts.values()
+        min(layout.feature_stride, layout.chunk_stride) > plan.partition.chunk for layout in _layouts(plan)
     ),
-    "lower: loop over time": lambda plan: any(isinstance(t, Repeat) for stage in plan.stages for t in stage.tasks),
+    "lower: loop over time": lambda plan: any(isinstance(i, TimeLoop) for stage in plan.stages for i in stage.items),
     "schedule: several chunked stages": lambda plan: sum(stage.chunked for stage in plan.stages) > 1,
     "schedule: barrier": lambda plan: any(stage.barrier for stage in plan.stages),
-    "memory: arena reused": lambda plan: plan.memory.arena.size < sum(plan.memory.arena.sizes.values()),
-    "memory: arena reused by threads": lambda plan: (
-        plan.partition.parallel and plan.memory.arena.size < sum(plan.memory.arena.sizes.values())
-    ),
-    "memory: local reused": lambda plan: plan.memory.local.size < sum(plan.memory.local.sizes.values()),
+    "allocate: arena reused": lambda plan: _is_reused(plan.arena),
+    "allocate: arena reused by threads": lambda plan: plan.partition.parallel and _is_reused(plan.arena),
+    "allocate: local reused": lambda plan: _is_reused(plan.local),
 }
 
-_OF_NEST: dict[str, Callable[[Nest], object]] = {
-    "lower: partial sums": lambda nest: any(buffer.partial for buffer in nest.writes),
-    "lower: transposed copy": lambda nest: any(buffer.transposed for buffer in nest.writes),
+_OF_NEST: dict[str, Callable[[LoopNest], object]] = {
+    "split-sums: owned parts": lambda nest: any(axis.owned for axis in nest.axes),
+    "split-sums: over two parts": lambda nest: any(axis.owned and axis.extent > 2 for axis in nest.axes),
     "lower: overlapping windows": lambda nest: any(i.op == "accumulate" and i.lookup is None for i in nest.body),
     "lower: scatter": lambda nest: any(i.writes and i.lookup is not None for i in nest.body),
     "lower: long scatter": lambda nest: any(buffer.name == "lost" for buffer in nest.reads),
-    "lower: table kept at zero": lambda nest: any(buffer.space == "table" for buffer in nest.writes),
+    "lower: table kept at zero": lambda nest: any(buffer.space == "persistent" for buffer in nest.writes),
     "lower: sparse update": lambda nest: any(
         i.writes and i.lookup is not None and _is_weight(i.buffer) for i in nest.body
     ),
-    "lower: rows fetched early": lambda nest: any(i.op == "prefetch" and i.lookup is not None for i in nest.body),
+    "chunk: partial sums": lambda nest: any(buffer.partial for buffer in nest.writes),
+    "transpose: copy": lambda nest: any(buffer.transposed for buffer in nest.writes),
+    "prefetch: long rows": lambda nest: any(i.op == "prefetch" and i.lookup is not None for i in nest.body),
     "fuse: update in a product": lambda nest: "multiply" in nest.reduced and any(map(_is_weight, nest.writes)),
     "fuse: several nodes": lambda nest: len(nest.origins) > 1,
+    "gather-by-owner: in parts": lambda nest: not nest.summed and any(a.owned for a in nest.axes) and _reads_data(nest),
     "layout: row by row": lambda nest: (
         any(buffer.partial for buffer in nest.writes) and any(a.limit for a in nest.axes)
     ),
-    "ownership: halves": lambda nest: any(axis.halves for axis in nest.axes),
-    "nesting: interleaved": lambda nest: nest.ways > 1,
-    "nesting: late loads fetched early": lambda nest: nest.prefetches,
-    "nesting: unrolled sum": lambda nest: any(loop.copies > 1 and not loop.vector for loop in nest.inner),
-    "nesting: long sum": lambda nest: any(loop.carry_every for loop in _loops(nest)),
-    "tiling: lanes along a sum": lambda nest: any(loop.vector and not loop.axis.limit for loop in nest.inner),
-    "tiling: lanes along a sum of rows": lambda nest: any(loop.vector and loop.axis.limit for loop in nest.inner),
-    "sharing: equal shares": lambda nest: nest.shared and not nest.queued,
-    "sharing: groups": lambda nest: sum(loop.shared for loop in nest.outer) > 1,
-    "sharing: queue": lambda nest: nest.queued,
-    "panels: one at a time": lambda nest: nest.depth and _packs(nest),
-    "panels: all at once": lambda nest: not nest.depth and _packs(nest),
-    "panels: once a step": lambda nest: any(buffer.name == "panel" for buffer in nest.writes),
-    "panels: streamed": lambda nest: any(loop.block_of and not loop.skipping for loop in _loops(nest)),
-    "panels: streamed by threads": lambda nest: (
-        nest.shared and any(loop.block_of and not loop.skipping for loop in _loops(nest))
-    ),
-    "sparsity: zeros skipped": lambda nest: any(loop.skipping for loop in nest.inner),
-    "sparsity: zeros skipped down rows": lambda nest: any(loop.skipping and loop.axis.limit for loop in nest.inner),
-    "sparsity: zeros skipped in blocks": lambda nest: any(loop.skipping and loop.block_of for loop in _loops(nest)),
-    "lookahead: next chunk": lambda nest: any(loop.portion for loop in _loops(nest)),
+    "tile: interleaved": lambda nest: nest.interleave > 1,
+    "tile: epilogue prefetched": lambda nest: nest.prefetches,
+    "tile: unrolled sum": lambda nest: any(loop.unroll > 1 and not loop.vector for loop in nest.inner),
+    "tile: long sum": lambda nest: any(loop.carry_every for loop in _loops(nest)),
+    "tile: lanes along a sum": lambda nest: any(loop.vector and not loop.axis.limit for loop in nest.inner),
+    "tile: lanes along a sum of rows": lambda nest: any(loop.vector and loop.axis.limit for loop in nest.inner),
+    "tile: fixed shares": lambda nest: nest.parallel and not nest.dynamic,
+    "tile: two parallel loops": lambda nest: sum(loop.parallel for loop in nest.outer) > 1,
+    "tile: dynamic shares": lambda nest: nest.dynamic,
+    "tile: one panel at a time": lambda nest: nest.depth and _packs(nest),
+    "tile: all panels at once": lambda nest: not nest.depth and _packs(nest),
+    "tile: panels once a step": lambda nest: any(buffer.name == "panel" for buffer in nest.writes),
+    "tile: streamed": lambda nest: _streams(nest),
+    "tile: streamed by threads": lambda nest: nest.parallel and _streams(nest),
+    "tile: zeros skipped": lambda nest: any(loop.nonzeros_of for loop in nest.inner),
+    "tile: zeros skipped down rows": lambda nest: any(loop.nonzeros_of and loop.axis.limit for loop in nest.inner),
+    "tile: zeros skipped in blocks": lambda nest: any(loop.nonzeros_of and loop.block_of for loop in _loops(nest)),
+    "lookahead: next chunk": lambda nest: any(loop.resumes_after for loop in _loops(nest)),
 }
 
 _OF_CASE: dict[str, Callable[[Case], object]] = {
@@ -146,21 +145,37 @@ def watching_rewrites(reached: set[str]) -> Iterator[None]:
         monitoring.free_tool_id(tool)
 
 
-def _nests(plan: Plan) -> list[Nest]:
-    return list(all_kernels(task for stage in plan.stages for task in stage.tasks))
+def _nests(plan: Plan) -> list[LoopNest]:
+    return list(all_kernels(item for stage in plan.stages for item in stage.items))
 
 
-def _loops(nest: Nest) -> list[Loop]:
-    return [loop for _, loops in nest.family() for loop in loops]
+def _loops(nest: LoopNest) -> list[Loop]:
+    return [loop for _, loops in nest.walk() for loop in loops]
 
 
 def _is_weight(buffer: Buffer | None) -> bool:
     return buffer is not None and buffer.space == "weights"
 
 
-def _is_whole(nest: Nest) -> bool:
-    return nest.whole and "multiply" in nest.reduced and any(buffer.batched for buffer in nest.reads)
+def _layouts(plan: Plan) -> list[Layout]:
+    return [buffer.layout for nest in _nests(plan) for buffer in nest.writes if buffer.layout]
 
 
-def _packs(nest: Nest) -> bool:
-    return any(buffer.name == "panel" for prelude in nest.preludes for buffer in prelude.writes)
+def _is_reused(allocation: Allocation) -> bool:
+    return allocation.size < sum(allocation.sizes.values())
+
+
+def _reads_data(nest: LoopNest) -> bool:
+    return any(buffer.space == "data" for buffer in nest.reads)
+
+
+def _streams(nest: LoopNest) -> bool:
+    return any(loop.block_of and not loop.nonzeros_of for loop in _loops(nest))
+
+
+def _is_unchunked(nest: LoopNest) -> bool:
+    return not nest.chunked and "multiply" in nest.reduced and any(buffer.batched for buffer in nest.reads)
+
+
+def _packs(nest: LoopNest) -> bool:
+    return any(buffer.name == "panel" for prologue in nest.prologues for buffer in prologue.writes)

@@ -1,6 +1,5 @@
 """Joins the compiler to the runtime: a traced function, compiled for the data that it meets."""
 
-import math
 from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,22 +9,21 @@ from numpy.typing import NDArray
 
 from graphc.forking import preparing
 from graphc_compiler import backend
+from graphc_compiler.cpu import tuning
+from graphc_compiler.cpu.target import Target, host
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.leaves import Role
-from graphc_compiler.target import Target, host
 from graphc_runtime.execution.batches import Batches, Result
 from graphc_runtime.execution.cache import cached
-from graphc_runtime.execution.program import Feed, Program
+from graphc_runtime.execution.program import Element, Feed, Program
 from graphc_runtime.execution.runner import Job, Runner
 from graphc_runtime.execution.store import Store
-from graphc_runtime.execution.workspace import Support, require_scratch
+from graphc_runtime.execution.workspace import Launcher, require_scratch
+from graphc_runtime.system.cores import usable_threads
 from graphc_runtime.system.resources import ALWAYS_FITS, require_memory
 from graphc_runtime.typing import Arrays
 
-_SPARSE_BELOW = 0.3
-"""The share of non-zeros under which skipping the zeros pays."""
-_SAMPLED_ROWS, _NARROWEST_SPARSE = 32, 64
-_FEW_ROWS, _WEIGHTS_PER_ROW = (32, 256), 2048
+_SAMPLED_ROWS = 32
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
@@ -51,10 +49,10 @@ class Engine:
         self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
         self._target = target
         self._inputs = function.inputs("data")
-        self._output_bytes = 4 * sum(math.prod(output.shape[1:]) for output in function.outputs.values())
+        self._output_bytes = sum(y.row_size * Element(y.dtype).size for y in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
-        self._by_form: dict[tuple[object, ...], Runner] = {}
+        self._by_type_and_shape: dict[tuple[object, ...], Runner] = {}
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
@@ -76,7 +74,7 @@ class Engine:
         return job
 
     def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
-        return _support(host()).rows_of(batches, step)
+        return _launcher(host()).rows_of(batches, step)
 
     def predict(self, x: object) -> NDArray[Any] | None:
         """The quickest way through a function of one input and one output.
@@ -85,7 +83,7 @@ class Engine:
         """
         if type(x) is not np.ndarray or not x.flags.c_contiguous:
             return None
-        runner = self._by_form.get((x.dtype, x.shape)) or self._predictor(x)
+        runner = self._by_type_and_shape.get((x.dtype, x.shape)) or self._predictor(x)
         return runner.predict(x) if runner else None
 
     def predict_indices(self, limit: int, x: object) -> NDArray[Any] | None:
@@ -101,41 +99,45 @@ class Engine:
         if key not in self._runners:
             with preparing:
                 if key not in self._runners:
-                    program = self.program(self.request(feeds, capacity))
-                    self._runners[key] = Runner(program, _support(host()), self.weights, self.moments, self.threads)
+                    program = self.program(self.compilation(feeds, capacity))
+                    self._runners[key] = Runner(program, _launcher(host()), self.weights, self.moments, self.threads)
         return self._runners[key]
 
-    def program(self, request: backend.Request) -> Program:
+    def program(self, compilation: backend.Compilation) -> Program:
         """From the cache, or else compiled."""
 
         def build() -> Program:
-            memory = request.plan.memory  # known before the costly part, which is LLVM's
-            require_scratch(memory.arena.size + memory.local.size, request.capacity)
-            return request.build()
+            plan = compilation.plan  # known before the costly part, which is LLVM's
+            require_scratch(plan.arena.size + plan.local.size, compilation.capacity)
+            return compilation.build()
 
-        return cached(request.fingerprint, build)
+        return cached(compilation.fingerprint, build)
 
     def feeds(self, data: Arrays) -> dict[str, Feed]:
         return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self._inputs}
 
-    def request(self, feeds: dict[str, Feed], capacity: int | None, target: Target | None = None) -> backend.Request:
+    def compilation(
+        self, feeds: dict[str, Feed], capacity: int | None, target: Target | None = None
+    ) -> backend.Compilation:
         stores: dict[Role, Store] = {"weight": self.weights, "moment": self.moments}
         for role, store in stores.items():
             for name, wanted in self.function.inputs(role).items():
                 if store.shapes.get(name) != wanted.shape:
                     raise ValueError(f"the function needs a {role} {name!r} of shape {wanted.shape}")
         shapes = self.weights.shapes, self.moments.shapes
-        return backend.Request(self.function, feeds, *shapes, capacity, target or self._target or host(), self.profiled)
+        target = target or (self._target or host()).for_threads(usable_threads(self.threads))
+        return backend.Compilation(self.function, feeds, *shapes, capacity, target, self.profiled)
 
     def capacity(self, size: int | None, rows: int) -> int | None:
+        """The most rows in a step to compile for, given batches of `size` out of `rows`. None is any number."""
         if size is not None and size != rows:
             return size
         # The batch is all of the data, whose row count must not cost a compilation.
         if rows == 1:
             return 1
-        for capacity in _FEW_ROWS:
+        for capacity in tuning.FEW_ROWS:
             # Too few to pay for packing all the weights first, or to divide among threads.
-            if rows <= capacity <= self.weights.flat.size // _WEIGHTS_PER_ROW and not self.function.updates:
+            if rows <= capacity <= self.weights.flat.size // tuning.WEIGHTS_PER_ROW and not self.function.updates:
                 return capacity
         return 2 ** max(rows - 1, 31).bit_length() if self._mixes_rows else None
 
@@ -152,6 +154,7 @@ class Engine:
         return ready
 
     def _predictor(self, x: NDArray[Any]) -> Runner | None:
+        """The runner that can take `x` in one native call, if any."""
         ((name, wanted),), (output,) = self._inputs.items(), self.function.outputs.values()
         fits = x.ndim and len(x) and x.shape[1:] == wanted.shape[1:] and x.dtype in (wanted.dtype, np.uint8)
         if not fits or output.dtype != "float32" or self.batch_size or self._mixes_rows:
@@ -161,23 +164,23 @@ class Engine:
         runner = self.runner({name: x}, None, len(x))
         if len(x) > runner.rows_per_call:
             return None
-        if len(x) <= _FEW_ROWS[-1] and not _is_sampled(x):  # the form alone decides the program
-            self._by_form[x.dtype, x.shape] = runner
+        if len(x) <= tuning.FEW_ROWS[-1] and not _is_sampled(x):  # its values have no say in the program
+            self._by_type_and_shape[x.dtype, x.shape] = runner
         return runner
 
 
 def _is_sampled(array: NDArray[Any]) -> bool:
-    return len(array) >= _SAMPLED_ROWS and array.size >= _NARROWEST_SPARSE * len(array)
+    return len(array) >= _SAMPLED_ROWS and array.size >= tuning.NARROWEST_SPARSE * len(array)
 
 
 def _is_sparse(array: NDArray[Any]) -> bool:
     if not _is_sampled(array):
         # One row only waits for the weights, so looking for its zeros costs nothing.
-        return len(array) == 1 and array.size >= _NARROWEST_SPARSE
+        return len(array) == 1 and array.size >= tuning.NARROWEST_SPARSE
     sample = array[:: -(-len(array) // _SAMPLED_ROWS)]
-    return bool(np.count_nonzero(sample != 0) < _SPARSE_BELOW * sample.size)
+    return bool(np.count_nonzero(sample != 0) < tuning.SPARSE_BELOW * sample.size)
 
 
 @cache
-def _support(target: Target) -> Support:
-    return Support(cached(backend.fingerprint("support", target), lambda: backend.build_support(target)))
+def _launcher(target: Target) -> Launcher:
+    return Launcher(cached(backend.fingerprint("launcher", target), lambda: backend.build_launcher(target)))

@@ -9,9 +9,9 @@ import numpy as np
 
 from graphc.engine import Engine
 from graphc_compiler import backend
-from graphc_compiler.target import host
+from graphc_compiler.cpu.target import host
 from graphc_runtime.execution.cache import cached
-from graphc_runtime.execution.native import Library
+from graphc_runtime.execution.native import LoadedBinary
 from graphc_runtime.execution.program import Probe
 from graphc_runtime.trainer.loop import Run
 
@@ -33,7 +33,7 @@ class Profile:
 def measure_peak() -> float:
     target = host()
     binary = cached(backend.fingerprint("peak", target), lambda: backend.build_peak(target, _CHAINS))
-    library, values, count = Library(binary), np.zeros(_CHAINS * target.lanes, np.float32), 2**20
+    library, values, count = LoadedBinary(binary), np.zeros(_CHAINS * target.lanes, np.float32), 2**20
     multiply_add = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(library.addresses[binary.exports[0]])
     times = []
     for _ in range(20):

@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+from graphc_compiler import passes
+
+passes.verify_each_pass = True
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):

@@ -1,4 +1,4 @@
-"""The back end from outside: a request, its fingerprint, and what each stage makes of it.
+"""The back end from outside: a function to compile, its fingerprint, and its machine code.
 
 Importing this module costs little. The passes and Numba are imported only when something must be compiled.
 """
@@ -14,17 +14,23 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from graphc_compiler.cpu.target import Target
 from graphc_compiler.ir import Function
-from graphc_compiler.target import Target
 from graphc_runtime.errors import GraphcError, InternalError
 from graphc_runtime.execution import frame, program
-from graphc_runtime.execution.program import ALIGNMENT, Binary, Feed, Port, Program, pack
+from graphc_runtime.execution.program import ALIGNMENT, Binary, Element, Feed, Port, Program, pack
 from graphc_runtime.typing import Shape
 
 if TYPE_CHECKING:
-    from graphc_compiler.codegen.source import ModuleSource
-    from graphc_compiler.passes.pipeline import Plan
+    from graphc_compiler.cpu.emit.module_source import ModuleSource
+    from graphc_compiler.cpu.plan.memory import Plan
+    from graphc_compiler.passes import Snapshot
 
+_NOT_BACK_END = {"spec", "network", "layers", "objective", "display", "onnx", "__pycache__"}
+"""Folders whose effect on machine code shows in a function's text.
+
+Any other, even a new one, counts in a fingerprint.
+"""
 _lock = threading.RLock()
 
 
@@ -46,8 +52,8 @@ def _compiling() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Request:
-    """Everything that decides a program's machine code."""
+class Compilation:
+    """Everything that decides a program's machine code. Each stage of compiling is done when it is first asked for."""
 
     function: Function
     feeds: Mapping[str, Feed]
@@ -63,24 +69,30 @@ class Request:
         return fingerprint(f"{self.function}\n{settings}", self.target)
 
     @cached_property
-    def plan(self) -> Plan:
+    def snapshots(self) -> list[Snapshot]:
+        """The function, and what each pass makes of it."""
         with _compiling():
-            from graphc_compiler.passes.pipeline import make_plan
+            from graphc_compiler.cpu.pipeline import run_pipeline
 
-            return make_plan(self.function, self.feeds, self.capacity, self.target)
+            return run_pipeline(self.function, self.feeds, self.capacity, self.target)
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self.snapshots[-1].program
+        return plan
 
     @cached_property
     def source(self) -> ModuleSource:
         """Only a plan that the verifier has proved becomes code."""
-        from graphc_compiler.codegen.source import ModuleSource
-        from graphc_compiler.verifier import verify
+        from graphc_compiler.cpu.emit.module_source import ModuleSource
+        from graphc_compiler.cpu.verify import verify_plan
 
-        verify(self.plan)
-        function = self.function
+        verify_plan(self.plan)
+        function, size = self.function, Element.FLOAT32.size
         offsets = {
-            "weights": pack(self.weights, 4)[0],
-            "moments": pack(self.moments, 4)[0],
-            "totals": pack({name: total.shape for name, total in function.totals.items()}, 4, alignment=4)[0],
+            "weights": pack(self.weights, size)[0],
+            "moments": pack(self.moments, size)[0],
+            "totals": pack({name: total.shape for name, total in function.totals.items()}, size, alignment=size)[0],
             "data": {name: number for number, name in enumerate(self.feeds)},
             "output": {name: number for number, name in enumerate(function.outputs, len(self.feeds))},
         }
@@ -92,22 +104,22 @@ class Request:
         exec(compile(self.source.text, "<graphc>", "exec", dont_inherit=True), names)
         return names
 
-    def emit(self, stage: str) -> str:
-        """One of `ir`, `python`, and for the kernels `llvm` and `asm`."""
-        from graphc_compiler.codegen import machine
+    def listing(self, language: str) -> str:
+        """`python` gives the generated module, and `llvm` and `asm` give its kernels."""
+        from graphc_compiler.cpu.language import llvm
 
         with _compiling():
-            if stage in ("ir", "python"):
-                return str(self.function) if stage == "ir" else self.source.text
-            return machine.listing(str(self.module()["library"]), self.target, assembly=stage == "asm")
+            if language == "python":
+                return self.source.text
+            return llvm.listing(str(self.module()["library"]), self.target, assembly=language == "asm")
 
     def build(self) -> Program:
         with _compiling():
-            from graphc_compiler.codegen.driver import link
+            from graphc_compiler.cpu.emit.numba_bridge import link
 
             binary = link(self.module())
         plan, function, data = self.plan, self.function, self.function.inputs("data")
-        arena = plan.memory.arena
+        arena = plan.arena
         return Program(
             binary,
             inputs=tuple(Port(name, data[name].shape[1:], feed.dtype) for name, feed in self.feeds.items()),
@@ -116,9 +128,9 @@ class Request:
             capacity=self.capacity,
             chunk=plan.partition.chunk,
             slots=plan.partition.slots,
-            spare_rows=plan.partition.order_length,
+            order_padding=plan.partition.order_length,
             arena_size=arena.size,
-            local_size=ALIGNMENT + plan.memory.local.size,
+            local_size=ALIGNMENT + plan.local.size,
             tables=tuple((offset, buffer.contents) for buffer, offset in arena.offsets.items() if buffer.contents),
             parallel=plan.partition.parallel,
             fixed_cycles=int(plan.cycles(chunked=False)),
@@ -127,15 +139,15 @@ class Request:
         )
 
 
-def build_support(target: Target) -> Binary:
-    from graphc_compiler.codegen import support
+def build_launcher(target: Target) -> Binary:
+    from graphc_compiler.cpu.threads import launcher
 
     with _compiling():
-        return support.build_support(target)
+        return launcher.build_launcher(target)
 
 
 def build_peak(target: Target, chains: int) -> Binary:
-    from graphc_compiler.codegen import peak
+    from graphc_compiler.cpu.emit import peak
 
     with _compiling():
         return peak.build_peak(target, chains)
@@ -148,9 +160,10 @@ def fingerprint(text: str, target: Target) -> str:
 @cache
 def _toolchain() -> str:
     """Changes with the back end's source, and with the release of Numba or llvmlite, without importing either."""
-    here = Path(__file__).parent
-    files = [Path(__file__), Path(frame.__file__), Path(program.__file__)]
-    files += sorted(file for folder in ("ir", "passes", "verifier", "codegen") for file in (here / folder).glob("*.py"))
+    files = [Path(frame.__file__), Path(program.__file__)]
+    for folder, subfolders, names in Path(__file__).parent.walk():
+        subfolders[:] = sorted(set(subfolders) - _NOT_BACK_END)
+        files += sorted(folder / name for name in names if name.endswith(".py"))
     for package in ("numba", "llvmlite"):
         spec = importlib.util.find_spec(package)
         files += [Path(spec.origin).with_name("_version.py")] if spec and spec.origin else []

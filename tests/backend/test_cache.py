@@ -9,7 +9,7 @@ import pytest
 
 import graphc as gc
 from graphc_compiler import backend
-from graphc_compiler.target import host
+from graphc_compiler.cpu.target import host
 from graphc_runtime.execution import cache
 from support import jobs
 
@@ -90,11 +90,11 @@ def test_it_is_private_and_bounded(folder, monkeypatch):
 
 def test_the_key_follows_the_processor_and_the_compiler(monkeypatch):
     engine, data = jobs.wide_engine()
-    request = engine.request(engine.feeds(data), None)
-    other = dataclasses.replace(request, target=dataclasses.replace(host(), features="-fma"))
-    keys = {request.fingerprint, other.fingerprint}
+    compilation = engine.compilation(engine.feeds(data), None)
+    other = dataclasses.replace(compilation, target=dataclasses.replace(host(), features="-fma"))
+    keys = {compilation.fingerprint, other.fingerprint}
     monkeypatch.setattr(backend, "_toolchain", lambda: "an edited kernel")
-    assert len({*keys, dataclasses.replace(request).fingerprint}) == 3
+    assert len({*keys, dataclasses.replace(compilation).fingerprint}) == 3
 
 
 def test_eight_processes_share_an_empty_cache_and_a_warm_one_needs_no_numba(tmp_path):
@@ -112,5 +112,5 @@ def test_rate_seed_epochs_and_rows_compile_nothing(monkeypatch, batch_size):
         return model.fit(x, x[:, 0], optimizer=gc.Adam(rate), epochs=epochs, batch_size=batch_size, progress=False)
 
     fit(0.01, 0, 1, 100)
-    monkeypatch.setattr(backend.Request, "build", lambda _: pytest.fail("compiled again"))
+    monkeypatch.setattr(backend.Compilation, "build", lambda _: pytest.fail("compiled again"))
     assert len(fit(0.02, 1, 3, 777)["loss"]) == 3

@@ -12,7 +12,8 @@ from fuzz.case import Case
 from fuzz.checking import check
 from fuzz.drawing import draw_case
 from fuzz.shrinking import shrink
-from graphc_compiler.codegen import language, maths
+from graphc_compiler.cpu.emit import prelude
+from graphc_compiler.cpu.language import maths
 from graphc_compiler.layers.scope import layer
 from support.cases import perceptron
 
@@ -35,7 +36,7 @@ def test_random_plans_are_proved(first):
 
 
 def test_a_slightly_wrong_kernel_is_found_and_shrunk(monkeypatch):
-    monkeypatch.setattr(language, "tanh", lambda x: maths.tanh(x) * 1.002)
+    monkeypatch.setattr(prelude, "tanh", lambda x: maths.tanh(x) * 1.002)
     case = perceptron((20, 16, 16, 3), 16, between=["tanh", "relu"], tasks=["predict"], rows_to_predict=4)
     small = shrink(case, lambda smaller: check(smaller, run=True).reason.startswith("Mismatch"))
     assert [kind for node in small.nodes for kind in node] == ["input", "tanh", "dense"]
@@ -51,5 +52,5 @@ def test_the_command_saves_a_failure_and_reports_the_paths(tmp_path):
     )
     assert done.returncode == 1
     assert "1 passed, 0 inconclusive, 1 failed" in done.stdout
-    assert "sharing: queue" in done.stdout.partition("Not reached:")[2]
+    assert "tile: dynamic shares" in done.stdout.partition("Not reached:")[2]
     assert Case.read(tmp_path / "failures" / "7.yaml").vectors == "mmx"

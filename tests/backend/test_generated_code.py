@@ -44,7 +44,10 @@ def test_cross_compiles_to_vector_code_that_calls_no_maths_library(spec, target,
     assert not re.search(r"\b(expf|logf|erff|tanhf)\b", assembly)
 
 
-@pytest.mark.parametrize(("stage", "mark"), [("ir", "Contract("), ("python", "@kernel"), ("llvm", " x float>")])
+@pytest.mark.parametrize(
+    ("stage", "mark"),
+    [("ir", "Contract("), ("kernels", "sum("), ("plan", "stage 0"), ("python", "@kernel"), ("llvm", " x float>")],
+)
 def test_prints_each_stage_the_same_every_time(spec, stage, mark):
     first, second = (graphc("compile", spec, "--emit", stage).stdout for _ in range(2))
     assert mark in first
@@ -53,9 +56,11 @@ def test_prints_each_stage_the_same_every_time(spec, stage, mark):
 
 def test_a_layer_and_its_update_are_one_kernel_each(spec):
     overrides = ["--set", "nodes=[{input: {shape: [20]}}, {dense: {units: 64, activation: relu}}, {dense: 1}]"]
-    text = graphc("compile", spec, "--emit", "python", *overrides, "--set", "train.batch_size=32").stdout
-    assert re.search(r"contract\w*\(.*# forward: dense_0, relu_0\n", text)
-    assert re.search(r"contract\w*\(.*moments.*weights.*# backward\+update: dense_0\n", text)
+    kernels = graphc("profile", spec, *overrides, "--set", "train.batch_size=32", "--seconds", 0.01, "--json").json[
+        "kernels"
+    ]
+    products = {(kernel["phase"], kernel["nodes"]) for kernel in kernels if kernel["gflops"]}
+    assert {("forward", "dense_0, relu_0"), ("backward+update", "dense_0")} <= products
 
 
 def test_profile_accounts_for_the_whole_step(spec):

@@ -1,16 +1,21 @@
 """Machine code against the interpreter, one primitive or pattern at a time."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from graphc_compiler import ir, target
+from fuzz import paths
+from graphc_compiler import ir
+from graphc_compiler.cpu import target
 from graphc_compiler.ir import BATCH, Function
 from graphc_runtime.execution.program import Feed
 from support.compiled import check, descent
 from support.networks import attention, chain, conv, conv_net, data, dense, rectified, recurrent, weight
+
+
+def paths_of(engine, rows, feed=None):
+    return paths.in_plan(engine.compilation({"x": feed or Feed("float32")}, rows).plan)
 
 
 @pytest.fixture(params=["avx2", "avx512", "neon"])
@@ -32,7 +37,7 @@ def test_products_around_the_lane_and_tile_widths(widths, batch):
 
 def test_a_batch_of_many_chunks_fetches_its_rows_early():
     engine = check(descent(chain(3, 20, 2)), 5000, rows=[5000, 4097])
-    assert "source.prefetch(" in engine.request({"x": Feed("float32")}, 5000).source.text
+    assert "lookahead: next chunk" in paths_of(engine, 5000)
 
 
 @pytest.mark.parametrize("widths", [(300, 130, 515), (301, 20, 1100, 64)])
@@ -45,13 +50,13 @@ def test_large_weights(batch, widths):
 @pytest.mark.usefixtures("vectors")
 def test_few_rows_stream_a_large_weight():
     engine = check(descent(chain(403, 261, 5)), 12, rows=[12, 5, 1])
-    assert re.search(r"for \w in loop\(16\):", engine.request({"x": Feed("float32")}, 12).source.text)
+    assert "tile: streamed" in paths_of(engine, 12)
 
 
 @pytest.mark.usefixtures("vectors")
-def test_threads_queue_for_the_tiles_of_a_long_product():
+def test_threads_take_the_tiles_of_a_long_product_as_they_come_free():
     engine = check(descent(chain(1030, 1100, 3)), 130, rows=[130, 3], threads=3)
-    assert "share=queue(frame)" in engine.request({"x": Feed("float32")}, 130).source.text
+    assert "tile: dynamic shares" in paths_of(engine, 130)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -61,15 +66,16 @@ def test_zeros_are_skipped(batch, dtype):
     x = (generator.integers(1, 4, (300, 206)) * (generator.random((300, 206)) < 0.1)).astype(dtype)
     function = descent(dense(data(206) * 0.1, 75, "first"))
     engine = check(function, batch, rows=[70, 65, 3], data={"x": x})
-    request = engine.request(engine.feeds({"x": x}), batch)
-    assert "nonzeros(" in request.source.text
+    assert {"tile: zeros skipped", "tile: zeros skipped in blocks"} & paths_of(
+        engine, batch, engine.feeds({"x": x})["x"]
+    )
 
 
 @pytest.mark.parametrize(("vectors", "batch"), [("avx2", 70), ("avx2", 700), ("neon", None)], indirect=["vectors"])
 @pytest.mark.usefixtures("vectors")
 def test_the_zeros_after_relu_are_skipped_block_by_block(batch):
     engine = check(descent(rectified(9, 301, 263, 3)), batch, rows=[batch or 600, 66, 1])
-    assert "sums[" in engine.request({"x": Feed("float32")}, batch).source.text
+    assert "tile: zeros skipped in blocks" in paths_of(engine, batch)
 
 
 @pytest.mark.parametrize(("channels", "batch"), [(3, 40), (19, 5), (19, 200)])
@@ -80,8 +86,8 @@ def test_convolution_with_batch_norm(channels, batch):
 @pytest.mark.parametrize(("height", "width", "padding", "products"), [(8, 6, 1, 4), (10, 10, 0, 4), (3, 34, 1, 6)])
 def test_wide_convolutions_take_fewer_multiplications(height, width, padding, products):
     x = conv(dense(data(height, width, 2), 25, "first"), 27, "second", padding=padding)
-    request = check(descent(x), 9).request({"x": Feed("float32")}, 9)
-    flops = [probe.flops for probe in replace(request, profiled=True).source.probes]
+    compilation = check(descent(x), 9).compilation({"x": Feed("float32")}, 9)
+    flops = [probe.flops for probe in replace(compilation, profiled=True).source.probes]
     assert flops.count(2 * 25 * 27 * x.shape[1] * x.shape[2] * products) == 2 + padding
 
 
@@ -124,10 +130,10 @@ def test_zeros_are_skipped_only_in_a_sum_of_products():
 
 def test_a_pooled_layer_runs_on_the_pooled_values():
     x = ir.tanh(dense(data(40, 5), 7, "first"))
-    request = check(descent((x + dense(ir.tanh(dense(x, 128, "second")), 7, "third")).mean(1)), 9).request(
+    compilation = check(descent((x + dense(ir.tanh(dense(x, 128, "second")), 7, "third")).mean(1)), 9).compilation(
         {"x": Feed("float32")}, 9
     )
-    flops = [probe.flops for probe in replace(request, profiled=True).source.probes]
+    flops = [probe.flops for probe in replace(compilation, profiled=True).source.probes]
     assert flops.count(2 * 40 * 7 * 128) == 3  # the second layer and its two gradients
 
 
@@ -141,12 +147,10 @@ def test_a_large_table_is_touched_only_where_it_is_used(scale):
     table = weight("table", 5000, 19)
     (gradient,) = ir.gradients(ir.tanh(ir.gather(table, data(4, dtype="int32"))).sum(), [table])
     engine = check(Function(updates={table: table - scale * gradient}), 9, rows=[9, 9, 2])
-    text = engine.request({"x": Feed("int32")}, 9).source.text
-    assert "scatter" in text
-    assert not re.search(r"def copy", text)
+    assert {"lower: scatter", "lower: table kept at zero"} <= paths_of(engine, 9, Feed("int32"))
 
 
-def test_a_scatter_whose_turns_are_all_alike_adds_for_each():
+def test_a_scatter_whose_iterations_are_all_alike_adds_for_each():
     entry = ir.gather(weight("table", 5), ir.constant(1, (BATCH,), "int32"))
     counts = ir.scatter_add(ir.constant(1, (7,)), ir.constant(2, (7,), "int32"), 5)
     (gradient,) = ir.gradients(entry.sum(), [entry.inputs[0]])

@@ -33,7 +33,7 @@ def assert_passes(case):
 )
 def test_threads_stream_a_large_weight_past_a_few_rows(widths, vectors, l2):
     case = perceptron(widths, 32, rows_to_predict=7, tasks=["predict", "train"], vectors=vectors, l2=l2)
-    assert "panels: streamed by threads" in assert_passes(case)
+    assert "tile: streamed by threads" in assert_passes(case)
 
 
 @pytest.mark.parametrize(("width", "rows"), [(30, 512), (11, 1024), (14, 2048), (50, 2048)])
@@ -45,7 +45,7 @@ def test_chunks_with_padded_features_do_not_overlap(width, rows):
 @pytest.mark.parametrize("loss", ["kl_divergence", "hinge", "categorical_hinge", "soft_margin"])
 def test_a_batch_with_no_row_limit_takes_one_pass(loss):
     case = perceptron((8, 32, 3), 20_000, loss=loss, batch_size="full", tasks=["gradients", "train"])
-    assert "partition: no row limit" in assert_passes(case)
+    assert "chunk: no row limit" in assert_passes(case)
 
 
 @pytest.mark.parametrize("rows", [32, 37])
@@ -128,7 +128,7 @@ def test_over_sixty_stages():
 @pytest.mark.parametrize("widths", [(1025, 512, 1), (9, 1089, 512, 1)])
 def test_a_sum_of_blocks_and_one_more_term(widths, vectors):
     case = perceptron(widths, 64, data="sparse", tasks=["train"], vectors=vectors, l1=48 * 1024, l2=2**20)
-    assert "sparsity: zeros skipped in blocks" in assert_passes(case)
+    assert "tile: zeros skipped in blocks" in assert_passes(case)
 
 
 @pytest.mark.parametrize("vectors", ["avx2", "avx512"])

@@ -20,11 +20,13 @@ from support.networks import attention, chain, conv_net, rectified, recurrent
 
 NETWORKS = {
     "large weights": (lambda: chain(300, 130, 515), 20),
-    "odd halves": (lambda: chain(301, 202, 150, 9), 31),
+    "odd parts": (lambda: chain(301, 202, 150, 9), 31),
     "skipped zeros": (lambda: rectified(9, 301, 263, 3), 70),
-    "queued tiles": (lambda: chain(1030, 1100, 3), 130),
+    "dynamic shares": (lambda: chain(1030, 1100, 3), 130),
     "few rows of large weights": (lambda: chain(7, 700, 900), 3),
     "many rows": (lambda: chain(63, 65, 97, 6), 700),
+    "many parts": (lambda: chain(4099, 70, 3), 4),
+    "64 slots": (lambda: chain(8, 32, 8), 200_000),
     "batch norm": (lambda: conv_net(19), 200),
     "loop": (lambda: recurrent(reverse=True), 1300),
     "lookup": (attention, 450),
@@ -35,7 +37,7 @@ NETWORKS = {
 def test_the_same_bits_on_any_number_of_threads(name):
     network, size = NETWORKS[name]
     function, results = descent(network(), rate=1e-4), set()
-    for threads in (1, 2, 3, 8):
+    for threads in (1, 2, 3, 8, 64):
         generator = np.random.default_rng(0)
         weights, data = random_store(function, "weight", generator), random_data(function, 3 * size - 5, generator)
         engine, batches = (

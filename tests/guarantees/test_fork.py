@@ -9,7 +9,7 @@ import contextlib, faulthandler, signal, threading, time
 from llvmlite.binding import ffi
 import graphc as gc
 from graphc_compiler import spec
-from graphc_compiler.codegen import machine
+from graphc_compiler.cpu.language import llvm
 from support.models import line
 
 busy, x = threading.Event(), np.ones((3, 2), "f")
@@ -45,11 +45,11 @@ done = True
 @pytest.mark.parametrize(
     ("function", "holding"),
     [
-        ("machine.object_code", "contextlib.nullcontext()"),
+        ("llvm.object_code", "contextlib.nullcontext()"),
         ("spec.Network.initial_weights", "contextlib.nullcontext()"),
         ("spec.Network.initial_weights", "ffi.lib._lock"),
     ],
 )
 def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function, holding):
-    cache = {"GRAPHC_CACHE": tmp_path} if function == "machine.object_code" else {}
+    cache = {"GRAPHC_CACHE": tmp_path} if function == "llvm.object_code" else {}
     assert jobs.finish(jobs.start(FORK_WHEN_BUSY.format(function=function, holding=holding), **cache)) == "0 0 0 0 0"

@@ -67,8 +67,19 @@ class Contract(Primitive):
             return Contract(self.result, self.right, self.left)(cotangent, right)
         return Contract(self.left, self.result, self.right)(left, cotangent)
 
+    def unused_letter(self) -> str:
+        return next(letter for letter in ascii_letters if letter not in self.left + self.right)
+
     def __str__(self) -> str:
         return f"{self.left},{self.right}->{self.result}"
+
+
+@dataclass(frozen=True)
+class SplitContract(Contract):
+    """A product whose sum has been cut into parts. Its result has an axis with a partial sum for each part."""
+
+    part: str
+    """The letter of that axis."""
 
 
 def _normalize(x: Tensor, axes: Axes) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """A traced tensor: one node of the IR, and the interface that every primitive implements."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -97,6 +98,11 @@ class Tensor:
     @property
     def batched(self) -> bool:
         return self.shape[:1] == (BATCH,)
+
+    @property
+    def row_size(self) -> int:
+        """The number of values in one row, or in all if there is no batch axis."""
+        return math.prod(size for size in self.shape if size != BATCH)
 
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype}{format_shape(self.shape)}>"

@@ -9,8 +9,8 @@ import llvmlite.binding as llvm
 from graphc_runtime.execution.program import C_SYMBOLS, Binary
 
 
-class Library:
-    """`addresses` stay valid for as long as it lives."""
+class LoadedBinary:
+    """A binary in this process. The `addresses` of its exports stay valid for as long as this object lives."""
 
     def __init__(self, binary: Binary) -> None:
         _prepare()

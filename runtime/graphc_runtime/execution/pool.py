@@ -22,7 +22,7 @@ class Pool:
 
     def __init__(self, serve: int, code: object) -> None:
         self._serve = serve
-        self._words = aligned_zeros(8 * at.SEAT * (MOST_THREADS + 1)).view(np.int64)
+        self._words = aligned_zeros(8 * at.MAILBOX * (MOST_THREADS + 1)).view(np.int64)
         self.address: int = self._words.ctypes.data
         self._growing = threading.Lock()
         # Workers outlive the interpreter's clean-up, so their memory and their code must never be freed.
@@ -35,10 +35,10 @@ class Pool:
             return
         with self._growing:
             for number in range(int(self._words[at.WORKERS]) + 1, min(threads, MOST_THREADS)):
-                seat = self._words[at.SEAT * (number + 1) :]
-                seat[at.NUMBER], seat[at.LOCK] = number, (lock := _new_lock())
+                mailbox = self._words[at.MAILBOX * (number + 1) :]
+                mailbox[at.NUMBER], mailbox[at.LOCK] = number, (lock := _new_lock())
                 _take_lock(lock, 1)
-                if _start_thread(self._serve, seat.ctypes.data) == -1:
+                if _start_thread(self._serve, mailbox.ctypes.data) == -1:
                     return
                 self._words[at.WORKERS] = number
 

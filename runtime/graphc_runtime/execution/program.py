@@ -3,12 +3,30 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import StrEnum
+from typing import NamedTuple, Self
 
 from graphc_runtime.typing import Shape
 
 ALIGNMENT = 64
 """Bytes in a cache line, and in the widest vector."""
+
+
+class Element(StrEnum):
+    """How one value is stored. Its name is NumPy's."""
+
+    FLOAT32 = "float32", 4
+    INT32 = "int32", 4
+    UINT8 = "uint8", 1
+    BOOL = "bool", 4  # all ones or all zeros, as a vector comparison leaves it
+
+    size: int
+    """In bytes."""
+
+    def __new__(cls, name: str, size: int = 0) -> Self:
+        element = str.__new__(cls, name)
+        element._value_, element.size = name, size
+        return element
 
 
 def align(size: int, alignment: int = ALIGNMENT) -> int:
@@ -79,13 +97,15 @@ class Program:
     """The most rows in a step, if there is a limit."""
     chunk: int
     slots: int
-    spare_rows: int
-    """How far past a batch's last row a kernel may read the order."""
+    order_padding: int
+    """How many entries of the order of rows a step may read, counting from its first."""
     arena_size: int
     local_size: int
     tables: tuple[tuple[int, bytes], ...]
     """Constants, each with its offset in the arena."""
     parallel: bool
+    """Whether several threads may run it."""
     fixed_cycles: int
     chunk_cycles: int
+    """Estimates of the work that a step does once, and for each chunk."""
     probes: tuple[Probe, ...] = ()

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution import frame as at
 from graphc_runtime.execution.batches import Batches, Result
-from graphc_runtime.execution.native import Library
-from graphc_runtime.execution.program import CYCLES_PER_THREAD, Program
+from graphc_runtime.execution.native import LoadedBinary
+from graphc_runtime.execution.program import CYCLES_PER_THREAD, Element, Program
 from graphc_runtime.execution.store import Store
-from graphc_runtime.execution.workspace import Order, Support, Workspace
-from graphc_runtime.system.cores import MOST_THREADS, available_cores
+from graphc_runtime.execution.workspace import Launcher, RowOrder, Workspace
+from graphc_runtime.system.cores import usable_threads
 from graphc_runtime.typing import Arrays
 
 LONGEST_STEP = 2**16
-"""Rows. Totals are float32 within a step, so a long pass is cut into several."""
+"""In rows. Totals are float32 within a step, so a long pass is cut into several."""
 MOST_ROWS = 2**31 - 2**20
 _CYCLES_PER_CALL = 2**29
-"""A fifth of a second or so, after which Python gets its turn and Ctrl-C is seen."""
+"""A fifth of a second or so, after which Python gets its iteration and Ctrl-C is seen."""
 
 
 class Runner:
@@ -29,10 +29,12 @@ class Runner:
     It keeps a workspace for each caller that it has had at one time, so callers need no lock.
     """
 
-    def __init__(self, program: Program, support: Support, weights: Store, moments: Store, threads: int | None) -> None:
-        self.program, self.support, self._stores = program, support, (weights, moments)
-        self._library = Library(program.binary)
-        self.threads = min(threads or available_cores(), MOST_THREADS) if program.parallel else 1
+    def __init__(
+        self, program: Program, launcher: Launcher, weights: Store, moments: Store, threads: int | None
+    ) -> None:
+        self.program, self.launcher, self._stores = program, launcher, (weights, moments)
+        self._library = LoadedBinary(program.binary)
+        self.threads = usable_threads(threads) if program.parallel else 1
         self._adapts = threads is None
         self._cycles_per_thread = CYCLES_PER_THREAD if self._adapts else 1
         chunk_cycles = max(program.chunk_cycles, 1)
@@ -47,7 +49,7 @@ class Runner:
         """For one input and one float32 output. The caller vouches for the type, layout and size of `x`."""
         rows = len(x)
         out, workspace = np.empty((rows, *self._output_shape), "f"), self.borrow(rows)
-        finite = self.support.launch_on(workspace.address, x, out)
+        finite = self.launcher.launch_on(workspace.address, x, out)
         self.idle.append(workspace)
         return out if finite else None
 
@@ -63,7 +65,7 @@ class Runner:
     def borrow(self, rows: int) -> Workspace:
         """A workspace to append to `idle` when done, and enough threads for steps of `rows`."""
         if rows >= self._rows_for_threads:
-            self.support.pool.grow(self.threads)
+            self.launcher.pool.grow(self.threads)
         try:
             return self.idle.pop()
         except IndexError:
@@ -71,20 +73,20 @@ class Runner:
                 at.STEP: self._library.addresses["step"],
                 at.BATCH_SIZE: self.step_size,
                 at.MOST_THREADS: self.threads,
-                at.CYCLES_PER_SHARE: self._cycles_per_thread,
+                at.CYCLES_PER_THREAD: self._cycles_per_thread,
             }
-            settings |= {} if self._adapts else {at.PACE: 0}
-            return Workspace(self.program, self.support, *self._stores, settings)
+            settings |= {} if self._adapts else {at.TRIALS: 0}
+            return Workspace(self.program, self.launcher, *self._stores, settings)
 
 
 class Job:
-    """Data that has been checked for a program, and the order of its rows: the batches', or else their own."""
+    """Data that has been checked for a program, with the order in which its rows run: by `batches`, or as they lie."""
 
     def __init__(self, runner: Runner, data: Arrays, batches: Batches | None) -> None:
         program, length = runner.program, _checked_length(runner.program, data)
         self.runner = runner
         self._arrays = [data[port.name] for port in program.inputs]
-        self._order = order = Order(batches, program.spare_rows) if batches else None
+        self._order = order = RowOrder(batches, program.order_padding) if batches else None
         if order and not (order.lowest >= 0 and order.highest < length and order.fields[at.PER_PASS]):
             raise GraphcError(f"the rows to run must be among the data's {length:,}, and enough for a batch")
         self.step_size = order.step_size if order else min(length, runner.step_size)
@@ -101,6 +103,7 @@ class Job:
     def run(
         self, first_step: int, steps: int, most_rows: int, steps_per_call: int, size: int | None = None, rates: int = 0
     ) -> Result:
+        """`size` overrides the batch size, and `rates` is the address of the learning rates."""
         runner, fields = self.runner, self._fields
         program, workspace = runner.program, runner.borrow(self.step_size)
         outputs = {}
@@ -115,8 +118,8 @@ class Job:
         while taken < steps and frame[at.FINITE]:
             frame[at.FIRST_STEP], frame[at.STEPS] = first_step + taken, min(steps_per_call, steps - taken)
             frame[at.ROWS_DONE] = frame[at.ROWS_RUN]
-            frame[at.RATES] = rates and rates + 4 * taken
-            runner.support.launch(workspace.address, None, None)
+            frame[at.RATES] = rates and rates + Element.FLOAT32.size * taken
+            runner.launcher.launch(workspace.address, None, None)
             taken += frame[at.STEPS]
         fields[at.SHUFFLED_FOR], self.threads_used, rows = frame[at.SHUFFLED_FOR], frame[at.THREADS], frame[at.ROWS_RUN]
         if program.probes:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_runtime.execution.program import ALIGNMENT, pack
+from graphc_runtime.execution.program import ALIGNMENT, Element, pack
 from graphc_runtime.typing import Shape
 
 
@@ -22,7 +22,7 @@ class Store(Mapping[str, NDArray[np.float32]]):
     def __init__(self, shapes: Mapping[str, Shape], start_of: Store | None = None) -> None:
         """With `start_of`, it is a view of the first arrays of that store."""
         self.shapes = dict(shapes)
-        offsets, size = pack(self.shapes, itemsize=4)
+        offsets, size = pack(self.shapes, Element.FLOAT32.size)
         memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[:size]
         self.flat: NDArray[np.float32] = memory.view(np.float32)
         self._arrays: dict[str, NDArray[np.float32]] = {

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from graphc_runtime.execution import frame as at
 from graphc_runtime.execution.batches import Batches
-from graphc_runtime.execution.native import Library
+from graphc_runtime.execution.native import LoadedBinary
 from graphc_runtime.execution.pool import Pool
-from graphc_runtime.execution.program import Binary, Program, align, pack
+from graphc_runtime.execution.program import Binary, Element, Program, align, pack
 from graphc_runtime.execution.store import Store, aligned_zeros
 from graphc_runtime.system.resources import require_memory
 
@@ -29,32 +29,33 @@ def require_scratch(size: int, capacity: int | None) -> None:
         require_memory(size, "running this network", "use smaller inputs or layers")
 
 
-class Support:
-    """The native loop, and the threads that run it."""
+class Launcher:
+    """The native loop over steps, which all programs share, and the pool of threads that runs it."""
 
     def __init__(self, binary: Binary) -> None:
-        library = Library(binary)
+        library = LoadedBinary(binary)
         code = library.addresses
         self.pool = Pool(code["serve"], library)
         self.launch = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, _Address, _Address)(code["launch"])
         self.launch_on = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, ctypes.py_object, ctypes.py_object)(code["launch"])
+        """The same function, given an input and an output array. It is the quickest way to predict."""
         self._shuffle = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, ctypes.c_int64)(code["shuffle"])
 
     def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
         number, batch = divmod(step, batches.per_pass)
-        order = Order(batches, 0)
+        order = RowOrder(batches, 0)
         if order.fields[at.UNSHUFFLED]:
             frame = _frame(at.PORTS, order.fields)
             self._shuffle(frame.buffer_info()[0], number)
         return order.rows[batch * batches.size :][: batches.size]
 
 
-class Order:
+class RowOrder:
     """The rows of some batches in the order of the current pass, with room for kernels to read past the end."""
 
-    def __init__(self, batches: Batches, spare: int) -> None:
+    def __init__(self, batches: Batches, padding: int) -> None:
         self._source = source = np.ascontiguousarray(batches.rows, np.int32)
-        self.rows = np.concatenate([source, np.zeros(spare, np.int32)])
+        self.rows = np.concatenate([source, np.zeros(padding, np.int32)])
         self.lowest, self.highest = int(source.min(initial=0)), int(source.max(initial=0))
         self.step_size = min(batches.size, len(source))
         self.fields = {
@@ -69,10 +70,13 @@ class Order:
 
 
 class Workspace:
-    """At rest, its frame describes a pass over all rows in their own order, which is what `launch_on` expects."""
+    """The memory and the frame for one job at a time.
+
+    Between jobs the frame describes a pass over all rows in their own order, which is what `launch_on` expects.
+    """
 
     def __init__(
-        self, program: Program, support: Support, weights: Store, moments: Store, settings: Mapping[int, int]
+        self, program: Program, launcher: Launcher, weights: Store, moments: Store, settings: Mapping[int, int]
     ) -> None:
         words = at.PORTS + len(program.inputs) + len(program.outputs)
         local_size = align(align(8 * words) + program.local_size, _PAGE)
@@ -90,14 +94,15 @@ class Workspace:
             at.MOMENTS: moments.flat,
             at.ARENA: arena,
             at.LOCAL: aligned_zeros(local_size * settings[at.MOST_THREADS]),
-            at.TOTALS: aligned_zeros(4 * count),
+            at.TOTALS: aligned_zeros(Element.FLOAT32.size * count),
             at.SUMS: self._sums,
+            at.CLAIMS: aligned_zeros(align(8 * program.slots)),
             at.TIMES: self.times,
-            at.PACE: np.zeros(at.PACE_WORDS, np.int64),
-            at.ORDER: _counting(2 ** (settings[at.BATCH_SIZE] + program.spare_rows).bit_length()),
+            at.TRIALS: np.zeros(at.TRIAL_WORDS, np.int64),
+            at.ORDER: _identity_order(2 ** (settings[at.BATCH_SIZE] + program.order_padding).bit_length()),
         }
         facts = {
-            at.POOL: support.pool.address,
+            at.POOL: launcher.pool.address,
             at.DATA_OFFSET: object.__basicsize__,
             at.WORDS: words,
             at.LOCAL_SIZE: local_size,
@@ -135,5 +140,5 @@ def _frame(words: int, fields: Mapping[int, int]) -> array[int]:
 
 
 @cache
-def _counting(length: int) -> NDArray[np.int32]:
+def _identity_order(length: int) -> NDArray[np.int32]:
     return np.arange(length, dtype=np.int32)

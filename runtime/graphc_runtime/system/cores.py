@@ -10,6 +10,10 @@ from graphc_runtime.system.resources import cgroup_quota
 MOST_THREADS = 64
 
 
+def usable_threads(asked: int | None) -> int:
+    return min(asked or available_cores(), MOST_THREADS)
+
+
 def available_cores() -> int:
     """The cores that this process may run on, within its container's quota and any limit such as joblib sets."""
     return _within_limits(min(os.process_cpu_count() or 1, cgroup_quota()))

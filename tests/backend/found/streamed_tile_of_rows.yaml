@@ -32,5 +32,5 @@ tasks: [predict]
 vectors: sse
 l1: 32768
 l2: 2048
-thresholds: {longest_chunk: 3, owned_columns: 34, longest_body: 160, long_row: 32, near_pages: 1, worth_skipping: 4, worth_unrolling: 200000,
-  much_of_row: 32, longest_sum: 64, tile_seed: 1500648214}
+thresholds: {longest_chunk: 3, owned_columns: 34, longest_body: 160, long_row: 32, tlb_reach: 1, worth_skipping: 4, worth_unrolling: 200000,
+  terms_per_row: 32, longest_sum: 64, tile_seed: 1}

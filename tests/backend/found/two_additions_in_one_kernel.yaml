@@ -38,4 +38,4 @@ tasks: [train]
 vectors: avx512
 l1: 8192
 l2: 131072
-thresholds: {cycles_per_thread: 500, worth_sharing: 1, much_of_row: 1, longest_sum: 64, tile_seed: 1928502978}
+thresholds: {cycles_per_thread: 500, worth_dividing: 1, terms_per_row: 1, longest_sum: 64, tile_seed: 1928502978}
