@@ -7,9 +7,9 @@ import numpy as np
 
 from fuzz.case import Case, Task
 from fuzz.own_layers import own_layers
-from graphc.core.binding import signature_of
-from graphc.core.programs import Programs, feed
-from graphc.core.settings import Settings
+from graphc.config import TrainConfig
+from graphc.programs import Programs, feed
+from graphc.state.shapes import signature_of
 from graphc_compiler.ir import Function
 from graphc_compiler.objective.transforms import Moment
 from graphc_compiler.spec import parse_spec
@@ -22,19 +22,19 @@ class Subject:
     @own_layers()
     def __init__(self, case: Case) -> None:
         spec = parse_spec(case.spec, f"seed {case.seed}")
-        self.case, self.network, self._settings = case, spec.network, Settings(spec, spec.train)
+        self.case, self.network, self._config = case, spec.network, TrainConfig.of(spec, spec.train)
         self.weights = Store({name: weight.tensor.shape for name, weight in self.network.sketch.weights.items()})
-        self._preprocessing = Preprocessing.plain(signature_of(spec, self._settings))
-        self._programs = Programs(self.network, self.weights, self._preprocessing, {})
+        self._preprocessing = Preprocessing.plain(signature_of(spec, self._config))
+        self._programs = Programs(self.network, self.weights, self._preprocessing, {}, self._config)
 
     def function(self, task: Task) -> tuple[Function, Mapping[str, Moment]]:
-        programs, settings = self._programs, self._settings
+        programs = self._programs
         if task == "predict":
-            return programs.predictor(settings).function, {}
-        objective = programs.objective(self._split(1), settings, training=task == "train")
+            return programs.predictor().function, {}
+        objective = programs.objective(self._split(1), training=task == "train")
         if task == "gradients":
             return objective.value_and_grad(), {}
-        step = programs.training_step(objective, settings)
+        step = programs.training_step(objective)
         return step.function, step.moments
 
     @cached_property
@@ -68,7 +68,7 @@ class Subject:
 
     def _target(self, name: str, rows: int, generator: np.random.Generator) -> Array:
         target = self._preprocessing.targets[name]
-        loss = self._settings.goals[name].loss
+        loss = self._config.outputs[name].loss
         if target.dtype != "int32":
             return generator.random((rows, *target.shape), np.float32)
         if self.case.labels or not loss or loss.expects not in ("softmax", "sigmoid"):

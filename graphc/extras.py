@@ -27,7 +27,7 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
 
 
 def install_command(extra: str) -> str:
-    """It names the place that this copy came from, since `graphc` on PyPI is an unrelated project."""
+    """The command names the place that this copy came from, since `graphc` on PyPI is an unrelated project."""
     from importlib.metadata import distributions
     from urllib.parse import urlsplit
     from urllib.request import url2pathname

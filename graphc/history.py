@@ -1,21 +1,15 @@
-"""The history that users get: the runtime's, which can also draw itself."""
+"""The history that `fit` returns. Pickled estimators name this class, so it must stay in this module."""
 
 from typing import TYPE_CHECKING
 
-from graphc_runtime.trainer import history
+from graphc_runtime.trainer.epoch_log import EpochLog
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class History(history.History):
+class History(EpochLog):
     """A value per epoch, by name: `loss`, the metrics, their `val_` twins and any recorded parameters."""
-
-    @classmethod
-    def of(cls, kept: history.History) -> History:
-        copy = cls(kept)
-        copy.best_epoch = kept.best_epoch
-        return copy
 
     def plot(self, *names: str) -> Figure:
         """A chart of each named score, or of all, with its validation curve beside it."""

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from graphc.core.programs import Programs
-from graphc.core.state import State
+from graphc.programs import Programs
+from graphc.state import ModelState
 from graphc_compiler.layers.dense import Dense
 from graphc_runtime.typing import Array
 
 
-def describe(state: State) -> dict[str, Any]:
+def describe(state: ModelState) -> dict[str, Any]:
     if state.members:
         return {**describe(state.member(0)), "members": len(state.members), "shown": "the first member", "linear": None}
     programs, history, provenance = state.programs, state.history, state.provenance

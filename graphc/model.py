@@ -1,7 +1,6 @@
 """A model: a network with its weights, and the things that users do with one."""
 
 import os
-import pickle
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -10,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from graphc.core.params import Params, by_node
-from graphc.core.settings import Settings, assignments
-from graphc.core.state import State, load_state, new_state
-from graphc.fitting.fitting import Training
+from graphc.config import TrainConfig, as_overrides
+from graphc.fitting.planning import plan_training
+from graphc.fitting.training import Training
 from graphc.history import History
+from graphc.state import ModelState
+from graphc.state.params import Params, by_node
+from graphc.state.serialization import file_contents, from_pickled, load_state, to_pickled
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train
 from graphc_runtime.data import TargetEncoding
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.storage import model_file
-from graphc_runtime.system import claims
+from graphc_runtime.system import files, locks
 from graphc_runtime.trainer.handlers import Callback
-from graphc_runtime.trainer.loop import Handler, Scores
+from graphc_runtime.trainer.loop import Scores
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -39,15 +40,18 @@ _KERAS_ARGUMENTS = {"validation_data": "validation", "validation_split": "valida
 def load(path: FilePath, overrides: Mapping[str, Any] | Sequence[str] = ()) -> Model:
     """The model of a spec or a model file. `overrides` are `{"train.epochs": 3}`, or a list as `--set` takes them."""
     overrides = [overrides] if isinstance(overrides, str) else overrides
-    return Model(load_state(Path(path), assignments(overrides) if isinstance(overrides, Mapping) else overrides))
+    return Model(load_state(Path(path), as_overrides(overrides) if isinstance(overrides, Mapping) else overrides))
 
 
-def _unpickle(state: bytes) -> Model:
-    return Model(pickle.loads(state))
+def _unpickle(pickled: bytes) -> Model:
+    """The pickles of graphc 0.1.0 call this function, so it must keep its name and its module."""
+    from graphc.state.old_pickles import convert
+
+    return Model(from_pickled(convert(pickled)))
 
 
-def _declines(x: object) -> None:
-    """Stands for the quick way to predict, where there is none."""
+def _no_fast_path(x: object) -> None:
+    """Stands in for a fast path, which gives None for any data that it cannot take."""
 
 
 class Model:
@@ -61,28 +65,32 @@ class Model:
 
     def __init__(
         self,
-        outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol] | Spec | State,
+        outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol] | Spec | ModelState,
         *,
         seed: int | None = None,
         data: Mapping[str, Any] | None = None,
     ) -> None:
         """`seed` is a spec's `train.seed`, and `data` holds keys of its `data` section."""
-        if not isinstance(outputs, State):
+        if not isinstance(outputs, ModelState):
             spec = outputs if isinstance(outputs, Spec) else build_spec(outputs)
             data, train = {**spec.data, **check_data(data or {})}, {**spec.train, **check_train({"seed": seed})}
-            outputs = new_state(spec.replace(data=data, train=train))
+            outputs = ModelState.untrained(spec.replace(data=data, train=train))
         self._state = outputs
-        self._quick: Callable[[object], Any] = _declines
+        """Only this class replaces it, under the lock: when weights are first needed, and in `fit`."""
         self._lock = threading.Lock()
-        self._fitter: int | None = None  # the thread that is in `fit`
-        self._fits = 0
-        self._last_call: tuple[str, Settings] | None = None
+        self._fitting_thread: int | None = None
+        self._fits_started = 0
+        self._fast_predict: Callable[[object], Any] = _no_fast_path
+        self._last_fit: tuple[str, TrainConfig] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._reading(pickle.dumps),)
+    def __getstate__(self) -> dict[str, Any]:
+        return self._reading(to_pickled, needs_weights=False)
+
+    def __setstate__(self, pickled: Mapping[str, Any]) -> None:
+        Model.__init__(self, from_pickled(pickled))
 
     def __deepcopy__(self, memo: object) -> Model:
-        return Model(self._reading(State.copy))
+        return Model(self._reading(ModelState.copy, needs_weights=False))
 
     def __repr__(self) -> str:
         state = self._state
@@ -106,7 +114,7 @@ class Model:
     @property
     def params(self) -> Params:
         """The weights by node and name. They are the live arrays: write into them, or assign to them."""
-        return self._state.params
+        return self._with_weights().params
 
     @params.setter
     def params(self, values: Mapping[str, Mapping[str, Any]]) -> None:
@@ -119,13 +127,13 @@ class Model:
 
     @property
     def history(self) -> History:
-        """Of the last fit."""
-        return History.of(self._state.history)
+        """The scores of the last fit."""
+        return History().assign(self._state.history)
 
     @property
     def classes(self) -> Any:
         """A trained classifier's labels, in the order of its outputs; by output name if there are several."""
-        targets = self._state.programs.preprocessing.targets
+        targets = self._with_weights().programs.preprocessing.targets
         return _sole({name: target.classes for name, target in targets.items()})
 
     def table(self, batch: int | None = None) -> str:
@@ -145,10 +153,10 @@ class Model:
 
     def report(self, path: FilePath, x: Any = None, y: Any = None) -> None:
         """Writes a web page of the graph, the learning curves and, given data, the model's mistakes on it."""
-        from graphc.visual.report import check_destination, render, write
+        from graphc.visual.report import check_destination, render
 
         check_destination(Path(path), [x, *self._state.data_files()])
-        write(Path(path), self._reading(lambda state: render(state, x, y)))
+        files.replace_contents(Path(path), self._reading(lambda state: render(state, x, y)).encode())
 
     def plot_loss_surface(
         self,
@@ -177,11 +185,11 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Writes one safetensors file. Whatever happens meanwhile, `path` holds the old file or the new one, whole."""
         model_file.check_name(Path(path))
-        model_file.write(Path(path), "model", *self._reading(State.contents))
+        model_file.write(Path(path), "model", *self._reading(file_contents))
 
     def export(self, path: FilePath) -> None:
         """Writes an ONNX file, with the scaling of inputs and outputs inside it and the labels in its metadata."""
-        from graphc.export import serialize, write
+        from graphc.onnx_export import serialize, write
 
         write(Path(path), self._reading(serialize))
 
@@ -211,33 +219,32 @@ class Model:
         if resume and checkpoint is None:
             raise GraphcError("`resume=True` needs `checkpoint=`, the file to resume from")
         with self._lock:
-            if self._fitter is not None:
+            if self._fitting_thread is not None:
                 raise GraphcError("this model is already being trained")
-            self._fitter, self._fits, self._quick = threading.get_ident(), self._fits + 1, _declines
+            self._fitting_thread, self._fast_predict = threading.get_ident(), _no_fast_path
+            self._fits_started += 1
         try:
-            epochs = train.pop("epochs") if type(train.get("epochs")) is int and train["epochs"] >= 0 else None
-            training = Training(self._state, self._settings_for_fit(train), epochs, x, y, validation)
-            handlers: list[Handler] = list(map(Callback, callbacks))
+            training = plan_training(self._state, self._config_for_fit(train), x=x, y=y, validation=validation)
+            options: dict[str, Any] = {"progress": progress, "callbacks": list(map(Callback, callbacks))}
             if checkpoint is None:
-                return self._train(training, handlers, progress)
-            with claims.claimed(Path(checkpoint)) as path:
-                training.save_checkpoints(path, resume=resume)
-                return self._train(training, handlers, progress)
+                return self._train(training, **options)
+            with locks.locked(Path(checkpoint)) as path:
+                return self._train(training, checkpoints=training.open_checkpoints(path, resume=resume), **options)
         finally:
-            self._fitter = None
+            self._fitting_thread = None
 
     def predict(self, x: Any) -> Any:
         """The outputs, a regression's in its own units: an array or, if there are several, a dict of arrays."""
-        quick = self._quick
-        outputs = quick(x)
-        if outputs is not None and quick is self._quick:  # or else a fit began meanwhile
+        fast_predict = self._fast_predict
+        outputs = fast_predict(x)
+        if outputs is not None and fast_predict is self._fast_predict:  # or else a fit began meanwhile
             return outputs
         return self._reading(lambda state: self._predict(state, x))
 
     def spread(self, x: Any) -> Any:
         """For each value of `predict`, its standard deviation among an ensemble's members."""
-        programs = self._state.programs
-        return _sole(programs.spread(programs.preprocessing.encode(x), self._state.settings))
+        programs = self._with_weights().programs
+        return _sole(programs.spread(programs.preprocessing.encode(x)))
 
     def predict_labels(self, x: Any) -> Any:
         """A classifier's labels, as the data spelled them."""
@@ -250,10 +257,10 @@ class Model:
     def activations(self, x: Any, node: str, *, activated: bool = True) -> NDArray[Any]:
         """A node's values for each row, as in prediction. They have had any `activation` option, if `activated`."""
 
-        def values(state: State) -> NDArray[Any]:
+        def values(state: ModelState) -> NDArray[Any]:
             state.require_single("looked inside")
             programs = state.programs
-            return programs.activations(programs.preprocessing.encode(x), node, activated, state.settings)
+            return programs.activations(programs.preprocessing.encode(x), node, activated)
 
         return self._reading(values)
 
@@ -264,78 +271,95 @@ class Model:
         `loss=` and `metrics=` replace those that the model was trained with.
         """
 
-        def scores(state: State) -> Scores:
-            programs, settings = state.judged_by(train)
+        def scores(state: ModelState) -> Scores:
+            programs = state.programs_scored_by(train)
             if x is None or part:
-                return programs.evaluate(state.own_data(part or "test", x, y), settings)
-            return programs.evaluate(programs.preprocessing.encode(x, y, targets=True), settings)
+                return programs.evaluate(state.reread_part(part or "test", x, y))
+            return programs.evaluate(programs.preprocessing.encode(x, y, targets=True))
 
         return self._reading(scores)
 
     def value_and_grad(self, x: Any, y: Any = None, **train: Any) -> tuple[float, dict[str, dict[str, NDArray[Any]]]]:
         """The mean loss, with any penalties, and its gradient under the keys of `params`. Dropout is off."""
 
-        def differentiate(state: State) -> tuple[float, dict[str, NDArray[Any]]]:
+        def differentiate(state: ModelState) -> tuple[float, dict[str, NDArray[Any]]]:
             state.require_single("differentiated")
-            programs, settings = state.judged_by(train)
-            return programs.value_and_grad(programs.preprocessing.encode(x, y, targets=True), settings)
+            programs = state.programs_scored_by(train)
+            return programs.value_and_grad(programs.preprocessing.encode(x, y, targets=True))
 
         loss, gradients = self._reading(differentiate)
         return loss, by_node(gradients)
 
-    def _train(self, training: Training, handlers: list[Handler], progress: bool) -> History:
-        before, learner = self._state, training.run.learner
-        self._state, first_step = training.state, learner.step
+    def _train(self, training: Training, **options: Any) -> History:
+        """The model takes on its next state before the first step, so that callbacks and Ctrl-C find it."""
+        first_step = training.run.optimizer.step
+        with self._lock:
+            before, self._state = self._state, training.state
         try:
-            return History.of(training.train(handlers, progress=progress))
+            return History().assign(training.train(**options).history)
         except GraphcError:
-            if learner.step == first_step:  # nothing was learned, so a next try owes nothing to this data or these keys
-                self._state = before
+            if training.run.optimizer.step == first_step:  # nothing was learned, so forget this data and these keys
+                with self._lock:
+                    self._state = before
             raise
 
-    def _predict(self, state: State, x: Any) -> Any:
+    def _predict(self, state: ModelState, x: Any) -> Any:
+        """The general path. For one plain input and one output, it also sets up the fast path for later calls."""
         programs = state.programs
-        outputs = programs.predict(programs.preprocessing.encode(x), state.settings)
+        outputs = programs.predict(programs.preprocessing.encode(x))
         first, *others = programs.preprocessing.inputs.values()
-        if self._quick is _declines and first.raw and not others and len(outputs) == 1 and not state.members:
-            engine, limit = programs.predictor(state.settings), first.index_count
+        is_simple = first.raw and not others and len(outputs) == 1 and not state.members
+        if is_simple and self._fast_predict is _no_fast_path:
+            engine, limit = programs.predictor(), first.index_count
             with self._lock:
-                if self._fitter is None and state is self._state:
-                    self._quick = partial(engine.predict_indices, limit) if limit else engine.predict
+                if self._fitting_thread is None and state is self._state:
+                    self._fast_predict = partial(engine.predict_indices, limit) if limit else engine.predict
         return _sole(outputs)
 
     def _classify(self, x: Any, decode: Callable[[TargetEncoding, NDArray[Any]], NDArray[Any]]) -> Any:
-        def classify(state: State) -> dict[str, NDArray[Any]]:
+        def classify(state: ModelState) -> dict[str, NDArray[Any]]:
             programs = state.programs
             targets = programs.preprocessing.targets
             classifiers = [name for name, target in targets.items() if target.task == "classification"]
             if not classifiers:
                 raise GraphcError("this model predicts numbers, not classes; use `predict`")
-            outputs = programs.predict(programs.preprocessing.encode(x), state.settings, decoded=False)
+            outputs = programs.predict(programs.preprocessing.encode(x), decoded=False)
             return {name: decode(targets[name], outputs[name]) for name in classifiers}
 
         return _sole(self._reading(classify))
 
-    def _reading[T](self, read: Callable[[State], T]) -> T:
-        """Refuses a result from weights that another thread's `fit` may have been changing. Readers never wait."""
-        fits = self._fits
-        if self._fitter in (None, threading.get_ident()):
-            result = read(self._state)
-            if fits == self._fits:
+    def _with_weights(self) -> ModelState:
+        """The state, with its initial weights drawn if it had none. If threads race to draw them, one wins."""
+        state = self._state
+        if (drawn := state.with_weights()) is state:
+            return state
+        with self._lock:
+            if self._state is state:
+                self._state = drawn
+        return self._with_weights()
+
+    def _reading[T](self, read: Callable[[ModelState], T], *, needs_weights: bool = True) -> T:
+        """Calls `read`, and fails if another thread's `fit` may have changed the weights meanwhile. It never waits."""
+        fits_started = self._fits_started
+        if self._fitting_thread in (None, threading.get_ident()):
+            result = read(self._with_weights() if needs_weights else self._state)
+            if fits_started == self._fits_started:
                 return result
         raise GraphcError(
             "this model is being trained by another thread\n"
             "help: use a `copy.deepcopy` of it, made before `fit` or in one of its callbacks"
         )
 
-    def _settings_for_fit(self, train: dict[str, Any]) -> Settings:
-        """A call that repeats the last is spared the checks, which would cost more than a short fit does."""
-        call = repr(train)
-        if self._last_call == (call, self._state.settings):
-            return self._state.settings
-        settings = self._state.settings_for_fit(train)
-        self._last_call = None if settings.init_from else (call, settings)
-        return settings
+    def _config_for_fit(self, train: dict[str, Any]) -> TrainConfig:
+        """A call like the last one, but for its `epochs`, skips the checks, which cost more than a short fit does."""
+        epochs = train.pop("epochs") if type(train.get("epochs")) is int and train["epochs"] >= 0 else None
+        call, config = repr((train, epochs is None)), self._state.config
+        if self._last_fit != (call, config):
+            config = self._state.config_for_fit(train)
+        if epochs is not None:
+            config = config.with_epochs(epochs)
+        self._last_fit = None if config.init_from else (call, config)
+        return config
 
 
 def _sole(by_output: dict[str, Any]) -> Any:

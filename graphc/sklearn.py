@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.core.settings import Settings, assignments
+from graphc import optimizers
+from graphc.config import TrainConfig, as_overrides
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
 from graphc_compiler.definition import Spelling, spell
@@ -27,6 +29,9 @@ with needs_extra("sklearn", "`graphc.sklearn`"):
     from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 __all__ = ["GraphClassifier", "GraphRegressor"]
+
+# An estimator that 0.1.0 pickled with `optimizer=gc.Adam()` looks for that class here, once it has imported this file.
+sys.modules.setdefault("graphc_compiler.training.optimizers", optimizers)
 
 _COLUMN_KEYS = {"features", "ignore", "categorical", "text", "missing"}
 _NUMBERS = [np.float64, np.float32]
@@ -69,7 +74,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         self.verbose = verbose
 
     def _checked(self, spec: Spec, X: Any, y: Any, **checks: bool) -> tuple[Any, NDArray[Any]]:
-        """A frame stays one where its columns are not all numbers, or the spec names them."""
+        """Validates `X` and `y`. A frame stays a frame if the spec names its columns, or they are not all numbers."""
         names_columns = _COLUMN_KEYS & spec.data.keys() or any(node.columns for node in spec.network.inputs.values())
         self._reads_columns = is_frame(X) and bool(names_columns or not all(map(_is_numeric, X.dtypes)))
         if not self._reads_columns:
@@ -88,7 +93,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return np.asarray(method(self.model_, X if len(X) > 1 else X.repeat(2, axis=0))[: len(X)])
 
     def _read_spec(self) -> Spec:
-        overrides = assignments(self.overrides or {})
+        overrides = as_overrides(self.overrides or {})
         given = build_spec(self.spec) if isinstance(self.spec, Symbol) else self.spec
         if isinstance(given, str | os.PathLike):
             if model_file.is_model_file(Path(given)):
@@ -118,7 +123,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         train = {key: getattr(self, key) for key in ("loss", "optimizer", "batch_size", "epochs", "early_stopping")}
         train = {**spec.train, **check_train({**train, "seed": self._seed()})}
         if self.learning_rate is not None:
-            optimizer = dataclasses.replace(Settings(spec, train).optimizer, learning_rate=self.learning_rate)
+            optimizer = dataclasses.replace(TrainConfig.of(spec, train).optimizer, learning_rate=self.learning_rate)
             train |= check_train({"optimizer": spell(optimizer)})
         data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
         if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
@@ -129,7 +134,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _data_section(self, spec: Spec, task: str, stops_early: bool) -> dict[str, Any]:
-        """How the spec would treat the data, without where it would find it. No row is held out for a test."""
+        """The spec's `data` section, without the keys that name files or hold out test rows."""
         kept = {"normalize", "split", "seed"} | (_COLUMN_KEYS if self._reads_columns else set())
         section = {"normalize": "standard", "task": task} | {k: v for k, v in spec.data.items() if k in kept}
         if stops_early:
@@ -218,5 +223,5 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
 
 
 def _is_numeric(dtype: Any) -> bool:
-    """Of a pandas or a Polars column."""
+    """Whether a pandas or a Polars column holds numbers."""
     return bool(dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf")

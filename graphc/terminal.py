@@ -1,4 +1,4 @@
-"""Text for people. Names come from users' files, so nothing in them may act on the terminal."""
+"""Prints messages and JSON. Names come from users' files, so nothing in them may act on the terminal."""
 
 import json
 import os

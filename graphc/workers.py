@@ -1,4 +1,4 @@
-"""Independent jobs on any `concurrent.futures.Executor`: this machine's cores, or a Dask cluster."""
+"""Runs independent jobs on any `concurrent.futures.Executor`: this machine's cores, or a Dask cluster."""
 
 import logging
 import multiprocessing
@@ -20,7 +20,7 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.system.cores import available_cores
 
 _SECONDS_TO_CONNECT = 10
-_SECONDS_PER_ROLL_CALL = 2
+_SECONDS_PER_POLL = 2
 SECONDS_WITHOUT_WORKERS = 30
 """Time enough for a cluster to restart its workers."""
 
@@ -33,22 +33,23 @@ class Workers:
     def __init__(self, executor: Executor, count: int) -> None:
         self.executor, self.count = executor, count
 
-    def run[Job, T](
-        self, submit: Callable[[Executor, Job], Future[T]], queue: deque[Job]
-    ) -> Iterator[tuple[Job, Future[T]]]:
-        """Each job with its finished future, in the order that they finish. The caller may add to `queue` meanwhile.
+    def run[Item, T](
+        self, submit: Callable[[Executor, Item], Future[T]], queue: deque[Item]
+    ) -> Iterator[tuple[Item, Future[T]]]:
+        """Submits a job for each item, and gives the item with its future as each finishes. `queue` may grow meanwhile.
 
-        Few jobs are submitted ahead, since one can carry much data.
+        Few jobs are submitted ahead, since one can carry much data. When a process dies, the jobs that were running
+        are run again one at a time, so that only the job that killed it fails.
         """
-        running: dict[Future[T], Job] = {}
-        suspects: deque[Job] = deque()  # they ran when a process died; alone, each shows whether it was the cause
+        running: dict[Future[T], Item] = {}
+        suspects: deque[Item] = deque()
         try:
             while queue or suspects or running:
                 alone = bool(suspects)
                 source, room = (suspects, 1) if alone else (queue, 2 * self.count)
                 while source and len(running) < room:
-                    job = source.popleft()
-                    running[self._submitted(submit, job)] = job
+                    item = source.popleft()
+                    running[self._submitted(submit, item)] = item
                 done = self._first_done(running)
                 if any(map(_is_lost, done)):
                     done = wait(running).done
@@ -65,9 +66,9 @@ class Workers:
     def _first_done[T](self, futures: Collection[Future[T]]) -> set[Future[T]]:
         return wait(futures, return_when=FIRST_COMPLETED).done
 
-    def _submitted[Job, T](self, submit: Callable[[Executor, Job], Future[T]], job: Job) -> Future[T]:
+    def _submitted[Item, T](self, submit: Callable[[Executor, Item], Future[T]], item: Item) -> Future[T]:
         try:
-            return submit(self.executor, job)
+            return submit(self.executor, item)
         except BrokenExecutor as error:
             lost = Future[T]()
             lost.set_exception(error)
@@ -84,7 +85,7 @@ def _is_lost(future: Future[Any]) -> bool:
 
 
 class _LocalWorkers(Workers):
-    """Processes, since the epochs of a small model are mostly Python, and threads would take turns at them."""
+    """Processes, since the epochs of a small model are mostly Python, which the GIL would not let threads share."""
 
     shares_files = True
 
@@ -95,12 +96,12 @@ class _LocalWorkers(Workers):
         self._start()
 
     def stop(self) -> None:
-        self._lifeline.send_bytes(b"")
+        self._stop_signal.send_bytes(b"")
         self.executor.shutdown()
 
     def _start(self) -> None:
-        listener, self._lifeline = self._context.Pipe(duplex=False)
-        self.executor = ProcessPoolExecutor(self.count, self._context, _serve_until, (listener, self._lifeline))
+        listener, self._stop_signal = self._context.Pipe(duplex=False)
+        self.executor = ProcessPoolExecutor(self.count, self._context, _start_worker, (listener, self._stop_signal))
 
     def _recover(self) -> None:
         self.stop()
@@ -108,7 +109,7 @@ class _LocalWorkers(Workers):
 
 
 class _DaskWorkers(Workers):
-    """A scheduler keeps its jobs for workers to come, however long it has none."""
+    """Gives up on a cluster that has lost all its workers, since Dask itself would wait for ever."""
 
     def __init__(self, executor: Executor, count: int, client: Any) -> None:
         super().__init__(executor, count)
@@ -119,7 +120,7 @@ class _DaskWorkers(Workers):
 
     def _first_done[T](self, futures: Collection[Future[T]]) -> set[Future[T]]:
         deadline = None
-        while not (done := wait(futures, _SECONDS_PER_ROLL_CALL, FIRST_COMPLETED).done):
+        while not (done := wait(futures, _SECONDS_PER_POLL, FIRST_COMPLETED).done):
             if self._has_workers():
                 deadline, self._had_workers = None, True
             elif deadline is None and self._had_workers:
@@ -140,23 +141,23 @@ class _DaskWorkers(Workers):
             return False
 
 
-def _serve_until(listener: Any, lifeline: Any) -> None:
+def _start_worker(listener: Any, stop_signal: Any) -> None:
     """A worker ends when its parent says so or dies, even in the middle of a job. Ctrl-C is the parent's to handle."""
 
     def watch() -> None:
         listener.poll(None)
         os._exit(0)
 
-    lifeline.close()
+    stop_signal.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
-def hired(
+def open_workers(
     count: int | None = None, scheduler: str | None = None, executor: Executor | None = None
 ) -> Iterator[Workers]:
-    """Those of the caller's executor, which stays open; or of a Dask scheduler; or else processes of this machine."""
+    """Workers on the caller's executor, which stays open, or on a Dask scheduler, or else on this machine."""
     if executor and scheduler:
         raise GraphcError("give either an executor or a scheduler, not both")
     if executor:

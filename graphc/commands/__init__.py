@@ -1,4 +1,7 @@
-"""The command line. Each command is a function in the module of its name, and imports what it needs when it runs."""
+"""The command line. Each command is a function in the module of its name, and imports what it needs when it runs.
+
+The other files serve several commands (options.py, reading.py, destination.py) or `check` (train_checks.py).
+"""
 
 import atexit
 import gc

@@ -16,7 +16,7 @@ def check(
 ) -> None:
     """Report every error and warning in specs, without compiling."""
     from graphc.commands.reading import read_spec
-    from graphc.tools.misfits import misfits
+    from graphc.commands.train_checks import check_losses_and_metrics
     from graphc_compiler.diagnostics import Source, Span, error, in_order, render
     from graphc_compiler.spec import SpecError
     from graphc_compiler.spec.lints import lint
@@ -26,7 +26,7 @@ def check(
     for path in specs:
         try:
             spec = read_spec(path, overrides or ())
-            found = in_order([*misfits(spec), *lint(spec)])
+            found = in_order([*check_losses_and_metrics(spec), *lint(spec)])
         except SpecError as failure:
             found = failure.diagnostics
         except GraphcError as failure:  # as of a damaged model file, which should not hide the files after it

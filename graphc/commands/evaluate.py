@@ -5,23 +5,23 @@ from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, prin
 from graphc_runtime.wording import printable, text_table
 
 if TYPE_CHECKING:
-    from graphc.core.state import State
+    from graphc.state import ModelState
     from graphc_compiler.objective.confusion import Confusion
     from graphc_runtime.data import DataSplit
 
 
 def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Show a model's loss and metrics on some data, and a classifier's confusion matrix."""
-    from graphc.core.state import read_model
+    from graphc.state.serialization import read_model
 
     state = read_model(model, overrides or ())
     programs = state.programs
     split = programs.preprocessing.encode(data, targets=True)
     members = _members(state, split) if state.members else {}
     if as_json:
-        print_json({**programs.evaluate(split, state.settings), "rows": len(split), **members})
+        print_json({**programs.evaluate(split), "rows": len(split), **members})
         return
-    scores, confusions = programs.evaluate_with_confusion(split, state.settings)
+    scores, confusions = programs.evaluate_with_confusion(split)
     print(text_table([[*scores, "rows"], [*scores.values(), len(split)]]))
     if members:
         rows = [[name, *members[name].values()] for name in ("mean", "spread")]
@@ -31,11 +31,11 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
         print(f"\n{title}{_confusion(confusion, programs.preprocessing.targets[output].classes)}")
 
 
-def _members(state: State, split: DataSplit) -> dict[str, Any]:
+def _members(state: ModelState, split: DataSplit) -> dict[str, Any]:
     """How an ensemble's members score on their own."""
-    from graphc.core.ensemble import mean_and_spread
+    from graphc.programs.ensemble import mean_and_spread
 
-    each = [state.member(number).programs.evaluate(split, state.settings) for number in range(len(state.members))]
+    each = [state.member(number).programs.evaluate(split) for number in range(len(state.members))]
     mean, spread = mean_and_spread(each)
     return {"members": len(each), "mean": mean, "spread": spread}
 

@@ -15,8 +15,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
-    from graphc.core.state import read_model
-    from graphc.export import serialize, write
+    from graphc.onnx_export import serialize, write
+    from graphc.state.serialization import read_model
     from graphc_runtime.system.files import check_not_among
 
     state, path = read_model(model), output or model.with_suffix(".onnx")

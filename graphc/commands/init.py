@@ -21,7 +21,7 @@ def init(
     """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
     import shlex
 
-    from graphc.tools.starter import CLASS_NAMES, may_be_classes, starter_spec, suspected_markers
+    from graphc.recipes import CLASS_NAMES, may_be_classes, recipe_spec, suspected_markers
     from graphc_compiler.spec import parse_spec
     from graphc_runtime.data import InputSignature, OutputSignature, Signature, datasets, prepare
     from graphc_runtime.storage.model_file import is_model_file
@@ -40,15 +40,13 @@ def init(
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
     everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
-    signature, x = (
-        Signature((InputSignature("features", dtype="float32"),), (OutputSignature("output"),)),
-        None if is_named else data,
-    )
+    signature = Signature((InputSignature("features", dtype="float32"),), (OutputSignature("output"),))
+    x = None if is_named else data
     dataset = prepare(everything, signature, x=x)
     in_doubt = "task" not in section and may_be_classes(dataset)
     if in_doubt and CLASS_NAMES.fullmatch(target[0]):
         dataset = prepare(everything | {"task": "classification"}, signature, x=x)
-    spec = starter_spec((output or data).name.partition(".")[0] or "model", section, dataset)
+    spec = recipe_spec((output or data).name.partition(".")[0] or "model", section, dataset)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
         raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")
@@ -61,8 +59,7 @@ def init(
     for marker, columns in suspected_markers(dataset).items():
         say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
     if output:
-        with files.replacing(output) as file:
-            file.write(spec.encode())
+        files.replace_contents(output, spec.encode())
         say(f"wrote {output}; to train it:\n  {shlex.join(['graphc', 'train', str(output)])}")
     else:
         print(spec, end="")

@@ -7,8 +7,8 @@ MOST_ITEMS_SHOWN = 40
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:
     """Show how a model was trained, and its weights: a linear model's in the data's own units."""
-    from graphc.core.state import read_model
     from graphc.inspection import describe
+    from graphc.state.serialization import read_model
 
     report = describe(read_model(model))
     if as_json:

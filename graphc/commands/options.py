@@ -1,14 +1,16 @@
-"""Arguments and options that several commands share."""
+"""The arguments, options and forms of output that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from graphc.terminal import as_json
+from graphc_runtime.wording import text_table
 
 
-def assignments(values: list[str] | None) -> list[str] | None:
+def require_assignments(values: list[str] | None) -> list[str] | None:
     for value in values or []:
         if "=" not in value:
             raise typer.BadParameter(f"expected KEY=VALUE, as in train.epochs=3, but got {value!r}")
@@ -24,7 +26,7 @@ Overrides = Annotated[
         "--set",
         metavar="KEY=VALUE",
         help="Override a key of the spec, as in train.epochs=3 or nodes.dense_0.units=64. Repeatable.",
-        callback=assignments,
+        callback=require_assignments,
     ),
 ]
 OtherData = Annotated[
@@ -41,6 +43,12 @@ Scheduler = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+def print_scores(by_part: Mapping[str, Mapping[str, float]]) -> None:
+    """A table with a row for each part of the data."""
+    names = list(next(iter(by_part.values())))
+    print(text_table([["", *names], *([part, *map(scores.get, names)] for part, scores in by_part.items())]))
 
 
 def print_json(result: object) -> None:

@@ -8,6 +8,7 @@ import typer
 from graphc.commands.options import ModelPath, Scheduler, WorkerCount
 from graphc.terminal import complain, say
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import counted
 
 
 def predict(
@@ -32,9 +33,9 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Write a model's predictions as CSV: a row for each row of the data, in order."""
-    from graphc.core.state import read_model
-    from graphc.tools.predicting import Predictor
-    from graphc.tools.prediction_files import outputs_for
+    from graphc.predicting.output_paths import outputs_for
+    from graphc.predicting.predictor import Predictor
+    from graphc.state.serialization import read_model
 
     predictor = Predictor(read_model(model), keep or (), loss, horizon)
     if output is None and (len(data) > 1 or scheduler):
@@ -49,10 +50,10 @@ def predict(
         _report(predictor.save(data[0], outputs[data[0]]), outputs[data[0]])
         return
 
-    from graphc.workers import hired
+    from graphc.workers import open_workers
 
     failures = 0
-    with hired(workers, scheduler) as pool:
+    with open_workers(workers, scheduler) as pool:
         for source, rows in predictor.save_each(outputs, pool):
             if isinstance(rows, int):
                 _report(rows, outputs[source])
@@ -64,4 +65,4 @@ def predict(
 
 
 def _report(rows: int, output: Path) -> None:
-    say(f"wrote {rows:,} row{'s' * (rows != 1)} to {output}")
+    say(f"wrote {counted(rows, 'row')} to {output}")

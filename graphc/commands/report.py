@@ -20,12 +20,13 @@ def report(
     overrides: Overrides = None,
 ) -> None:
     """Write a web page of a model's graph, its learning curves and, given data, its mistakes."""
-    from graphc.core.state import read_model
+    from graphc.state.serialization import read_model
 
     state = read_model(model, overrides or ())
-    from graphc.visual.report import check_destination, render, write
+    from graphc.visual.report import check_destination, render
+    from graphc_runtime.system.files import replace_contents
 
     output = output or model.with_suffix(".report.html")
     check_destination(output, [model, data, *state.data_files()])
-    write(output, render(state, data))
+    replace_contents(output, render(state, data).encode())
     say(f"wrote {output}")

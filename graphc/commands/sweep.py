@@ -11,11 +11,12 @@ from graphc.commands.options import (
     Scheduler,
     SpecPath,
     WorkerCount,
-    assignments,
     print_json,
+    print_scores,
+    require_assignments,
 )
 from graphc.terminal import say
-from graphc_runtime.wording import printable, text_table
+from graphc_runtime.wording import printable
 
 
 def sweep(
@@ -23,7 +24,7 @@ def sweep(
     over: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEY=A,B,...", help="Try each value for a key. Repeat it for a grid.", callback=assignments
+            metavar="KEY=A,B,...", help="Try each value for a key. Repeat it for a grid.", callback=require_assignments
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Train with N seeds, and save an ensemble.")] = 1,
@@ -41,10 +42,10 @@ def sweep(
 ) -> None:
     """Train many models, rank them, and save the best: grids, ensembles, cross-validation and search."""
     from graphc import sweeping
-    from graphc.core.state import load_state
+    from graphc.commands.destination import reserved
     from graphc.model import Model
-    from graphc.sweeping.candidates import parse_grid
-    from graphc.tools.destination import reserved
+    from graphc.state.serialization import load_state
+    from graphc.sweeping.choices import parse_grid
 
     started = time.perf_counter()
     state = load_state(spec, overrides or ())
@@ -67,15 +68,14 @@ def sweep(
             command = "the same command" + f" with `-o {destination.path}`" * (destination.option != output)
             say("\ninterrupted" + f"; {command} goes on from the trials that have finished" * bool(folder))
             raise
-        result.best.save(destination.cleared())
+        result.best.save(destination.after_backup())
     path, results, seconds = destination.path, folder and folder / "results.json", time.perf_counter() - started
     if as_json:
         print_json({"model": str(path), "results": results and str(results), "seconds": seconds, **result.to_json()})
         return
     print(result.table() + "\n")
     if result.test:
-        print(text_table([["", *result.test], ["test", *result.test.values()]]))
+        print_scores({"test": result.test})
     what = f"an ensemble of {seeds:,}" if seeds > 1 else "the best model"
-    print(
-        printable(f"saved {what} as {path}{f', and the results as {results},' * bool(results)} after {seconds:.2f} s")
-    )
+    also = f", and the results as {results}," if results else ""
+    print(printable(f"saved {what} as {path}{also} after {seconds:.2f} s"))

@@ -1,19 +1,22 @@
 import os
 import shlex
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from graphc.commands.options import AsJson, ModelOutput, OtherData, Overrides, SpecPath, print_json
+from graphc.commands.options import AsJson, ModelOutput, OtherData, Overrides, SpecPath, print_json, print_scores
 from graphc.terminal import say
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.wording import printable, text_table
+from graphc_runtime.wording import printable
 
 if TYPE_CHECKING:
-    from graphc.fitting.fitting import Training
-    from graphc.tools.destination import Destination
+    from graphc.commands.destination import Destination
+    from graphc.fitting.training import Training
+    from graphc.state import ModelState
 
 
 def train(
@@ -28,49 +31,60 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a spec's model, and save it."""
-    from graphc.core.state import load_state
-    from graphc.fitting.fitting import Training
-    from graphc.tools.destination import reserved
+    from graphc.commands.destination import reserved
+    from graphc.state.serialization import file_contents, load_state
+    from graphc_runtime.storage import model_file
 
     started = time.perf_counter()
     given = [("--data", data), *(("--set", each) for each in overrides or ())]
-    words = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
-
-    def lead(training: Training, words: list[str]) -> None:
+    command = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
+    with _planned(lambda: load_state(spec, overrides or ()), data, distributed) as training:
+        if training is None:  # a rank other than 0, whose work is done
+            return
+        if distributed:
+            command = ["mpiexec", "-n", str(training.ranks), *command, "--distributed"]
         with reserved(output, training.state, data, resume=resume) as destination:
-            _lead(training, destination, resume, words, as_json, started)
-
-    if not distributed:
-        state = load_state(spec, overrides or ())
-        lead(Training(state, state.settings_for_fit({}), x=data), words)
-        return
-
-    from graphc.fitting.distributed import joined
-
-    with joined(lambda: load_state(spec, overrides or ()), data) as training:
-        if training:
-            lead(training, ["mpiexec", "-n", str(training.ranks), *words, "--distributed"])
+            scores = _train_and_score(training, destination, resume, command)
+            model_file.write(destination.after_backup(), "model", *file_contents(training.state))
+    path, seconds = str(destination.path), time.perf_counter() - started
+    if as_json:
+        print_json({"model": path, "epochs": training.state.history.epochs, "seconds": seconds, **scores})
+    else:
+        print_scores(scores)
+        print(f"saved {printable(path)} after {seconds:.2f} s")
 
 
-def _lead(
-    training: Training, destination: Destination, resume: bool, words: list[str], as_json: bool, started: float
-) -> None:
-    """Trains, saves and reports. `words` are the command that would resume, less its `-o` and `--resume`."""
+def _planned(
+    load: Callable[[], ModelState], data: Path | None, distributed: bool
+) -> AbstractContextManager[Training | None]:
+    from graphc.fitting.planning import plan_training
+
+    if distributed:
+        from graphc.fitting.distributed import distributed_training
+
+        return distributed_training(load, data)
+    state = load()
+    return nullcontext(plan_training(state, state.config_for_fit({}), x=data))
+
+
+def _train_and_score(
+    training: Training, destination: Destination, resume: bool, command: list[str]
+) -> dict[str, dict[str, float]]:
+    """After Ctrl-C or divergence it says how to go on, with `command`, which lacks only `-o` and `--resume`."""
     from graphc_runtime.data import explain_non_finite
-    from graphc_runtime.storage import model_file
-    from graphc_runtime.system import claims
+    from graphc_runtime.system.locks import locked
     from graphc_runtime.trainer.divergence import Diverged
 
     if training.dataset.test and (cause := explain_non_finite(training.dataset.test)):
         raise GraphcError(f"in the test data, {cause}")
-    checkpoints = training.save_checkpoints(destination.beside(".checkpoint") or Path(os.devnull), resume=resume)
+    checkpoints = training.open_checkpoints(destination.beside(".checkpoint") or Path(os.devnull), resume=resume)
     try:
-        with claims.claimed(checkpoints.path):
-            history = training.train(progress=True)
-        scores = training.scores()
+        with locked(checkpoints.path):
+            training.train(progress=True, checkpoints=checkpoints)
+        return training.scores()
     except KeyboardInterrupt:
-        command = shlex.join([*words, *(["-o", str(destination.option)] if destination.option else []), "--resume"])
-        say(f"\ninterrupted; to go on:\n  {command}" if checkpoints.resumable else "\ninterrupted")
+        again = shlex.join([*command, *(["-o", str(destination.option)] if destination.option else []), "--resume"])
+        say(f"\ninterrupted; to go on:\n  {again}" if checkpoints.resumable else "\ninterrupted")
         raise
     except Diverged as error:
         if not checkpoints.resumable:
@@ -79,13 +93,3 @@ def _lead(
         raise Diverged(
             f"{error}\nhelp: {checkpoints.path} holds the model as it was earlier; `--set {restart}` starts from it"
         ) from None
-
-    path = destination.cleared()
-    model_file.write(path, "model", *training.state.contents())
-    seconds = time.perf_counter() - started
-    if as_json:
-        print_json({"model": str(path), "epochs": history.epochs, "seconds": seconds, **scores})
-        return
-    names = list(scores["train"])
-    print(text_table([["", *names], *([part, *(each[name] for name in names)] for part, each in scores.items())]))
-    print(f"saved {printable(str(path))} after {seconds:.2f} s")

@@ -7,7 +7,7 @@ import numpy as np
 from graphc_compiler.ir import Function, Tensor
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.leaves import Constant, ConstantArray
-from graphc_runtime.trainer.loop import Run
+from graphc_runtime.trainer.loop import TrainingRun
 from graphc_runtime.typing import Array
 
 HUGE = 1e6
@@ -16,15 +16,14 @@ HUGE = 1e6
 _PHASES = {"forward": "in `{}`", "backward": "in the gradient of `{}`", "update": "in the update of `{}`"}
 
 
-def explain_step(function: Function, run: Run, rate: float) -> str:
-    """For a run whose learner stands just before the step that fails."""
-    learner = run.learner
-    rows = run.program.rows_of(run.batches, learner.step)
+def explain_step(function: Function, run: TrainingRun, rate: float) -> str:
+    """`run` has the weights and optimizer state from just before the step that fails."""
+    rows = run.program.rows_of(run.batches, run.optimizer.step)
     batch = {name: array[rows] for name, array in run.data.items()}
-    scalars = {"rate": rate, "step": learner.step, "seed": run.batches.seed}
+    scalars = {"rate": rate, "step": run.optimizer.step, "seed": run.batches.seed}
     values = interpret(
         function.tensors(),
-        {"data": batch, "weight": learner.weights, "moment": learner.moments, "scalar": scalars},
+        {"data": batch, "weight": run.weights, "moment": run.optimizer.moments, "scalar": scalars},
         np.float32,
     )
     first = _first_non_finite([*function.totals.values(), *function.updates.values()], values)

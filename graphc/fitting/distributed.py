@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,25 +18,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc.core.binding import parts_of
-from graphc.core.programs import Programs, feed
-from graphc.core.state import State
 from graphc.engine import Engine
 from graphc.extras import needs_extra
-from graphc.fitting.fitting import Training
-from graphc.fitting.identity import STRETCHES, digests
+from graphc.fitting.fingerprints import PIECES, data_fingerprints
+from graphc.fitting.planning import plan_training
+from graphc.fitting.training import Training
+from graphc.programs import Programs, feed
+from graphc.state import ModelState
+from graphc.state.shapes import parts_of
 from graphc.terminal import complain
 from graphc_compiler.ir import placeholder
 from graphc_compiler.ir.elementwise import to_int
-from graphc_compiler.objective import Objective
 from graphc_runtime.data import DataSplit
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.execution.batches import Batches, Executable, Result
+from graphc_runtime.execution.batches import Batches, Result
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
 from graphc_runtime.system.cores import allowed_cores, share_of_cores
-from graphc_runtime.trainer.loop import Learner, Scores, combine
-from graphc_runtime.trainer.shares import Share
+from graphc_runtime.trainer.loop import Scores, combine
+from graphc_runtime.trainer.shards import Shard
 from graphc_runtime.typing import Arrays
 
 with needs_extra("mpi", "`--distributed`"):
@@ -51,27 +52,30 @@ _FIRST_ROW = "first row"
 
 
 @contextmanager
-def joined(load: Callable[[], State], data: Path | None) -> Iterator[SharedTraining | None]:
-    """On rank 0, the training. On any other, None, once rank 0 has no more work for it."""
+def distributed_training(load: Callable[[], ModelState], data: Path | None) -> Iterator[DistributedTraining | None]:
+    """Gives rank 0 the training. Any other rank serves rank 0's requests until it is done, and then gets None."""
     if WORLD.rank:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # rank 0 saves the run, and then dismisses the others
         warnings.simplefilter("ignore")
-    with _ending_the_job():
+    with _aborting_on_failure():
         threads = _threads()
         try:
-            training = SharedTraining(load(), data, threads)
-            report: tuple[str | None, str | None] = None, training.outline()
+            state = load()
+            config = state.config_for_fit({})
+            config = replace(config, threads=config.threads or threads)
+            training = DistributedTraining(plan_training(state, config, x=data))
+            report: tuple[str | None, str | None] = None, training.fingerprint()
         except GraphcError as error:
             report = str(error), None
-        errors, outlines = zip(*WORLD.allgather(report), strict=True)
-    if any(errors) or len(set(outlines)) > 1:
+        errors, fingerprints = zip(*WORLD.allgather(report), strict=True)
+    if any(errors) or len(set(fingerprints)) > 1:
         if not WORLD.rank:
-            raise GraphcError(_disagreement(errors, outlines))
+            raise GraphcError(_disagreement(errors, fingerprints))
         yield None
     elif WORLD.rank:
-        with _ending_the_job():
-            while order := WORLD.bcast(None):
-                training.obey(*order)
+        with _aborting_on_failure():
+            while request := WORLD.bcast(None):
+                training.call_and_gather(*request)
         yield None
     else:
         try:
@@ -80,17 +84,17 @@ def joined(load: Callable[[], State], data: Path | None) -> Iterator[SharedTrain
             WORLD.bcast(None)
 
 
-def _disagreement(errors: tuple[str | None, ...], outlines: tuple[str | None, ...]) -> str:
+def _disagreement(errors: tuple[str | None, ...], fingerprints: tuple[str | None, ...]) -> str:
     for rank, error in enumerate(errors):
         if error:
             return f"on rank {rank}: {error}" if rank else error
-    rank = next(rank for rank, outline in enumerate(outlines) if outline != outlines[0])
+    rank = next(rank for rank, fingerprint in enumerate(fingerprints) if fingerprint != fingerprints[0])
     return f"rank {rank} has another spec or other data than rank 0; every rank needs the same files"
 
 
 @contextmanager
-def _ending_the_job() -> Iterator[None]:
-    """Around work that other ranks wait for. If only this one stopped, they would wait for ever."""
+def _aborting_on_failure() -> Iterator[None]:
+    """Goes around work that other ranks wait for. If this rank failed alone, they would wait for ever."""
     try:
         yield
     except KeyboardInterrupt:
@@ -110,74 +114,73 @@ def _threads() -> int | None:
     return share_of_cores(own, neighbours) if len(neighbours) > 1 else None
 
 
-class SharedTraining(Training):
-    """Each rank has one. Rank 0's is used like any other, and has every rank do its share of each piece of work."""
+class DistributedTraining(Training):
+    """Each rank has one. Rank 0's is used like any Training, and has every rank do its shard of each piece of work."""
 
     ranks = WORLD.size
 
-    def __init__(self, before: State, data: Path | None, threads: int | None) -> None:
-        settings = before.settings_for_fit({})
-        settings.threads = settings.threads or threads
-        super().__init__(before, settings, x=data)
-        self.notes.append(f"sharing each batch of {self.run.batches.size:,} rows among {self.ranks} ranks")
+    def __init__(self, local: Training) -> None:
+        """`local` is the plan for one process. Its step is replaced by programs for gradients and for the update."""
+        state, run, config, batches = local.state, local.run, local.state.config, local.run.batches
+        if batches.size < self.ranks * batches.smallest:
+            raise GraphcError(
+                f"a batch of {batches.size:,} is too small for {self.ranks} ranks: "
+                f"each needs at least {batches.smallest} of its rows\nhelp: raise `train.batch_size`"
+            )
+        first_row = to_int(placeholder("moment", _FIRST_ROW, (1,))).reshape(())
+        programs = Programs(
+            state.spec.network, run.weights, local.dataset.preprocessing, state.class_weights, config, first_row
+        )
+        step = programs.objective(local.dataset.train, training=True).shared_training(
+            config.optimizer, config.section.get("clip_norm"), config.section.get("clip_value")
+        )
+        # The optimizer's moments come first, so that a checkpoint holds what one process's would.
+        own = {**run.optimizer.moments.shapes, _FIRST_ROW: (1,)}
+        memory = Store(own | step.surveyed | step.sums)
+        optimizer = replace(run.optimizer, moments=Store(run.optimizer.moments.shapes, start_of=memory))
+        optimizer.moments.flat[:] = run.optimizer.moments.flat
+        edges = [Store(shapes, start_of=memory).flat.size for shapes in (own, own | step.surveyed)]
+        _, surveyed, sums = np.split(memory.flat, edges)
 
-    def outline(self) -> str:
-        """A fingerprint of what the ranks must agree on, but for the inputs' values, which none reads in full."""
+        engine = partial(Engine, weights=run.weights, moments=memory, threads=config.threads)
+        survey, gradients = (
+            engine(f, batch_size=-(-batches.size // self.ranks)) for f in (step.survey, step.gradients)
+        )
+        self._passes = [(survey, surveyed)] * bool(step.surveyed) + [(gradients, sums)]
+        """The programs that run on a shard, each with the sums that are then added up over the ranks."""
+        self._update = engine(step.update, batch_size=1)
+        self._shard = Shard(batches, WORLD.rank, self.ranks, gradients.rows_of)
+        memory[_FIRST_ROW][:] = self._shard.start
+        state = replace(state, optimizer=optimizer, compiled=state.programs)
+        run = replace(run, program=_DistributedStep(self, gradients), optimizer=optimizer)
+        super().__init__(state, local.data, run, is_first=local.is_first)
+
+    def fingerprint(self) -> str:
+        """A hash of what the ranks must agree on. It only samples the inputs, which no rank reads in full."""
         train = self.dataset.train
         sizes = [len(split) for split in parts_of(self.dataset).values()]
         sample = {name: array[:: -(-len(array) // 16)] for name, array in feed(train).items()}
         facts = [self.state.spec.to_json(), self.dataset.preprocessing.to_json(), sizes]
         return model_file.fingerprint(facts, {**sample, "rows": train.row_numbers()})
 
-    def everyone[T](self, method: Callable[..., T], *arguments: Any) -> list[T]:
-        """What each rank's method gives."""
-        with _ending_the_job():
+    def on_all_ranks[T](self, method: Callable[..., T], *arguments: Any) -> list[T]:
+        """Called on rank 0, it has every rank call the method, and gives their results."""
+        with _aborting_on_failure():
             WORLD.bcast((method, arguments))
-            return self.obey(method, arguments)
+            return self.call_and_gather(method, arguments)
 
-    def obey[T](self, method: Callable[..., T], arguments: tuple[Any, ...]) -> list[T]:
-        # Handlers may have put back earlier weights, and unlike processors may have rounded differently.
-        WORLD.Bcast(self.run.learner.weights.flat)
+    def call_and_gather[T](self, method: Callable[..., T], arguments: tuple[Any, ...]) -> list[T]:
+        # Handlers may have restored earlier weights, and different processors may have rounded differently.
+        WORLD.Bcast(self.run.weights.flat)
         return WORLD.gather(method(self, *arguments)) or []
 
-    def _program(self, objective: Objective, learner: Learner, batches: Batches) -> Executable:
-        if batches.size < self.ranks * batches.smallest:
-            raise GraphcError(
-                f"a batch of {batches.size:,} is too small for {self.ranks} ranks: "
-                f"each needs at least {batches.smallest} of its rows\nhelp: raise `train.batch_size`"
-            )
-        state, settings, section = self.state, self.settings, self.settings.section
-        first_row = to_int(placeholder("moment", _FIRST_ROW, (1,))).reshape(())
-        programs = Programs(
-            state.spec.network, learner.weights, self.dataset.preprocessing, state.class_weights, first_row
-        )
-        step = programs.objective(self.dataset.train, settings, training=True).shared_training(
-            settings.optimizer, section.get("clip_norm"), section.get("clip_value")
-        )
-        # The optimizer's moments come first, so that a checkpoint holds what one process's would.
-        own = {**learner.moments.shapes, _FIRST_ROW: (1,)}
-        memory = Store(own | step.surveyed | step.sums)
-        moments = Store(learner.moments.shapes, start_of=memory)
-        moments.flat[:], learner.moments = learner.moments.flat, moments
-        edges = [Store(shapes, start_of=memory).flat.size for shapes in (own, own | step.surveyed)]
-        _, surveyed, sums = np.split(memory.flat, edges)
-
-        most = -(-batches.size // self.ranks)
-        self._gradients = Engine(step.gradients, learner.weights, memory, batch_size=most, threads=settings.threads)
-        survey = Engine(step.survey, learner.weights, memory, batch_size=most, threads=settings.threads)
-        self._passes = [(survey, surveyed)] * bool(step.surveyed) + [(self._gradients, sums)]
-        self._update = Engine(step.update, learner.weights, memory, batch_size=1, threads=settings.threads)
-        self._share = Share(batches, WORLD.rank, self.ranks, self._gradients.rows_of)
-        memory[_FIRST_ROW][:] = self._share.start
-        return _Leader(self, self._gradients)
-
     def take_steps(self, first_step: int, rates: NDArray[np.float32]) -> Result | None:
-        """None if no step had a row for this rank."""
-        WORLD.Bcast(self.run.learner.moments.flat)
+        """This rank's part of the steps. None if no step had a row for it."""
+        WORLD.Bcast(self.run.optimizer.moments.flat)
         data, results = self.run.data, []
         update = self._update.job(_NO_DATA, _ONE_STEP)
         for number, step in enumerate(range(first_step, first_step + len(rates))):
-            rate, batches = rates[number : number + 1], self._share.batches_at(step)
+            rate, batches = rates[number : number + 1], self._shard.batches_at(step)
             for engine, sums in self._passes:
                 if batches:
                     result = engine.train(data, batches, step, rate)
@@ -189,14 +192,15 @@ class SharedTraining(Training):
             update.train(step, rate)
         return combine(results) if results else None
 
+    def _preamble(self) -> list[str]:
+        return [*super()._preamble(), f"sharing each batch of {self.run.batches.size:,} rows among {self.ranks} ranks"]
+
     def _evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
         part = next(name for name, known in parts_of(self.dataset).items() if known is split)
-        score = self.state.programs.objective(split, self.settings).scorer(
-            feed(split), split.rows, self.run.learner.weights
-        )
+        score = self.state.programs.objective(split).scorer(feed(split), split.rows, self.run.weights)
 
         def evaluate() -> Scores | None:
-            result = _joined(self.everyone(SharedTraining._evaluate, part))
+            result = _combined(self.on_all_ranks(DistributedTraining._evaluate, part))
             return score(result) if result.finite else None
 
         return evaluate
@@ -204,29 +208,29 @@ class SharedTraining(Training):
     def _evaluate(self, part: str) -> Result | None:
         split = parts_of(self.dataset)[part]
         rows = np.array_split(split.row_numbers(), self.ranks)[WORLD.rank]
-        return self.state.programs.evaluation(split, self.settings).run(feed(split), rows) if len(rows) else None
+        return self.state.programs.evaluation(split).run(feed(split), rows) if len(rows) else None
 
-    def _digests(self) -> list[str]:
-        return list(chain.from_iterable(self.everyone(SharedTraining._own_digests)))
+    def _data_fingerprints(self) -> list[str]:
+        return list(chain.from_iterable(self.on_all_ranks(DistributedTraining._own_data_fingerprints)))
 
-    def _own_digests(self) -> list[str]:
-        return digests(self.dataset, np.array_split(STRETCHES, self.ranks)[WORLD.rank].tolist())
+    def _own_data_fingerprints(self) -> list[str]:
+        return data_fingerprints(self.dataset, np.array_split(PIECES, self.ranks)[WORLD.rank].tolist())
 
 
 _NO_DATA: Arrays = {"nothing": np.zeros((1, 1), np.float32)}
 _ONE_STEP = Batches(np.zeros(1, np.int32), 1, shuffle=False)
 
 
-def _joined(shares: list[Result | None]) -> Result:
-    return combine([result for result in shares if result])
+def _combined(results: list[Result | None]) -> Result:
+    return combine([result for result in results if result])
 
 
-class _Leader:
-    """The program as rank 0's loop sees it. A loss that is not finite is reported when all the steps are over."""
+class _DistributedStep:
+    """The Executable that rank 0's loop calls. It reports a loss that is not finite only after all the steps."""
 
-    def __init__(self, training: SharedTraining, engine: Engine) -> None:
+    def __init__(self, training: DistributedTraining, engine: Engine) -> None:
         self.training, self.run, self.rows_of = training, engine.run, engine.rows_of
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
-        shares = self.training.everyone(SharedTraining.take_steps, first_step, rates)
-        return replace(_joined(shares), steps=len(rates))
+        results = self.training.on_all_ranks(DistributedTraining.take_steps, first_step, rates)
+        return replace(_combined(results), steps=len(rates))

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graphc_runtime.execution.batches import Result
-from graphc_runtime.trainer.loop import Handler, Run, Scores
+from graphc_runtime.trainer.loop import Handler, Scores, TrainingRun
 from graphc_runtime.wording import printable
 
 if TYPE_CHECKING:
-    from graphc.visual.screens import Curve
+    from graphc.fitting.displays import Curve
 
 SECONDS_BEFORE_BAR = 0.5
 """A shorter run is over before a bar could help, and is spared importing rich."""
 SECONDS_PER_FRAME = 0.1
 MOST_LINES = 20
-"""Of a run's epochs, about this many get a line, and any that ends SECONDS_PER_LINE after the last."""
+"""About this many epochs get a line of scores, as does any that ends SECONDS_PER_LINE after the last line."""
 SECONDS_PER_LINE = 10.0
 FEWEST_EPOCHS_FOR_CURVE = 10
-"""A run of fewer has its loss measured within epochs too."""
+"""A run of fewer epochs also has its loss measured within them."""
 MOST_LOSSES_KEPT = 2_000
 
 
@@ -32,51 +32,51 @@ def format_scores(scores: Scores) -> str:
 
 class Progress(Handler):
     def __init__(self, preamble: Sequence[str]) -> None:
-        from graphc.visual.screens import current_screen
+        from graphc.fitting.displays import current_display
 
-        self.preamble, self.screen = preamble, current_screen()
+        self.preamble, self.display = preamble, current_display()
         self.losses: list[float] = []
         self.steps: list[float] = []
-        """At which each of those losses was measured."""
+        """The step at which each of those losses was measured."""
 
-    def start(self, run: Run) -> None:
+    def start(self, run: TrainingRun) -> None:
         for line in self.preamble:
-            self.screen.say(line)
+            self.display.say(line)
         if run.steps:
-            self.screen.say(f"resuming after step {run.steps:,}, with {run.epoch:,} of {run.epochs:,} epochs done")
+            self.display.say(f"resuming after step {run.steps:,}, with {run.epoch:,} of {run.epochs:,} epochs done")
         self.losses = list(run.history.get("loss", ()))
         self.steps = [epoch * run.steps_per_epoch for epoch in range(1, len(self.losses) + 1)]
         self.printed = perf_counter()
         self.next_frame = self.printed + SECONDS_BEFORE_BAR
 
-    def after_steps(self, run: Run, rates: NDArray[np.float32], result: Result) -> None:
+    def after_steps(self, run: TrainingRun, rates: NDArray[np.float32], result: Result) -> None:
         # A result with outputs serves a metric such as AUC, which is too slow to work out this often.
-        if self.screen.is_live and run.epochs < FEWEST_EPOCHS_FOR_CURVE and not result.outputs:
+        if self.display.is_live and run.epochs < FEWEST_EPOCHS_FOR_CURVE and not result.outputs:
             self._measure(run, run.score(result))
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
         self._measure(run, scores)
         due = run.epoch % math.ceil(run.epochs / MOST_LINES) == 0 or perf_counter() - self.printed > SECONDS_PER_LINE
         if due or run.stopped or run.epoch in (1, run.epochs):
-            self.screen.say(f"epoch {run.epoch:>{len(str(run.epochs))}}/{run.epochs}  {format_scores(scores)}")
+            self.display.say(f"epoch {run.epoch:>{len(str(run.epochs))}}/{run.epochs}  {format_scores(scores)}")
             self.printed = perf_counter()
 
-    def between_steps(self, run: Run) -> None:
-        if self.screen.is_live and perf_counter() > self.next_frame:
-            self.screen.draw(run.steps / (run.epochs * run.steps_per_epoch), self._curve())
+    def between_steps(self, run: TrainingRun) -> None:
+        if self.display.is_live and perf_counter() > self.next_frame:
+            self.display.draw(run.steps / (run.epochs * run.steps_per_epoch), self._curve())
             self.next_frame = perf_counter() + SECONDS_PER_FRAME
 
-    def finish(self, run: Run) -> None:
-        if self.screen.is_live:
-            self.screen.finish(self._curve())
+    def finish(self, run: TrainingRun) -> None:
+        if self.display.is_live:
+            self.display.finish(self._curve())
         if run.history.best_epoch:
             ending = f"stopped early after epoch {run.epoch}; " if run.epoch < run.epochs else ""
-            self.screen.say(f"{ending}kept the weights of epoch {run.history.best_epoch}")
+            self.display.say(f"{ending}kept the weights of epoch {run.history.best_epoch}")
 
     def close(self) -> None:
-        self.screen.close()
+        self.display.close()
 
-    def _measure(self, run: Run, scores: Scores) -> None:
+    def _measure(self, run: TrainingRun, scores: Scores) -> None:
         if self.steps[-1:] != [run.steps] and math.isfinite(scores["loss"]):
             self.steps.append(run.steps)
             self.losses.append(scores["loss"])
@@ -89,9 +89,9 @@ class Progress(Handler):
         return steps.tolist(), np.interp(steps, self.steps, np.asarray(values)).tolist()
 
     def _curve(self) -> Curve | None:
-        """Its scale is logarithmic, so that late gains still show."""
+        """The loss so far, on a logarithmic scale so that late gains still show."""
         if len(self.losses) < 2:
             return None
-        _, values = self._resampled(np.log(self.losses) if min(self.losses) > 0 else self.losses, self.screen.points)
+        _, values = self._resampled(np.log(self.losses) if min(self.losses) > 0 else self.losses, self.display.points)
         low, high = min(values), max(values)
         return [(value - low) / (high - low or 1) for value in values], self.losses[-1]

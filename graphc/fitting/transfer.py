@@ -2,33 +2,27 @@
 
 from pathlib import Path
 
-from graphc.core.state import read_model
+from graphc.state.serialization import read_model
 from graphc_compiler.spec import Network
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.wording import listed
 
 
-class Donor:
+class Pretrained:
     def __init__(self, path: Path) -> None:
         state = read_model(path)
         state.require_single("used for `init_from`")
         self.path, self.weights, self.preprocessing = path, state.programs.weights, state.preprocessing
 
-    def copy_into(self, weights: Store, network: Network) -> list[str]:
-        """Copies the weights whose names and shapes match, and says what became of each."""
-        copied = {name: None for name, shape in weights.shapes.items() if self.weights.shapes.get(name) == shape}
-        fresh = [name for name in weights if name not in copied]
-        unused = [name for name in self.weights if name not in copied]
+    def copy_into(self, weights: Store, network: Network) -> None:
+        """Copies the weights whose names and shapes match."""
+        copied, fresh, unused = self._match(weights)
         frozen = {node.owner for node in network.nodes.values() if node.frozen}
         for name in fresh:
             if (node := name.rpartition(".")[0]) in frozen:
-                theirs = self.weights.shapes.get(name)
-                cause = (
-                    f"has no `{name}`"
-                    if theirs is None
-                    else f"has shape {theirs} for `{name}`, not {weights[name].shape}"
-                )
+                theirs, ours = self.weights.shapes.get(name), weights.shapes[name]
+                cause = f"has no `{name}`" if theirs is None else f"has shape {theirs} for `{name}`, not {ours}"
                 raise GraphcError(f"`{node}` is frozen, so it would keep its random weights: {self.path} {cause}")
         if not copied:
             raise GraphcError(
@@ -37,5 +31,17 @@ class Donor:
             )
         for name in copied:
             weights[name][...] = self.weights[name]
-        outcomes = {f"copied from {self.path}": copied, "starting afresh": fresh, f"left in {self.path}": unused}
-        return [f"{outcome}: {listed(names)}" for outcome, names in outcomes.items() if names]
+
+    def summary(self, weights: Store) -> list[str]:
+        """Lines that say what `copy_into` does with each weight."""
+        outcomes = f"copied from {self.path}", "starting afresh", f"left in {self.path}"
+        return [f"{how}: {listed(names)}" for how, names in zip(outcomes, self._match(weights), strict=True) if names]
+
+    def _match(self, weights: Store) -> tuple[list[str], list[str], list[str]]:
+        """The names that both models have with one shape, the others of `weights`, and the others of this model."""
+        ours, theirs = weights.shapes, self.weights.shapes
+        return (
+            [name for name, shape in ours.items() if theirs.get(name) == shape],
+            [name for name, shape in ours.items() if theirs.get(name) != shape],
+            [name for name, shape in theirs.items() if ours.get(name) != shape],
+        )

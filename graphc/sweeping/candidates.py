@@ -1,94 +1,79 @@
-"""The settings to try: every point of a grid, each with what Optuna draws from the spec's `search` section."""
+"""From a choice of settings to its trials, and the data that they train on."""
 
-import itertools
-import json
-from collections.abc import Generator, Iterable, Mapping, Sequence
+import os
+import pickle
+from dataclasses import replace
 from typing import Any
 
-from graphc.extras import needs_extra
-from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError
+import graphc
+from graphc.config import as_overrides
+from graphc.fitting.fingerprints import data_fingerprints
+from graphc.fitting.training_data import TrainingData, read_training_data
+from graphc.state import ModelState
+from graphc.state.shapes import signature_of
+from graphc.sweeping.choices import Choice
+from graphc.sweeping.trial import Trial, data_by_key, planner
 from graphc_compiler.spec import Spec
-from graphc_compiler.spec.located import locate
-from graphc_compiler.spec.reader import read_yaml
-from graphc_runtime.errors import GraphcError
-
-type Choice = dict[str, Any]
-"""Values by key, as `--set` takes keys."""
-type Waves = Generator[list[Choice], Sequence[float | None]]
-"""Gives choices that can run side by side, and is sent their costs: None for one that failed."""
-
-_RANDOM_TRIALS = 10
-_SMALLEST_WAVE = 4
+from graphc_runtime.data import Fold
+from graphc_runtime.storage.model_file import fingerprint
 
 
-def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
-    """Each of `--over KEY=A,B,...`, whose values are the items of a YAML list."""
-    grid: dict[str, list[Any]] = {}
-    for option in options:
-        key, _, values = option.partition("=")
-        problems: list[Diagnostic] = []
-        found = read_yaml(Source("--over", f"{key}=[{values}]"), problems, len(key) + 1)
-        if problems:
-            raise SpecError(*problems)
-        grid.setdefault(key.strip(), []).extend(found.plain())
-    return grid
+class SweepData:
+    """The data of one sweep. It reads each source once, and encodes each fold once."""
+
+    def __init__(self, **source: Any) -> None:
+        """`source` holds `x`, `y` and `validation`, as `fit` takes them."""
+        self.sweep_id = os.urandom(16).hex()
+        self._source = {**source, "opened": {}}
+        self._prepared: dict[str, tuple[str, TrainingData]] = {}
+
+    def with_test_rows(self, state: ModelState, fold: Fold | None = None) -> TrainingData:
+        return read_training_data(state, state.config, fold=fold, **self._source)
+
+    def for_trials(self, state: ModelState, fold: Fold | None) -> tuple[str, TrainingData]:
+        """The data without its test rows, and its key in `data_by_key`."""
+        request = repr((state.spec.data, signature_of(state.spec, state.config), state.config.init_from, fold))
+        if request not in self._prepared:
+            data = self.with_test_rows(state, fold)
+            dataset, arrays = data.dataset, {**(data.pretrained.weights if data.pretrained else {})}
+            folded = {"fold": dataset.fold.row_numbers()} if dataset.fold else {}
+            key = fingerprint([dataset.preprocessing.to_json(), data_fingerprints(dataset)], {**arrays, **folded})
+            data = replace(data, dataset=replace(dataset, test=None))
+            self._prepared[request] = key, data_by_key.setdefault(key, data)
+        return self._prepared[request]
 
 
-def waves(spec: Spec, over: Mapping[str, Iterable[Any]], trials: int | None, seed: int) -> Waves:
-    if not isinstance(over, Mapping):
-        raise GraphcError('`over` takes a list of values for each key, as in `{"train.epochs": [10, 20]}`')
-    axes = {key: _distinct(key, values) for key, values in over.items()}
-    grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    if trials is None:
-        yield grid
-        return
-    if not spec.search:
-        example = "`search: {train.optimizer.learning_rate: {low: 1e-4, high: 0.1, log: true}}`"
-        raise spec.error(("search",), "a search needs ranges, and the spec has none", f"add some, as in {example}")
-    if both := axes.keys() & spec.search.keys():
-        raise GraphcError(f"`{min(both)}` is both in the grid and in the spec's `search` section; keep one")
-    yield from _search(spec.search, grid, trials, seed)
+class Candidate:
+    """One choice of settings, checked against its data and traced. Making one raises GraphcError if it cannot train."""
+
+    def __init__(self, base: Spec, choice: Choice, sweep_data: SweepData) -> None:
+        spec = base.overridden(as_overrides(choice))
+        self.state, self._sweep_data = ModelState.untrained(spec), sweep_data
+        config, network = self.state.config, spec.network
+        nodes = [(name, node.layer, node.inputs, node.owner, node.frozen) for name, node in network.nodes.items()]
+        network_key = _key(nodes, network.outputs, config.outputs_key)  # a loss can decide `units: auto`
+        data_key, data = sweep_data.for_trials(self.state, None)
+        self._trial = Trial(sweep_data.sweep_id, choice, pickle.dumps(spec), {**config.section}, network_key, data_key)
+        training = planner.plan(self._trial, data)
+        self.higher_is_better, self.has_validation = training.objective.higher_is_better, bool(data.dataset.validation)
+        # The traced step tells apart two versions of a user's own layer, which the spec does not.
+        self._step_key = _key(graphc.__version__, str(training.step_function), config.section["batch_size"])
+
+    def trials(self, seeds: int, folds: int | None) -> list[Trial]:
+        config, trials = self.state.config, []
+        # A run that monitors a score keeps its own validation rows: monitoring the fold would flatter its score there.
+        for fold in [Fold(number, folds, config.monitors_scores) for number in range(folds)] if folds else [None]:
+            data_key, data = self._sweep_data.for_trials(self.state, fold)
+            shapes = [(each.shape, each.index_count) for each in data.dataset.preprocessing.inputs.values()]
+            code_key = _key(self._step_key, shapes)
+            trial = replace(self._trial, data_key=data_key, fold=fold.number if fold else None, code_key=code_key)
+            for seed in range(config.seed, config.seed + seeds):
+                train = {**config.section, "seed": seed}
+                deciding = sorted(item for item in train.items() if item[0] != "threads")
+                key = _key(self._step_key, trial.network_key, data_key, deciding)
+                trials.append(replace(trial, train=train, key=key))
+        return trials
 
 
-def _distinct(key: str, values: Iterable[Any]) -> list[Any]:
-    is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    plain = locate(list(values), Span(Source("over"))).plain() if is_list else []
-    if not plain:
-        raise GraphcError(f"the grid needs a list of values for `{key}`")
-    return list({json.dumps(value): value for value in plain}.values())
-
-
-def _search(ranges: Mapping[str, Any], grid: list[Choice], trials: int, seed: int) -> Waves:
-    """The size of a wave depends on nothing but its place, so any number of workers gives the same search.
-
-    For that reason too, a search that starts again asks what it asked before, and the journal has the answers.
-    """
-    with needs_extra("search", "a search over ranges"):
-        import optuna
-
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, constant_liar=True, seed=seed)
-        study, done = optuna.create_study(sampler=sampler), 0
-        while done < trials:
-            size = min(max(done // 4, _SMALLEST_WAVE) if done else _RANDOM_TRIALS, trials - done)
-            asked = [study.ask() for _ in range(size)]
-            drawn = [{key: _draw(trial, key, limits) for key, limits in ranges.items()} for trial in asked]
-            costs = iter((yield [point | values for values in drawn for point in grid]))
-            for trial in asked:
-                found = [cost for cost in itertools.islice(costs, len(grid)) if cost is not None]
-                # A failed trial would teach the sampler nothing, and it would keep going back there.
-                study.tell(trial, min(found, default=float("inf")))
-            done += size
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-
-
-def _draw(trial: Any, key: str, limits: Any) -> Any:
-    if isinstance(limits, list):
-        return limits[trial.suggest_categorical(key, range(len(limits)))]
-    if all(isinstance(value, int) for value in limits.values()):
-        return trial.suggest_int(key, **limits)
-    # The leaderboard then shows the very value that was tried.
-    return min(max(float(f"{trial.suggest_float(key, **limits):.6g}"), limits["low"]), limits["high"])
+def _key(*parts: object) -> str:
+    return fingerprint(repr(parts), {})[:32]

@@ -1,15 +1,12 @@
-"""Gets the outcome of each job: from the journal if it is there, and otherwise from a worker."""
+"""Gets the outcome of each trial: from the journal if it is there, and otherwise from a worker."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from dataclasses import replace
 from time import perf_counter
 
-from graphc.sweeping.candidates import Choice
 from graphc.sweeping.journal import Journal
-from graphc.sweeping.planning import Job
-from graphc.sweeping.trial import Outcome, attempt
+from graphc.sweeping.trial import Outcome, Trial, data_by_key, run_trial
 from graphc.terminal import say
 from graphc.workers import Workers
 from graphc_runtime.errors import GraphcError
@@ -23,53 +20,54 @@ class Dispatcher:
         self.trained = 0
         self._keys: set[str] = set()
         self._compiled: set[str] = set()
-        self._said = perf_counter()
+        self._last_line = perf_counter()
 
     @property
     def reused(self) -> int:
         """How many outcomes came from an earlier sweep."""
         return max(len(self._keys) - self.trained, 0)
 
-    def outcomes(self, jobs: Sequence[tuple[Choice, Job]]) -> dict[str, Outcome]:
-        """By each job's key."""
-        choices, found, left = {job.key: choice for choice, job in jobs}, {}, []
-        for job in {job.key: job for _, job in jobs}.values():
-            if outcome := self.journal.find(job.key, with_model=job.fold is None):
-                found[job.key] = outcome
+    def outcomes(self, trials: Sequence[Trial]) -> dict[str, Outcome]:
+        """By each trial's key."""
+        found, left = {}, []
+        for trial in {trial.key: trial for trial in trials}.values():
+            self._keys.add(trial.key)
+            if outcome := self.journal.find(trial):
+                found[trial.key] = outcome
             else:
-                left.append(job)
-        self._keys |= choices.keys()
+                left.append(trial)
         self._compile(left)
-        for done, (job, result) in enumerate(self._attempts(left), 1):
+        for done, (trial, result) in enumerate(self._run(left), 1):
             if isinstance(result, Outcome):
-                self.journal.add(job.key, {"settings": choices[job.key], "seed": job.seed, "fold": job.fold}, result)
-                found[job.key] = replace(result, model=None)
-            else:  # it may be the machine's fault, so the next sweep tries again
-                found[job.key] = Outcome(error=_describe(result))
+                found[trial.key] = self.journal.add(trial, result)
+            else:  # it may be the machine's fault, so it stays out of the journal and the next sweep tries again
+                found[trial.key] = Outcome(error=_describe(result))
             self.trained += 1
-            if self.progress and perf_counter() - self._said > SECONDS_PER_LINE:
+            if self.progress and perf_counter() - self._last_line > SECONDS_PER_LINE:
                 say(f"trained {self.trained:,} of {self.trained + len(left) - done:,} models")
-                self._said = perf_counter()
+                self._last_line = perf_counter()
         return found
 
-    def _compile(self, jobs: Sequence[Job]) -> None:
-        """Each new structure on one worker, so that the machine's other workers find it in the cache."""
-        new = {job.structure: job for job in jobs if job.structure not in self._compiled}
-        if self.workers.count > 1 and len(new) < len(jobs):
-            deque(self._attempts(job.rehearsal() for job in new.values()), maxlen=0)
+    def _compile(self, trials: Sequence[Trial]) -> None:
+        """Compiles each new program on one worker, so that the machine's other workers find it in the cache."""
+        new = {trial.code_key: trial for trial in trials if trial.code_key not in self._compiled}
+        if self.workers.count > 1 and len(new) < len(trials):
+            deque(self._run(trial.single_step() for trial in new.values()), maxlen=0)
         self._compiled |= new.keys()
 
-    def _attempts(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome | BaseException]]:
-        def submit(executor: Executor, item: tuple[Job, bool]) -> Future[Outcome | None]:
-            job, with_data = item
-            return executor.submit(attempt, job.trial, job.material if with_data else None)
+    def _run(self, trials: Iterable[Trial]) -> Iterator[tuple[Trial, Outcome | BaseException]]:
+        """Each trial is first sent without its data, and again with it if its worker had none."""
 
-        queue = deque((job, False) for job in jobs)
-        for (job, _), future in self.workers.run(submit, queue):
+        def submit(executor: Executor, item: tuple[Trial, bool]) -> Future[Outcome | None]:
+            trial, with_data = item
+            return executor.submit(run_trial, trial, data_by_key[trial.data_key] if with_data else None)
+
+        queue = deque((trial, False) for trial in trials)
+        for (trial, _), future in self.workers.run(submit, queue):
             if result := future.exception() or future.result():
-                yield job, result
+                yield trial, result
             else:
-                queue.appendleft((job, True))
+                queue.appendleft((trial, True))
 
 
 def _describe(error: BaseException) -> str:

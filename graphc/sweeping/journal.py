@@ -1,18 +1,17 @@
-"""The trials that have finished, each on disk as soon as it has, under a fingerprint of all that decided it."""
+"""Writes each trial's outcome to disk as soon as it is known, so that an interrupted sweep can go on from there."""
 
 import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from graphc.core.state import store_of
-from graphc.sweeping.trial import Outcome
+from graphc.state.weights import store_of
+from graphc.sweeping.trial import Outcome, Trial
 from graphc.terminal import as_json
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
-from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.epoch_log import EpochLog
 
 
 class Journal:
@@ -31,34 +30,33 @@ class Journal:
                 scores = {name: float("nan" if x is None else x) for name, x in saved["scores"].items()}
                 self._outcomes[saved["key"]] = Outcome(scores, saved["epochs"], saved["seconds"], saved["error"])
 
-    def find(self, key: str, *, with_model: bool) -> Outcome | None:
-        """The outcome alone: `model` reads the weights."""
-        outcome = self._outcomes.get(key)
-        if outcome and with_model and not outcome.error:
+    def find(self, trial: Trial) -> Outcome | None:
+        """None if the trial has yet to run, or if the model that it gave can no longer be read."""
+        outcome = self._outcomes.get(trial.key)
+        if outcome and trial.fold is None and not outcome.error:
             try:
-                self.model(key)
+                self.model(trial.key)
             except GraphcError:
                 return None
         return outcome
 
-    def add(self, key: str, about: dict[str, Any], outcome: Outcome) -> None:
-        """`about` is for people who read the file."""
+    def add(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """Returns the outcome without its model, which goes to a file that `model` reads."""
         if outcome.model:
             weights, history = outcome.model
             description, recorded = history.pack()
             header = {"weights": list(weights), "history": description}
-            model_file.write(self._model_path(key), "trial", header, {**weights, **recorded})
-        self._outcomes[key] = replace(outcome, model=None)
+            model_file.write(self._model_path(trial.key), "trial", header, {**weights, **recorded})
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(as_json({**about, **facts_of(outcome), "key": key}) + "\n")
+            file.write(as_json({**trial.to_json(), **outcome.to_json(), "key": trial.key}) + "\n")
+        self._outcomes[trial.key] = replace(outcome, model=None)
+        return self._outcomes[trial.key]
 
-    def model(self, key: str) -> tuple[Store, History]:
+    def model(self, key: str) -> tuple[Store, EpochLog]:
         with model_file.read(self._model_path(key), "trial") as (saved, arrays):
-            return store_of({name: arrays[name] for name in saved["weights"]}), History.unpack(saved["history"], arrays)
+            return store_of({name: arrays[name] for name in saved["weights"]}), EpochLog.unpack(
+                saved["history"], arrays
+            )
 
     def _model_path(self, key: str) -> Path:
         return self._folder / f"{key}.weights"
-
-
-def facts_of(outcome: Outcome) -> dict[str, Any]:
-    return {"scores": outcome.scores, "epochs": outcome.epochs, "seconds": outcome.seconds, "error": outcome.error}

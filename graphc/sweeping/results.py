@@ -1,4 +1,4 @@
-"""What a sweep found."""
+"""The results of a sweep: how each choice of settings scored, and the ranking of the choices."""
 
 import json
 import math
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from graphc.core.ensemble import mean_and_spread
 from graphc.model import Model
-from graphc.sweeping.candidates import Choice
+from graphc.programs.ensemble import mean_and_spread
+from graphc.sweeping.choices import Choice
 from graphc.sweeping.trial import Outcome
 from graphc_runtime.trainer.loop import Scores
 from graphc_runtime.wording import text_table
@@ -40,14 +40,14 @@ class Standing:
 @dataclass(frozen=True)
 class Ranking:
     score: str
-    rising: bool
+    maximize: bool
 
     def cost(self, standing: Standing) -> float | None:
         value = standing.mean.get(self.score, math.nan)
-        return None if standing.error or math.isnan(value) else -value if self.rising else value
+        return None if standing.error or math.isnan(value) else -value if self.maximize else value
 
     def order(self, standing: Standing) -> tuple[float, ...]:
-        """Accuracies often tie, but for the rounding of their means, and then the loss decides."""
+        """A sort key. Mean accuracies often differ only by rounding, so they tie at 9 digits and the loss decides."""
         cost = self.cost(standing)
         return (
             bool(standing.error),
@@ -67,7 +67,7 @@ class Sweep:
     by: str
     scored_on: str
     test: Scores | None
-    """Of the best model. No other model sees the test rows."""
+    """The best model's scores on the test rows. No other model sees the test rows."""
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -1,37 +1,54 @@
-"""One model of a sweep, trained in whichever process it lands in. It reads no file, so that can be on any machine."""
+"""Trains one model of a sweep, on a worker. It reads no file, so the worker can be on any machine."""
 
 import pickle
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
 
-from graphc.core.settings import Settings
-from graphc.core.state import State, store_of
-from graphc.fitting.fitting import Material, Training
+from graphc.config import TrainConfig
+from graphc.fitting.planning import plan_training
+from graphc.fitting.training import Training
+from graphc.fitting.training_data import TrainingData
+from graphc.state import ModelState
+from graphc.state.weights import store_of
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.divergence import Diverged
-from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.trainer.loop import Scores
 
-MOST_KEPT = 32
-"""Networks that a thread keeps ready, each with its data and its programs."""
+MOST_CACHED = 32
+"""How many networks a thread keeps ready, each with its data and its compiled programs."""
 
-materials: WeakValueDictionary[str, Material] = WeakValueDictionary()
-"""The data in this process, by fingerprint. Threads and forks of the driver find its own here."""
+data_by_key: WeakValueDictionary[str, TrainingData] = WeakValueDictionary()
+"""The data that this process holds. Workers that are threads or forks of the tuner find it here without a copy."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    sweep: str
+    """One choice of settings, with one seed, on one fold or on all the rows. Each key is a hash."""
+
+    sweep_id: str
+    choice: dict[str, Any]
     spec: bytes
-    """Pickled, since reading it takes longer than a small trial does, and most trials never need to."""
-    network: str
-    material: str
-    """Fingerprints: trials in which both agree can use the same programs."""
+    """Pickled, since parsing it takes longer than a small trial does, and most trials find their network cached."""
     train: dict[str, Any]
+    network_key: str
+    data_key: str
+    fold: int | None = None
+    code_key: str = ""
+    """Equal for trials that run the same machine code."""
+    key: str = ""
+    """Covers everything that decides the outcome."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"settings": self.choice, "seed": self.train["seed"], "fold": self.fold}
+
+    def single_step(self) -> Trial:
+        """A trial that does little more than compile this one's code."""
+        return replace(self, train={**self.train, "epochs": 1, "steps_per_epoch": 1})
 
 
 @dataclass(frozen=True)
@@ -40,55 +57,56 @@ class Outcome:
     epochs: int = 0
     seconds: float = 0.0
     error: str | None = None
-    model: tuple[Store, History] | None = None
-    """Unless it was trained on a fold, for its score alone."""
+    model: tuple[Store, EpochLog] | None = None
+    """None for a trial on a fold, of which only the scores are wanted."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"scores": self.scores, "epochs": self.epochs, "seconds": self.seconds, "error": self.error}
 
 
-class _Bench(threading.local):
-    """What a thread has traced and loaded for the latest sweep, the most recently used last."""
+class _TrialPlanner(threading.local):
+    """Plans trials on the states of a thread's recent ones, which spares tracing and loading their programs again."""
 
     def __init__(self) -> None:
         self.clear()
 
-    def clear(self, sweep: str = "") -> None:
-        self.sweep, self.kept = sweep, dict[tuple[str, str], tuple[State, Material]]()
+    def clear(self, sweep_id: str = "") -> None:
+        self._sweep_id = sweep_id
+        self._recent: dict[tuple[str, str], tuple[ModelState, TrainingData]] = {}
+        """By network and data, the most recently used last. Holding the data keeps it in `data_by_key`."""
 
-    def training(self, trial: Trial, material: Material) -> Training:
-        if trial.sweep != self.sweep:
-            self.clear(trial.sweep)
-        key = trial.network, trial.material
-        state, _ = self.kept.pop(key, (None, None))
-        if state is None or material.donor:
-            spec = pickle.loads(trial.spec)
-            state = State(spec, Settings(spec, trial.train))
-        settings = Settings(state.spec, {**trial.train, "threads": 1})
-        if state.weights and state.learner:
-            state.learner.step = 0
-            for name, initial in state.spec.network.initial_weights(settings.seed).items():
-                state.weights[name][...] = initial
-        training = Training(state, settings, material=material)
-        self.kept[key] = training.state, material
-        if len(self.kept) > MOST_KEPT:
-            del self.kept[next(iter(self.kept))]
+    def plan(self, trial: Trial, data: TrainingData) -> Training:
+        if trial.sweep_id != self._sweep_id:
+            self.clear(trial.sweep_id)
+        key = trial.network_key, trial.data_key
+        state, _ = self._recent.pop(key, (None, None))
+        if state is None or data.pretrained:
+            state = ModelState.untrained(pickle.loads(trial.spec))
+        else:
+            state = state.restarted(trial.train["seed"])
+        training = plan_training(state, TrainConfig.of(state.spec, {**trial.train, "threads": 1}), data)
+        self._recent[key] = training.state, data
+        if len(self._recent) > MOST_CACHED:
+            del self._recent[next(iter(self._recent))]
         return training
 
 
-bench = _Bench()
+planner = _TrialPlanner()
 
 
-def attempt(trial: Trial, material: Material | None = None) -> Outcome | None:
-    """None if this process lacks the trial's data, which the driver then sends: so it travels about once a worker."""
-    material = materials.setdefault(trial.material, material) if material else materials.get(trial.material)
-    if material is None:
+def run_trial(trial: Trial, data: TrainingData | None = None) -> Outcome | None:
+    """None if this process lacks the trial's data. The caller then sends it, so it travels about once per worker."""
+    data = data_by_key.setdefault(trial.data_key, data) if data else data_by_key.get(trial.data_key)
+    if data is None:
         return None
-    started, dataset = time.perf_counter(), material.dataset
+    started, dataset = time.perf_counter(), data.dataset
     try:
-        training = bench.training(trial, material)
-        history = training.train(progress=False)
+        training = planner.plan(trial, data)
+        state = training.train(progress=False)
         scores = training.score(dataset.fold or dataset.validation or dataset.train)
     except Diverged as error:
         return Outcome(seconds=time.perf_counter() - started, error=str(error))
     except GraphcError as error:  # such as a plugin that this worker lacks: only the message needs to travel
         raise GraphcError(str(error)) from None
-    model = None if dataset.fold else (store_of(training.run.learner.weights), history)
-    return Outcome(scores, history.epochs, time.perf_counter() - started, model=model)
+    model = None if dataset.fold else (store_of(state.programs.weights), state.history)
+    return Outcome(scores, state.history.epochs, time.perf_counter() - started, model=model)

@@ -1,4 +1,8 @@
-"""Ways to see a model: pictures, plots, reports and notebooks. Nothing here is imported until it is asked for."""
+"""Ways to see a model. Each file is imported only when it is used, since most need the `plots` extra.
+
+plots.py draws charts, among them the loss surface that surface.py computes. report.py builds a web page from those and
+from importance.py, worst.py and images.py, on rows that sampling.py picks. notebook.py is what Jupyter shows.
+"""
 
 from typing import TYPE_CHECKING
 

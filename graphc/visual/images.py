@@ -18,7 +18,7 @@ _SHORTEST_SIDE, _LONGEST_SIDE = 8, 192
 def as_images(encoding: InputEncoding, rows: Array) -> Array | None:
     """Rows of an input in the data's own units, as (row, height, width, channel). None unless they are images.
 
-    Without a channel axis, that takes bytes or else a square with no negative value.
+    Rows with no channel axis count as images if they were bytes, or are square and have no negative value.
     """
     if encoding.encoders or encoding.dtype != "float32":
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphc.core.state import State
+from graphc.state import ModelState
 from graphc.visual.sampling import sample
 from graphc_compiler.display.costs import flops
 from graphc_runtime.data import DataSplit, Preprocessing
@@ -14,7 +14,7 @@ from graphc_runtime.typing import Array
 SHUFFLES = 5
 FEWEST_ROWS, MOST_ROWS = 200, 10_000
 _FLOPS_ALLOWED = 3e10
-"""For all the shuffles together: a wide table or a large network is judged on fewer rows."""
+"""The budget for all the shuffles together, so a wide table or a large network is judged on fewer rows."""
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Importance:
     """The standard deviation over the shuffles."""
 
 
-def permutation_importance(state: State, split: DataSplit) -> tuple[list[Importance], int]:
+def permutation_importance(state: ModelState, split: DataSplit) -> tuple[list[Importance], int]:
     """The columns, most important first, and the number of rows that judged them."""
     programs, rng = state.programs, np.random.default_rng(0)
     flops_per_row = SHUFFLES * len(programs.preprocessing.columns) * max(flops(programs.network).total(), 1)
     rows = sample(split, int(np.clip(_FLOPS_ALLOWED / flops_per_row, FEWEST_ROWS, MOST_ROWS)))
 
     def loss() -> float:
-        return float(programs.row_losses(rows, state.settings).mean(dtype=np.float64))
+        return float(programs.row_losses(rows).mean(dtype=np.float64))
 
     usual, found = loss(), []
     for column, views in _features_by_column(programs.preprocessing, rows).items():

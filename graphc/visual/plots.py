@@ -8,7 +8,7 @@ import numpy as np
 
 from graphc.extras import needs_extra
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import printable, quoted, suggestion
 
@@ -39,7 +39,7 @@ class _ShownOnce(Figure):
 
 
 def new_figure(across: float, down: float, layout: str | None = None) -> Figure:
-    """One that `pyplot.show()` knows of."""
+    """A figure that `pyplot.show()` will show."""
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(across, down), layout=layout, FigureClass=_ShownOnce)
@@ -53,13 +53,13 @@ def panel(figure: Figure, number: int = 0, rows: int = 1, columns: int = 1) -> A
     return figure.add_axes((*corner, across / columns, down / rows))
 
 
-def curve_names(history: History) -> list[str]:
+def curve_names(history: EpochLog) -> list[str]:
     """A score and its `val_` twin share a chart."""
     names = history.metrics
     return [name for name in names if not (name.startswith("val_") and name.removeprefix("val_") in names)]
 
 
-def curves(history: History, names: Sequence[str]) -> Figure:
+def curves(history: EpochLog, names: Sequence[str]) -> Figure:
     if not history.epochs:
         raise GraphcError("there is nothing to plot: the history has no epochs\nhelp: call `fit` first")
     if unknown := [name for name in names if name not in history.metrics]:
@@ -76,7 +76,7 @@ def curves(history: History, names: Sequence[str]) -> Figure:
     return figure
 
 
-def draw_curve(axes: Axes, history: History, name: str, *, legend: bool = True) -> None:
+def draw_curve(axes: Axes, history: EpochLog, name: str, *, legend: bool = True) -> None:
     epochs, marker = np.arange(1, history.epochs + 1), "." if history.epochs <= _MOST_MARKERS else ""
     shown = {"validation" if name not in curve_names(history) else "training": history[name]}
     if f"val_{name}" in history:

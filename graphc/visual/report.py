@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 import graphc
-from graphc.core.state import State
 from graphc.extras import needs_extra
 from graphc.inspection import describe
+from graphc.state import ModelState
 from graphc.visual import svg
 from graphc.visual.importance import SHUFFLES, permutation_importance
 from graphc.visual.sampling import sample
 from graphc_compiler.display import html_table
 from graphc_runtime.data import DataSplit, Preprocessing, Table, in_time_order, open_new, real_part
-from graphc_runtime.system.files import check_not_among, check_suffix, check_writable, replacing
+from graphc_runtime.system.files import check_not_among, check_suffix, check_writable
 from graphc_runtime.wording import printable
 
 with needs_extra("plots", "`graphc report`"):
@@ -31,7 +31,7 @@ with needs_extra("plots", "`graphc report`"):
 
 MOST_POINTS = 5_000
 MOST_TARGET_COLUMNS = 6
-"""That get charts of their own. More are pooled."""
+"""A target of up to this many columns gets charts for each. A wider one gets charts of all its values together."""
 MOST_COLUMNS_SHOWN = 8
 
 _CHART_STYLE: dict[Any, Any] = {
@@ -43,18 +43,13 @@ _CHART_STYLE: dict[Any, Any] = {
 
 
 def check_destination(path: Path, inputs: Iterable[object]) -> None:
-    """The suffix keeps a slip of the hand from replacing a model or its data."""
+    """Fails before the slow work if the page could not be written, or would replace a model or its data."""
     check_suffix(path, "a report is a web page", (".html", ".htm"))
     check_not_among([path], inputs)
     check_writable(path)
 
 
-def write(path: Path, page: str) -> None:
-    with replacing(path) as file:
-        file.write(page.encode())
-
-
-def render(state: State, x: Any = None, y: Any = None) -> str:
+def render(state: ModelState, x: Any = None, y: Any = None) -> str:
     spec, history = state.resolved_spec, state.history
     with matplotlib.style.context(["default", _CHART_STYLE]):
         return _template().render(
@@ -68,11 +63,11 @@ def render(state: State, x: Any = None, y: Any = None) -> str:
         )
 
 
-def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
+def _findings(state: ModelState, x: Any, y: Any) -> dict[str, Any]:
     programs, preprocessing = state.programs, state.programs.preprocessing
     split, table = _read(preprocessing, x, y)
-    scores, confusions = programs.evaluate_with_confusion(split, state.settings)
-    importance, judges = permutation_importance(state, split) if table is not None else ([], 0)
+    scores, confusions = programs.evaluate_with_confusion(split)
+    importance, importance_rows = permutation_importance(state, split) if table is not None else ([], 0)
     # A series is predicted from the rows before, so a row's own cells would explain nothing.
     columns = [] if preprocessing.window else [each.column for each in importance[:MOST_COLUMNS_SHOWN]]
     return {
@@ -87,13 +82,13 @@ def _findings(state: State, x: Any, y: Any) -> dict[str, Any]:
         "regression": list(_regression_charts(state, split)),
         "worst": worst_rows(state, split, table, columns),
         "importance": importance,
-        "importance_rows": judges,
+        "importance_rows": importance_rows,
         "shuffles": SHUFFLES,
     }
 
 
 def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[DataSplit, Table | None]:
-    """With the table that the rows came from, in their order, if the model reads one."""
+    """The encoded rows and, if the model reads a table, that table in the same order."""
     if preprocessing.reading is None:
         return preprocessing.encode(x, y, targets=True), None
     source = open_new(x)
@@ -101,13 +96,13 @@ def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[DataSplit, Tabl
     return split, table.take(in_time_order(table, preprocessing.times)) if preprocessing.window else table
 
 
-def _regression_charts(state: State, split: DataSplit) -> Iterator[dict[str, Any]]:
+def _regression_charts(state: ModelState, split: DataSplit) -> Iterator[dict[str, Any]]:
     programs = state.programs
     targets = {name: target for name, target in programs.preprocessing.targets.items() if target.task == "regression"}
     if not targets:
         return
     rows = sample(split, MOST_POINTS)
-    outputs = programs.predict(rows, state.settings, decoded=False)
+    outputs = programs.predict(rows, decoded=False)
     masks = programs.preprocessing.masks(rows.inputs)
     for name, target in targets.items():
         pairs = np.stack([actual_values(target, rows.targets[name]), target.decode(outputs[name])], dtype=np.float64)
@@ -131,7 +126,7 @@ def _regression_charts(state: State, split: DataSplit) -> Iterator[dict[str, Any
 
 
 def _chart(draw: Callable[..., None], *values: object) -> str:
-    """As the address of an image. Captions are left to the page, whose fonts can show any name."""
+    """A chart as a data URL. Captions are left to the page, whose fonts can show any name."""
     figure, file = Figure((3.8, 2.9)), io.BytesIO()
     draw(plots.panel(figure), *values)
     figure.savefig(file, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

@@ -1,4 +1,4 @@
-"""A picture needs only so many rows, however many there are."""
+"""Picks some rows of a split, for charts and estimates that need only a sample."""
 
 import numpy as np
 

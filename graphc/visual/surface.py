@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from graphc.core.programs import Programs
-from graphc.core.state import State, store_of
+from graphc.programs import Programs
+from graphc.state import ModelState
+from graphc.state.weights import store_of
 from graphc.visual.sampling import sample
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
@@ -33,7 +34,9 @@ class Surface:
 
 
 @dataclass(frozen=True)
-class _Number:
+class _Coordinate:
+    """One number of a weight."""
+
     weight: str
     index: tuple[int, ...]
 
@@ -42,7 +45,7 @@ class _Number:
 
 
 def loss_surface(
-    state: State,
+    state: ModelState,
     x: Any,
     y: Any,
     over: Sequence[str] | None = None,
@@ -52,7 +55,7 @@ def loss_surface(
 ) -> Surface:
     """Every other number stays at its present value. The model's own weights are not touched."""
     state.require_single("drawn as a loss surface")
-    programs, settings = state.judged_by(train)
+    programs = state.programs_scored_by(train)
     weights = store_of(programs.weights)
     first, second = numbers = _two_numbers(over, weights)
     if histories is None:
@@ -62,11 +65,11 @@ def loss_surface(
     ranges = _around(np.concatenate([here, *paths])) if limits is None else _checked(limits)
     grid = [np.linspace(low, high, POINTS_PER_SIDE) for low, high in ranges]
 
-    trial = Programs(programs.network, weights, programs.preprocessing, programs.class_weights)
-    split = state.own_data("train") if x is None else programs.preprocessing.encode(x, y, targets=True)
+    probe = Programs(programs.network, weights, programs.preprocessing, programs.class_weights, programs.config)
+    split = state.reread_part("train") if x is None else programs.preprocessing.encode(x, y, targets=True)
     rows = sample(split, MOST_ROWS)
-    trial.evaluate(rows, settings)  # which names any fault in the data
-    evaluate = trial.evaluator(rows, settings)
+    probe.evaluate(rows)  # raises if the data itself is at fault
+    evaluate = probe.evaluator(rows)
 
     def loss_at(across: float, up: float) -> float:
         weights[first.weight][first.index], weights[second.weight][second.index] = across, up
@@ -78,9 +81,9 @@ def loss_surface(
     return Surface(list(map(str, numbers)), grid, losses, paths)
 
 
-def _two_numbers(over: Sequence[str] | None, weights: Store) -> list[_Number]:
+def _two_numbers(over: Sequence[str] | None, weights: Store) -> list[_Coordinate]:
     if over is None:
-        every = (_Number(name, index) for name, shape in weights.shapes.items() for index in np.ndindex(shape))
+        every = (_Coordinate(name, index) for name, shape in weights.shapes.items() for index in np.ndindex(shape))
         numbers = list(islice(every, 3))
     else:
         numbers = [_number(str(text), weights) for text in ([over] if isinstance(over, str) else over)]
@@ -92,7 +95,7 @@ def _two_numbers(over: Sequence[str] | None, weights: Store) -> list[_Number]:
     return numbers
 
 
-def _number(text: str, weights: Store) -> _Number:
+def _number(text: str, weights: Store) -> _Coordinate:
     """From `dense_0.kernel[0, 1]`. A weight of one number needs no index."""
     match = re.fullmatch(r"(.*)\[ *(\d+(?: *, *\d+)*) *]", text, re.DOTALL)
     name = match[1] if match else text
@@ -102,14 +105,14 @@ def _number(text: str, weights: Store) -> _Number:
     index = tuple(map(int, match[2].split(","))) if match else (0,) * len(shape)
     inside = len(index) == len(shape) and all(i < size for i, size in zip(index, shape, strict=True))
     if not inside or (not match and weights[name].size > 1):
-        example = _Number(name, (0,) * len(shape))
+        example = _Coordinate(name, (0,) * len(shape))
         raise GraphcError(
             f"{quoted(text)} is not one number of a weight of shape {shape}, as {quoted(str(example))} is"
         )
-    return _Number(name, index)
+    return _Coordinate(name, index)
 
 
-def _path(history: Mapping[str, Any], numbers: list[_Number]) -> Array:
+def _path(history: Mapping[str, Any], numbers: list[_Coordinate]) -> Array:
     if absent := [number.weight for number in numbers if number.weight not in history]:
         wanted = list(dict.fromkeys(number.weight for number in numbers))
         raise GraphcError(f"a history did not record {quoted(absent[0])}\nhelp: train with `record={wanted}`")

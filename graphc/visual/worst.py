@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphc.core.state import State
+from graphc.state import ModelState
 from graphc.visual.images import as_images, png
 from graphc.visual.sampling import take
 from graphc_runtime.data import DataSplit, Table, TargetEncoding, as_text
@@ -25,10 +25,10 @@ class Row:
     pictures: dict[str, bytes] = field(default_factory=dict)
 
 
-def worst_rows(state: State, split: DataSplit, table: Table | None, columns: Sequence[str]) -> list[Row]:
-    """Those of the highest loss, highest first. `table` is what the split was encoded from."""
+def worst_rows(state: ModelState, split: DataSplit, table: Table | None, columns: Sequence[str]) -> list[Row]:
+    """The rows with the highest loss, highest first. `table` is what the split was encoded from."""
     programs, preprocessing = state.programs, state.programs.preprocessing
-    losses = programs.row_losses(split, state.settings)
+    losses = programs.row_losses(split)
     order = np.argpartition(-losses, min(MOST_PICTURES, len(losses)) - 1)[:MOST_PICTURES]
     order = order[np.lexsort((order, -losses[order]))]
     numbers = split.row_numbers()[order]
@@ -38,7 +38,7 @@ def worst_rows(state: State, split: DataSplit, table: Table | None, columns: Seq
     images = {name: as_images(encoding, worst.inputs[name]) for name, encoding in preprocessing.inputs.items()}
     for name, shown in images.items():
         _add_pictures(rows, name, shown, shown)
-    outputs = programs.predict(worst, state.settings, decoded=False)
+    outputs = programs.predict(worst, decoded=False)
     for name, target in preprocessing.targets.items():
         if target.input and (originals := images[target.input]) is not None:
             _add_pictures(rows, f"{target.input}, rebuilt", target.decode(outputs[name]), originals)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import graphc as gc
-from graphc.fitting.fitting import Training
-from graphc_runtime.system import claims
+from graphc.fitting.training import Training
+from graphc_runtime.system import locks
 from support import jobs
 from support.commands import graphc
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
@@ -135,12 +135,12 @@ def test_a_second_run_to_one_name_is_refused(second, monkeypatch):
 
 
 def test_a_checkpoint_serves_one_fit_at_a_time():
-    with claims.claimed(Path("run")), pytest.raises(gc.GraphcError, match="another run is writing run"):
+    with locks.locked(Path("run")), pytest.raises(gc.GraphcError, match="another run is writing run"):
         fit(gc.load("far/net.yaml"), checkpoint="run")
 
 
 def test_a_killed_runs_claim_ends_with_it():
-    code = "from graphc_runtime.system.claims import claimed\nwith claimed(Path('m')): os.kill(os.getpid(), 9)"
+    code = "from graphc_runtime.system.locks import locked\nwith locked(Path('m')): os.kill(os.getpid(), 9)"
     jobs.start(code).communicate(timeout=240)
     assert list(Path().glob(".*"))
     assert graphc("train", "far/net.yaml", "-o", "m").status == 0

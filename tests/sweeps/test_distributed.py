@@ -19,7 +19,7 @@ from graphc_runtime.execution.batches import Batches
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
 from graphc_runtime.system import cores
-from graphc_runtime.trainer.shares import Share
+from graphc_runtime.trainer.shards import Shard
 from support import penalties
 from support.commands import graphc
 from support.models import CLASSIFIER, blobs, write_spec
@@ -157,7 +157,7 @@ def test_a_failure_is_reported_once(override, message):
     [
         ("os.chdir('..')", "on rank 1:"),
         ("import sys; sys.argv += ['--set', 'train.seed=1']", "rank 1 has another spec or other data"),
-        ("import graphc.fitting.distributed as d; d.Share.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
+        ("import graphc.fitting.distributed as d; d.Shard.batches_at = lambda *_: 1 / 0", "ZeroDivisionError"),
     ],
 )
 def test_a_fault_of_one_rank_leaves_none_waiting(fault, message):
@@ -172,7 +172,7 @@ def test_the_shares_of_a_step_make_up_its_batch(seed):
     ranks = int(random.integers(1, 6))
     size = int(random.integers(ranks, 20))
     whole = Batches(random.permutation(100).astype(np.int32)[: random.integers(size, 60)], size, bool(seed % 4), seed)
-    shares = [Share(whole, rank, ranks, rows_of) for rank in range(ranks)]
+    shares = [Shard(whole, rank, ranks, rows_of) for rank in range(ranks)]
     for step in range(3 * whole.per_pass):
         parts = [rows_of(own, step) for share in shares if (own := share.batches_at(step))]
         np.testing.assert_array_equal(np.concatenate(parts), rows_of(whole, step))

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc.fitting.fitting import Training
-from graphc.sweeping.candidates import parse_grid
+from graphc.fitting.training import Training
+from graphc.sweeping.choices import parse_grid
 from graphc_runtime.data import Fold, InputSignature, OutputSignature, Signature, prepare
 from support.commands import graphc
 from support.models import bits, blobs, classifier, fit, write_blobs
@@ -115,7 +115,7 @@ def test_a_trial_that_kills_its_process_fails_alone(spec, monkeypatch, recwarn):
     train = Training.train
 
     def fatal(self, **keys):
-        if self.settings.optimizer.learning_rate == 0.5:
+        if self.state.config.optimizer.learning_rate == 0.5:
             os.kill(os.getpid(), signal.SIGKILL)
         return train(self, **keys)
 

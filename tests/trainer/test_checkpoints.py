@@ -136,7 +136,7 @@ def test_ctrl_c_exits_130_and_prints_a_command_that_resumes(spec, tmp_path):
 
 KILLED_RUNS = """
 import os, random, signal, sys, time
-import graphc.fitting.fitting
+import graphc.fitting.planning
 from graphc.commands import main
 from graphc_runtime.trainer import checkpoints, loop
 

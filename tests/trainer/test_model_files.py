@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import graphc as gc
-from graphc.core.state import read_model
 from graphc.inspection import describe
+from graphc.state.serialization import read_model
 from graphc_runtime.storage import large_headers, model_file
 from support.models import CLASSIFIER, bits, blobs, fit, write_blobs, write_spec
 

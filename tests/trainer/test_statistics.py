@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc_runtime.trainer.statistics import Settler
+from graphc_runtime.trainer.batch_norm import Recalibration
 from support.models import bits, fit
 
 rng = np.random.default_rng(0)
@@ -50,7 +50,7 @@ def test_measuring_changes_nothing_else(monkeypatch):
     model, other = new_model(), new_model()
     for _ in range(2):
         fit(model, X, Y, **FAST, epochs=3)
-    monkeypatch.setattr(Settler, "_settle", lambda *_: None)
+    monkeypatch.setattr(Recalibration, "_recalibrate", lambda *_: None)
     for _ in range(2):
         fit(other, X, Y, **FAST, epochs=3)
     assert {key for key, value in bits(model).items() if bits(other)[key] != value} == {
@@ -93,5 +93,5 @@ def test_averages_that_keep_up_are_not_measured_again(monkeypatch):
     model, slow = new_model(), FAST | {"optimizer": {"sgd": 1e-6}, "epochs": 1}
     for _ in range(2):
         fit(model, X, Y, **slow)
-    monkeypatch.delattr(Settler, "_settle")
+    monkeypatch.delattr(Recalibration, "_recalibrate")
     fit(model, X, Y, **slow)

@@ -1,4 +1,7 @@
-"""safetensors allows a header 100 MB, for a file's description and its arrays' names. What is large goes elsewhere."""
+"""Keeps a file within the 100 MB that safetensors allows for its header, by moving what is large into arrays.
+
+The header holds the file's JSON description and an entry for each array, and either can grow too large.
+"""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 from graphc_runtime.typing import Arrays
 
 MOST_BYTES = 30_000_000
-"""Of the description, which quoting can double, and again of the arrays' entries."""
+"""The limit for the description, whose size quoting can double, and also for the arrays' entries."""
 
 _BYTES_PER_ENTRY = 200  # beside its name, for a type, a shape and offsets
 _DESCRIPTION, _PACKED = "description", "packed arrays"  # any other array's name has a dot or a slash

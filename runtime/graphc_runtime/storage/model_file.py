@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.storage import large_headers
-from graphc_runtime.system.files import check_suffix, replacing
+from graphc_runtime.system.files import check_suffix, replace_contents
 from graphc_runtime.typing import Arrays
 
 VERSION = 2
-"""It adds `large_headers`. A file that does not need them is written as version 1, for earlier releases to read."""
+"""Version 2 adds `large_headers`. A file that needs none is written as version 1, for earlier releases to read."""
 
 type Kind = Literal["model", "checkpoint", "trial"]
 
@@ -42,12 +42,12 @@ def is_model_file(path: Path) -> bool:
 
 
 def is_pickle(path: Path) -> bool:
-    """Or a zip archive, which is how PyTorch, Keras and NumPy wrap theirs."""
+    """Whether it is a pickle, or a zip archive, in which PyTorch, Keras and NumPy wrap their pickles."""
     return path.is_file() and _first_bytes(path).startswith(_PICKLE_STARTS)
 
 
 def check_name(path: Path) -> None:
-    """Fails if a model there would pass for something else, or replace something else."""
+    """Fails if the name suggests another format, or if a file that is not a model already has it."""
     if other := _OTHER_FORMATS.get(path.suffix.lower()):
         raise GraphcError(f"{path} is a name for {other}\nhelp: end a model's name with .safetensors")
     if path.is_file() and path.stat().st_size and not is_model_file(path.resolve()):
@@ -65,13 +65,12 @@ def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays
     if moved := large_headers.move_out(header, arrays):
         header, arrays = {"version": 2, "kind": kind}, moved
     metadata = json.dumps({**header, "checksum": fingerprint(header, arrays)})
-    with replacing(path) as file:
-        file.write(save(dict(arrays), {_KEY: metadata}))
+    replace_contents(path, save(dict(arrays), {_KEY: metadata}))
 
 
 @contextlib.contextmanager
 def read(path: Path, kind: Kind, *others: Kind) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
-    """The description and arrays. A block that finds parts missing or of the wrong type has met a damaged file."""
+    """Gives the description and arrays. A lookup or type error inside the block is reported as a damaged file."""
     header, arrays = _parse(path, kind)
     version = header.get("version")
     if isinstance(version, int) and version > VERSION:

@@ -35,6 +35,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         _sync_folder(target.parent)
 
 
+def replace_contents(path: Path, contents: bytes) -> None:
+    with replacing(path) as file:
+        file.write(contents)
+
+
 def check_writable(path: Path) -> None:
     """Fails now if `replacing(path)` would fail later, as far as that can be known. Clears up after killed runs."""
     if not is_stream(path):
@@ -43,7 +48,7 @@ def check_writable(path: Path) -> None:
 
 
 def check_suffix(path: Path, what: str, suffixes: Sequence[str]) -> None:
-    """Fails if the name promises another format. `what` says which it is, and the first of `suffixes` is the usual."""
+    """Fails unless the name ends in one of `suffixes`. The message says `what` the format is, and advises the first."""
     is_link_to_contents = path.is_symlink() and path.is_file() and path.stat().st_size
     for name in (path, path.resolve()) if is_link_to_contents else (path,):
         if name.suffix.lower() not in suffixes and not is_stream(path):
@@ -53,13 +58,13 @@ def check_suffix(path: Path, what: str, suffixes: Sequence[str]) -> None:
 def check_not_among(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     """Fails if an output is one of the inputs that are paths, by any name or link."""
     paths = [Path(each) for each in inputs if isinstance(each, str | os.PathLike)]
-    by_identity = {_identity(path): path for path in paths if path.is_file()}
+    by_inode = {_inode(path): path for path in paths if path.is_file()}
     for output in outputs:
-        if output.is_file() and (same := by_identity.get(_identity(output))):
+        if output.is_file() and (same := by_inode.get(_inode(output))):
             raise GraphcError(f"the output would replace {same}, which is an input; choose another name")
 
 
-def _identity(path: Path) -> tuple[int, int]:
+def _inode(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_dev, status.st_ino
 
@@ -91,7 +96,7 @@ def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """A live writer locks its draft before the first byte, and the system lets go of a dead one's lock."""
+    """A writer locks its draft before the first byte, so a draft that can be locked belongs to a process that died."""
     for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 12)):
         with contextlib.suppress(OSError):
             status = draft.stat()

@@ -1,4 +1,4 @@
-"""Saves all that a run needs to go on exactly as if it had never stopped."""
+"""Checkpoints: files that hold all that a run needs to resume exactly as if it had never stopped."""
 
 import signal
 import threading
@@ -14,11 +14,11 @@ from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.execution.batches import Result
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
-from graphc_runtime.system.claims import keep_copy
 from graphc_runtime.system.files import check_writable
+from graphc_runtime.system.locks import back_up
+from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.trainer.handlers import BEST_WEIGHTS
-from graphc_runtime.trainer.history import History
-from graphc_runtime.trainer.loop import Handler, Run, combine
+from graphc_runtime.trainer.loop import Handler, TrainingRun, combine
 from graphc_runtime.typing import Arrays
 
 SECONDS_PER_CHECKPOINT = 1.0
@@ -29,28 +29,28 @@ MOST_TIME_SAVING = 0.02
 class Checkpoints(Handler):
     """Saves the run now and then, at its end, and at Ctrl-C.
 
-    `identity` names everything that decides the run's course. A run resumes only if all of it is the same.
-    `model` describes what is trained, so that a run which never ends still leaves a model.
+    `fingerprints` cover everything that decides the run's results, and a run resumes only if they all match.
+    `model` is a model file's description, with which the checkpoint can also be loaded as a model.
     """
 
-    def __init__(self, path: Path, identity: Mapping[str, Any], model: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, fingerprints: Mapping[str, Any], model: Mapping[str, Any]) -> None:
         check_writable(path)
-        self.path, self.identity, self.model = path, dict(identity), dict(model)
+        self.path, self.fingerprints, self.model = path, dict(fingerprints), dict(model)
         self.resumable = False
         """Whether the file holds this run."""
         self._holds_other_work = self._interrupted = self._deferring = False
 
-    def start(self, run: Run) -> None:
+    def start(self, run: TrainingRun) -> None:
         self._due = perf_counter() + SECONDS_PER_CHECKPOINT
 
-    def between_steps(self, run: Run) -> None:
+    def between_steps(self, run: TrainingRun) -> None:
         self._defer_interrupts()
         if self._interrupted or perf_counter() > self._due:
             self.save(run)
         if self._interrupted:
             raise KeyboardInterrupt
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: TrainingRun) -> None:
         self._due = 0
         self.between_steps(run)
 
@@ -58,28 +58,28 @@ class Checkpoints(Handler):
         if self._deferring:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def save(self, run: Run) -> None:
-        started, learner = perf_counter(), run.learner
-        if not learner.is_finite():
+    def save(self, run: TrainingRun) -> None:
+        started = perf_counter()
+        if not run.is_finite():
             return
         history, recorded = run.history.pack()
         partial = combine(run.results) if run.results else Result(True, 0, 0, {}, {})
         groups: dict[str, Arrays] = {
-            "weights": learner.weights,
-            "moments": learner.moments,
-            "memory": run.memory,
+            "weights": run.weights,
+            "moments": run.optimizer.moments,
+            "memory": run.handler_state,
             "recorded": recorded,
             "totals": partial.totals,
             "outputs": partial.outputs,
         }
         description = {
-            "identity": self.identity,
+            "identity": self.fingerprints,
             "model": self.model,
-            "weights": list(learner.weights),
+            "weights": list(run.weights),
             "finished": run.finished,
             "epochs": run.epochs,
             "steps": run.steps,
-            "learner_step": learner.step,
+            "learner_step": run.optimizer.step,
             "partial_epoch": {"steps": partial.steps, "rows": partial.rows},
             "rate_factor": run.rate_factor,
             "stopped": run.stopped,
@@ -87,14 +87,14 @@ class Checkpoints(Handler):
         }
         arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
         if self._holds_other_work and not self.resumable:
-            message = f"{self.path} held an unfinished run, which is now in {keep_copy(self.path)}"
+            message = f"{self.path} held an unfinished run, which is now in {back_up(self.path)}"
             warnings.warn(message, GraphcWarning, stacklevel=2)
         model_file.write(self.path, "checkpoint", description, arrays)
         self.resumable, now = True, perf_counter()
         self._due = now + max(SECONDS_PER_CHECKPOINT, (now - started) / MOST_TIME_SAVING)
 
     def start_afresh(self) -> None:
-        """Forgetting `--resume` must not cost the work that it would have picked up, nor a wrong path another file."""
+        """Looks at the file that will be replaced: an unfinished run gets a backup, and a foreign file is refused."""
         if not self.path.is_file() or not self.path.stat().st_size:
             return
         try:
@@ -105,22 +105,22 @@ class Checkpoints(Handler):
                 raise GraphcError(f"{self.path} is not a checkpoint, so it will not be replaced by one") from None
             self._holds_other_work = True  # a newer release may be able to read it
 
-    def resume(self, run: Run) -> int:
-        """Puts `run` where the saved one stood, and returns the number of epochs that was planned then."""
+    def resume(self, run: TrainingRun) -> int:
+        """Restores the saved progress into `run`, and returns the number of epochs that the saved run had planned."""
         if not self.path.exists():
             raise GraphcError(f"cannot resume: there is no checkpoint {self.path}")
         with model_file.read(self.path, "checkpoint") as (saved, arrays):
-            self._check_identity(saved["identity"])
+            self._check_fingerprints(saved["identity"])
             if saved["steps"] > run.epochs * run.steps_per_epoch:
                 raise GraphcError(
                     f"cannot resume: {self.path} is already past epoch {run.epochs}, and `epochs` is the total"
                 )
-            run.steps, run.learner.step = int(saved["steps"]), int(saved["learner_step"])
-            for group, store in (("weights", run.learner.weights), ("moments", run.learner.moments)):
+            run.steps, run.optimizer.step = int(saved["steps"]), int(saved["learner_step"])
+            for group, store in (("weights", run.weights), ("moments", run.optimizer.moments)):
                 for name, array in store.items():
                     array[...] = arrays[f"{group}/{name}"]
-            run.memory = _group(arrays, "memory")
-            run.history = History.unpack(saved["history"], _group(arrays, "recorded"))
+            run.handler_state = _group(arrays, "memory")
+            run.history.assign(EpochLog.unpack(saved["history"], _group(arrays, "recorded")))
             run.rate_factor, run.stopped = float(saved["rate_factor"]), bool(saved["stopped"])
             steps, rows = saved["partial_epoch"]["steps"], saved["partial_epoch"]["rows"]
             if steps:
@@ -128,8 +128,8 @@ class Checkpoints(Handler):
             self.resumable = True
             return int(saved["epochs"])
 
-    def _check_identity(self, saved: Mapping[str, Any]) -> None:
-        changed = [key for key in {**saved, **self.identity} if saved.get(key) != self.identity.get(key)]
+    def _check_fingerprints(self, saved: Mapping[str, Any]) -> None:
+        changed = [key for key in {**saved, **self.fingerprints} if saved.get(key) != self.fingerprints.get(key)]
         if changed:
             raise GraphcError(
                 f"cannot resume from {self.path}: {', '.join(changed)} changed since it was written\n"
@@ -137,7 +137,7 @@ class Checkpoints(Handler):
             )
 
     def _defer_interrupts(self) -> None:
-        """Holds a first Ctrl-C until the run can be saved. Not from the start, so that compiling can be cut short."""
+        """Delays a first Ctrl-C until the run is saved. It starts after the first steps, to let compiling stop."""
 
         def note(*_: object) -> None:
             self._interrupted = True
@@ -150,7 +150,7 @@ class Checkpoints(Handler):
             signal.signal(signal.SIGINT, note)
 
 
-def model_within(saved: Mapping[str, Any], arrays: Arrays) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def as_model(saved: Mapping[str, Any], arrays: Arrays) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """What a model's file would hold, had the run ended at this checkpoint."""
     weights = _group(arrays, "weights")
     if (best := arrays.get(f"memory/{BEST_WEIGHTS}")) is not None:

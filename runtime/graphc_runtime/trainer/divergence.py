@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Result
-from graphc_runtime.trainer.loop import Handler, Learner, Run
+from graphc_runtime.trainer.loop import Handler, TrainingRun
 
 SECONDS_PER_SNAPSHOT = 3.0
 STEPS_PER_SNAPSHOT = 2**22
-"""These bound the time that finding the failing step takes, and the rates that are kept for it."""
+"""These limit how many steps must be replayed after a failure, and how many learning rates are kept for that."""
 
 
 class Diverged(GraphcError):
@@ -21,63 +21,63 @@ class Diverged(GraphcError):
 
 
 class Snapshot:
-    """A learner as it was, to go back to."""
+    """A copy of a run's weights and optimizer state, to go back to. It uses the memory in `buffers`, if any."""
 
-    def __init__(self, learner: Learner, memory: dict[str, NDArray[np.float32]]) -> None:
-        self.learner, self.memory, self.step = learner, memory, learner.step
-        for name, store in (("weights", learner.weights), ("moments", learner.moments)):
-            if name in memory:
-                memory[name][:] = store.flat
+    def __init__(self, run: TrainingRun, buffers: dict[str, NDArray[np.float32]]) -> None:
+        self._optimizer, self._buffers, self.step = run.optimizer, buffers, run.optimizer.step
+        self._live = {"weights": run.weights.flat, "moments": run.optimizer.moments.flat}
+        for name, values in self._live.items():
+            if name in buffers:
+                buffers[name][:] = values
             else:
-                memory[name] = store.flat.copy()
+                buffers[name] = values.copy()
 
     def restore(self) -> None:
-        self.learner.weights.flat[:] = self.memory["weights"]
-        self.learner.moments.flat[:] = self.memory["moments"]
-        self.learner.step = self.step
+        for name, values in self._live.items():
+            values[:] = self._buffers[name]
+        self._optimizer.step = self.step
 
 
 class DivergenceGuard(Handler):
     """Keeps a recent snapshot. Steps are deterministic, so after a failure it can replay them to the one at fault.
 
-    `explain(run, rate)` is called with the learner just before that step. The run then fails, back at the snapshot.
+    `explain(run, rate)` is called with the weights as they were just before that step. The run then raises Diverged,
+    with its weights back at the snapshot.
     """
 
-    def __init__(self, explain: Callable[[Run, float], str]) -> None:
+    def __init__(self, explain: Callable[[TrainingRun, float], str]) -> None:
         self.explain = explain
 
-    def start(self, run: Run) -> None:
-        self.snapshot, self.taken = Snapshot(run.learner, run.learner.spare), perf_counter()
+    def start(self, run: TrainingRun) -> None:
+        self.snapshot, self.taken = Snapshot(run, run.optimizer.snapshot_buffers), perf_counter()
         self.rates: list[NDArray[np.float32]] = []
 
-    def after_steps(self, run: Run, rates: NDArray[np.float32], result: Result) -> None:
+    def after_steps(self, run: TrainingRun, rates: NDArray[np.float32], result: Result) -> None:
         self.rates.append(rates[: result.steps])
         if not result.finite:
             self._fail(run)
 
-    def between_steps(self, run: Run) -> None:
-        if (
-            perf_counter() - self.taken > SECONDS_PER_SNAPSHOT
-            or run.learner.step - self.snapshot.step > STEPS_PER_SNAPSHOT
-        ):
+    def between_steps(self, run: TrainingRun) -> None:
+        seconds, steps = perf_counter() - self.taken, run.optimizer.step - self.snapshot.step
+        if seconds > SECONDS_PER_SNAPSHOT or steps > STEPS_PER_SNAPSHOT:
             self.finish(run)
             self.start(run)
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: TrainingRun) -> None:
         # The loss does not show what the last update did, nor a NaN that a relu has turned into zero.
-        if self.rates and not run.learner.is_finite():
+        if self.rates and not run.is_finite():
             self._fail(run)
 
-    def _fail(self, run: Run) -> NoReturn:
-        learner, rates = run.learner, np.concatenate(self.rates)
+    def _fail(self, run: TrainingRun) -> NoReturn:
+        optimizer, rates = run.optimizer, np.concatenate(self.rates)
         earlier_steps = run.steps - len(rates)
         self.snapshot.restore()
         good, bad = 0, len(rates)  # all is finite after `good` steps, and not after `bad`
         while bad - good > 1:
-            middle, before = (good + bad) // 2, Snapshot(learner, {})
-            result = run.program.train(run.data, run.batches, learner.step, rates[good:middle])
-            if result.finite and learner.is_finite():
-                good, learner.step = middle, self.snapshot.step + middle
+            middle, before = (good + bad) // 2, Snapshot(run, {})
+            result = run.program.train(run.data, run.batches, optimizer.step, rates[good:middle])
+            if result.finite and run.is_finite():
+                good, optimizer.step = middle, self.snapshot.step + middle
             else:
                 bad = middle
                 before.restore()

@@ -1,4 +1,4 @@
-"""Validation, early stopping and the like, each a handler on the loop."""
+"""The simple handlers of the training loop: validation, early stopping, rate reduction, recording and callbacks."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphc_runtime.trainer.loop import Handler, Run, Scores
+from graphc_runtime.trainer.loop import Handler, Scores, TrainingRun
 
 BEST_WEIGHTS = "best weights"
 
@@ -15,12 +15,12 @@ BEST_WEIGHTS = "best weights"
 class Validation(Handler):
     evaluate: Callable[[], Scores]
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
         scores.update({f"val_{name}": value for name, value in self.evaluate().items()})
 
 
 @dataclass(frozen=True)
-class Watch:
+class Monitor:
     """Follows one score, and counts the epochs since it last improved by more than `min_delta`."""
 
     score: str
@@ -30,47 +30,47 @@ class Watch:
     def cost(self, scores: Scores) -> float:
         return -scores[self.score] if self.maximize else scores[self.score]
 
-    def epochs_without_gain(self, run: Run, scores: Scores, key: str) -> int:
-        best, waited = run.memory.get(key, (math.inf, 0))
+    def epochs_without_gain(self, run: TrainingRun, scores: Scores, key: str) -> int:
+        best, waited = run.handler_state.get(key, (math.inf, 0))
         cost = self.cost(scores)
         best, waited = (cost, 0) if cost < best - self.min_delta else (best, waited + 1)
-        run.memory[key] = np.array([best, waited], np.float64)
+        run.handler_state[key] = np.array([best, waited], np.float64)
         return int(waited)
 
 
 @dataclass
 class EarlyStopping(Handler):
-    """Stops after `patience` epochs with no gain. Whether or not it does, the run ends on its best weights."""
+    """Stops after `patience` epochs with no gain. Stopped early or not, the run ends with its best weights."""
 
-    watch: Watch
+    monitor: Monitor
     patience: int
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
-        if self.watch.cost(scores) < run.memory.get("best cost", math.inf):
-            run.memory["best cost"] = np.array(self.watch.cost(scores))
-            run.memory[BEST_WEIGHTS] = run.learner.weights.flat.copy()
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
+        if self.monitor.cost(scores) < run.handler_state.get("best cost", math.inf):
+            run.handler_state["best cost"] = np.array(self.monitor.cost(scores))
+            run.handler_state[BEST_WEIGHTS] = run.weights.flat.copy()
             run.history.best_epoch = run.epoch
-        if self.watch.epochs_without_gain(run, scores, "early stopping") >= max(self.patience, 1):
+        if self.monitor.epochs_without_gain(run, scores, "early stopping") >= max(self.patience, 1):
             run.stopped = True
 
-    def finish(self, run: Run) -> None:
-        if BEST_WEIGHTS in run.memory:
-            run.learner.weights.flat[:] = run.memory[BEST_WEIGHTS]
+    def finish(self, run: TrainingRun) -> None:
+        if BEST_WEIGHTS in run.handler_state:
+            run.weights.flat[:] = run.handler_state[BEST_WEIGHTS]
 
 
 @dataclass
-class Plateau(Handler):
+class ReduceRateOnPlateau(Handler):
     """Multiplies the learning rate by `factor` after more than `patience` epochs with no gain, as PyTorch does."""
 
-    watch: Watch
+    monitor: Monitor
     factor: float
     patience: int
     least_factor: float
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
-        if self.watch.epochs_without_gain(run, scores, "plateau") > self.patience:
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
+        if self.monitor.epochs_without_gain(run, scores, "plateau") > self.patience:
             run.rate_factor = max(run.rate_factor * self.factor, self.least_factor)
-            run.memory["plateau"][1] = 0
+            run.handler_state["plateau"][1] = 0
 
 
 @dataclass
@@ -79,12 +79,12 @@ class Recorder(Handler):
 
     names: Sequence[str]
 
-    def start(self, run: Run) -> None:
+    def start(self, run: TrainingRun) -> None:
         if not run.steps:
             self.after_epoch(run, {})
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
-        run.history.add({name: run.learner.weights[name].copy() for name in self.names})
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
+        run.history.add({name: run.weights[name].copy() for name in self.names})
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Callback(Handler):
 
     function: Callable[[int, Scores], object]
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
         answer = self.function(run.epoch, dict(scores))
         if isinstance(answer, bool | np.bool_) and answer:
             run.stopped = True

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from graphc_runtime.execution.batches import Batches, Executable, Result
 from graphc_runtime.execution.store import Store
-from graphc_runtime.trainer.history import History
+from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.typing import Arrays
 
 MOST_STEPS = 2**31 - 1
@@ -25,54 +25,52 @@ type Scores = dict[str, float]
 
 
 @dataclass
-class Learner:
-    """What training steps change. It outlives a run, so that the next one carries on from it."""
+class OptimizerState:
+    """What one run hands to the next besides the weights, so that two short runs equal one long run."""
 
-    weights: Store
     moments: Store
     step: int = 0
     statistics_lag: bool = True
-    """Whether batch norm's running averages were far behind when they were last measured."""
+    """Whether batch norm's running averages were far from the true statistics when those were last measured."""
     rows_per_call: int = 0
-    """As many as have been seen to take SECONDS_PER_CALL. No result depends on it."""
-    spare: dict[str, NDArray[np.float32]] = field(default_factory=dict)
-    """Memory for a copy of the weights and moments, since fresh pages cost more than the copying does."""
+    """How many rows a native call gets through in SECONDS_PER_CALL. No result depends on it."""
+    snapshot_buffers: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    """Reused by each snapshot, since touching new pages costs more than the copying does."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Learner, (self.weights, self.moments, self.step, self.statistics_lag)
-
-    def is_finite(self) -> bool:
-        return bool(np.isfinite(self.weights.flat).all())
+    def at_step(self, step: int) -> OptimizerState:
+        """With the same moments, not a copy: compiled programs are bound to their memory."""
+        return OptimizerState(self.moments, step, self.statistics_lag, self.rows_per_call, self.snapshot_buffers)
 
 
 class Handler:
-    """Is told of a run's events. What it must remember across a checkpoint goes in `run.memory`."""
+    """Is told of a run's events. Anything that must survive a checkpoint belongs in `run.handler_state`."""
 
-    def start(self, run: Run) -> None:
+    def start(self, run: TrainingRun) -> None:
         """Before the first step, of a resumed run too."""
 
-    def after_steps(self, run: Run, rates: NDArray[np.float32], result: Result) -> None:
+    def after_steps(self, run: TrainingRun, rates: NDArray[np.float32], result: Result) -> None:
         """After each native call."""
 
-    def after_epoch(self, run: Run, scores: Scores) -> None:
+    def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
         """May add to `scores`, which later handlers see and the history keeps."""
 
-    def between_steps(self, run: Run) -> None:
-        """Wherever the run could be saved and picked up again."""
+    def between_steps(self, run: TrainingRun) -> None:
+        """At each point where the run could be saved and later resumed."""
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: TrainingRun) -> None:
         """After the last epoch."""
 
     def close(self) -> None:
-        """However the run ended."""
+        """Last of all, even if the run failed or was interrupted."""
 
 
 @dataclass
-class Run:
-    """Some epochs of training, and how far they have come."""
+class TrainingRun:
+    """Some epochs of training, and their progress. It updates `weights`, `optimizer` and `history` in place."""
 
     program: Executable
-    learner: Learner
+    weights: Store
+    optimizer: OptimizerState
     data: Arrays
     batches: Batches
     rates: Rates
@@ -81,11 +79,11 @@ class Run:
     steps_per_epoch: int
 
     steps: int = 0
-    """Taken so far in this run. The learner's count includes earlier runs."""
+    """Taken so far in this run. The optimizer's count includes earlier runs."""
     results: list[Result] = field(default_factory=list)
-    """Of the epoch under way."""
-    history: History = field(default_factory=History)
-    memory: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """From each native call of the current epoch."""
+    history: EpochLog = field(default_factory=EpochLog)
+    handler_state: dict[str, NDArray[Any]] = field(default_factory=dict)
     rate_factor: float = 1.0
     stopped: bool = False
 
@@ -98,7 +96,10 @@ class Run:
     def finished(self) -> bool:
         return self.stopped or self.epoch >= self.epochs
 
-    def train(self, handlers: Sequence[Handler]) -> History:
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.weights.flat).all())
+
+    def train(self, handlers: Sequence[Handler]) -> None:
         try:
             for handler in handlers:
                 handler.start(self)
@@ -115,20 +116,19 @@ class Run:
         finally:
             for handler in handlers:
                 handler.close()
-        return self.history
 
     def _take_steps(self) -> tuple[NDArray[np.float32], Result]:
-        learner = self.learner
+        optimizer = self.optimizer
         left = self.steps_per_epoch - self.steps % self.steps_per_epoch
-        count = min(learner.rows_per_call // self.batches.size or 1, left)
+        count = min(optimizer.rows_per_call // self.batches.size or 1, left)
         rates = self.rates(self.steps, count)
         if self.rate_factor != 1:
             rates = rates * np.float32(self.rate_factor)
         started = perf_counter()
-        result = self.program.train(self.data, self.batches, learner.step, rates)
+        result = self.program.train(self.data, self.batches, optimizer.step, rates)
         seconds = max(perf_counter() - started, 1e-7)
-        learner.rows_per_call = int(result.rows * SECONDS_PER_CALL / seconds)
-        learner.step += result.steps
+        optimizer.rows_per_call = int(result.rows * SECONDS_PER_CALL / seconds)
+        optimizer.step += result.steps
         self.steps += result.steps
         self.results.append(result)
         return rates, result
@@ -143,7 +143,7 @@ class Run:
 
 
 def combine(results: Sequence[Result]) -> Result:
-    """As if one call had taken all their steps."""
+    """The result that a single call would have given for all these steps."""
     first, *rest = results
     if not rest:
         return first

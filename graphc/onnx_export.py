@@ -1,0 +1,122 @@
+"""A model as an ONNX file, which takes the values that `predict` takes and gives what it gives."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphc
+from graphc.extras import needs_extra
+from graphc.state import ModelState
+from graphc.state.weights import require_finite
+from graphc_compiler.ir import BATCH, Origin, Tensor, table, tracing, where
+from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, Encoder, InputEncoding, Number, TargetEncoding
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.storage import model_file
+from graphc_runtime.system import files
+
+with needs_extra("onnx", "exporting to ONNX"):
+    import onnx
+
+    from graphc_compiler.onnx import IR_VERSION, apply_layer, operator, to_onnx
+
+_NEGLIGIBLE = 1e-6
+_FIRST_BYTES = onnx.ModelProto(ir_version=IR_VERSION, producer_name="graphc").SerializeToString()
+"""How every export starts."""
+
+
+def serialize(state: ModelState) -> bytes:
+    state.require_single("exported")
+    programs = state.programs
+    network, preprocessing = programs.network, programs.preprocessing
+    size = sum(weight.nbytes for weight in programs.weights.values())
+    _require_room(size, "the weights")
+    require_finite(programs.weights, "the model cannot be exported")
+
+    inputs = network.placeholders()
+    encoded = {name: _encoded(x, preprocessing.inputs[name]) for name, x in inputs.items()}
+    trace = network.trace(encoded, apply=apply_layer)
+    outputs = {name: _decoded(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
+    model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
+
+    model.producer_name, model.producer_version = "graphc", graphc.__version__
+    targets = zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True)
+    metadata = {
+        "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
+        "outputs": {y.name: _describe_output(target, network.heads[target.name]) for y, target in targets},
+    }
+    properties = {key: json.dumps(value) for key, value in metadata.items()}
+    _require_room(size + sum(map(len, properties.values())), "the weights, categories and labels")
+    onnx.helper.set_model_props(model, properties)
+    return bytes(model.SerializeToString())
+
+
+def _require_room(size: int, what: str) -> None:
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise GraphcError(f"{what} are past the 2 GB that one ONNX file can hold")
+
+
+def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:
+    """It replaces only an ONNX file and, unless the user has `chosen` the path, only one that graphc wrote."""
+    if path.is_file() and path.stat().st_size:
+        if path.resolve().suffix.lower() != ".onnx" or model_file.is_model_file(path):
+            raise GraphcError(f"{path} exists and is not an ONNX file; choose another name")
+        with path.open("rb") as old:
+            if not chosen and old.read(len(_FIRST_BYTES)) != _FIRST_BYTES:
+                raise GraphcError(f"{path} exists and was not made by graphc; to replace it, name it with -o")
+    files.check_suffix(path, "graphc exports only ONNX", (".onnx", ""))
+    files.replace_contents(path, contents)
+
+
+def _rows_of(x: Tensor, width: int) -> Tensor:
+    """A scaling runs along a table's columns, which an input's stated shape may have split or joined."""
+    return x if x.shape[-1] == width else x.reshape((BATCH, math.prod(x.shape[1:]) // width, width))
+
+
+def _encoded(x: Tensor, encoding: InputEncoding) -> Tensor:
+    with tracing(Origin(encoding.name)):
+        if encoding.offset is None or encoding.scale is None:
+            return x if encoding.factor == 1 else x * encoding.factor
+        y, offset, scale = _rows_of(x, len(encoding.scale)), np.array(encoding.offset), np.array(encoding.scale)
+        fills = [each.fill if isinstance(each, Number) else 0 for each in encoding.encoders for _ in range(each.width)]
+        if fills:
+            y = where(operator("IsNaN", y.shape, y, dtype="bool"), table(fills), y)
+        y = (y - table(offset)) / table(scale)
+        # What float32 rounds off an offset matters if the values are large and close together, as years or times are.
+        lost = (offset - offset.astype(np.float32)) / scale
+        return (y - table(lost) if abs(lost).max() > _NEGLIGIBLE else y).reshape(x.shape)
+
+
+def _decoded(y: Tensor, target: TargetEncoding) -> Tensor:
+    if target.offset is None or target.scale is None:
+        return y
+    with tracing(Origin(target.name)):
+        return (_rows_of(y, len(target.scale)) * table(target.scale) + table(target.offset)).reshape(y.shape)
+
+
+def _describe_input(encoding: InputEncoding, window: int | None) -> dict[str, Any]:
+    facts = {"columns": list(map(_describe_column, encoding.encoders)), "window": window}
+    return {key: value for key, value in {**facts, "vocab_size": encoding.index_count}.items() if value}
+
+
+def _describe_column(encoder: Encoder) -> dict[str, Any]:
+    facts: dict[str, Any]
+    if isinstance(encoder, Number):
+        facts = {"kind": "number"}
+    elif isinstance(encoder, Category):
+        facts = {"kind": "one_hot", "values": encoder.values}
+        if encoder.start is not None:
+            facts |= {"kind": "index", "first": encoder.start + 1, "unknown": encoder.start}
+    else:
+        facts = {"kind": "word_flags", "values": encoder.vocabulary}
+        if encoder.length:
+            facts |= {"kind": "word_indices", "first": encoder.first_index, "unknown": UNKNOWN_WORD}
+            facts |= {"padding": PADDING, "length": encoder.length}
+    return {"name": encoder.column, **facts}
+
+
+def _describe_output(target: TargetEncoding, activation: str | None) -> dict[str, Any]:
+    facts = {"task": target.task, "columns": target.columns, "classes": target.classes, "activation": activation}
+    return {key: value for key, value in facts.items() if value}

@@ -1,0 +1,127 @@
+"""The programs of an ensemble: several sets of weights for one network, whose predictions are averaged."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.config import TrainConfig
+from graphc.programs.single import Outputs, Programs, run_over
+from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, to_float, tracing
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective import Pair
+from graphc_compiler.objective.confusion import Confusion
+from graphc_compiler.spec import Network
+from graphc_runtime.data import DataSplit, Preprocessing, RowError
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.loop import Scores
+
+_LEAST_PROBABILITY = 1e-30
+
+
+class Ensemble(Programs):
+    """Averages probabilities where a softmax or sigmoid gives them, and otherwise the outputs themselves.
+
+    Each call has two stages. The members run first, all on the same machine code. Their mean is then the input of a
+    program with no weights, which decodes or scores it as it would a single model's output.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        members: Sequence[Store],
+        preprocessing: Preprocessing,
+        class_weights: Mapping[str, list[float]],
+        config: TrainConfig,
+    ) -> None:
+        super().__init__(network, Store({}), preprocessing, class_weights, config)
+        self.members = [Programs(network, weights, preprocessing, class_weights, config) for weights in members]
+        first = self.members[0]
+        trace = first._trace()
+        pairs = {name: Pair(trace, first.fitted_head(name)) for name in trace.outputs}
+        self._links = {name: pair.link for name, pair in pairs.items()}
+        self._averaged = {
+            name: pairs[name].probabilities.reshape(output.shape) if self._links[name] else output
+            for name, output in trace.outputs.items()
+        }
+        self._averaged |= {_mask_name(name): to_float(mask) for name, mask in trace.output_masks.items()}
+        self._member_engines = [member._engine(Function(self._averaged)) for member in self.members]
+
+    def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
+        return super().predict(self._mean(split), decoded=decoded)
+
+    def spread(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
+        """The standard deviation of the members' predictions."""
+        return _mean_and_deviation(member.predict(split, decoded=decoded) for member in self.members)[1]
+
+    def evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
+        return super().evaluator(self._mean(split))
+
+    def non_finite_error(self, split: DataSplit) -> RowError:
+        return super().non_finite_error(self._mean(split))
+
+    def evaluate_with_confusion(self, split: DataSplit) -> tuple[Scores, dict[str, Confusion]]:
+        return super().evaluate_with_confusion(self._mean(split))
+
+    def row_losses(self, split: DataSplit) -> NDArray[Any]:
+        return super().row_losses(self._mean(split))
+
+    def _mean(self, split: DataSplit) -> DataSplit:
+        """The same rows, with the members' mean as their inputs."""
+        rows = split.row_numbers()
+        if len(rows):
+            means = _mean_and_deviation(run_over(engine, split).outputs for engine in self._member_engines)[0]
+        else:
+            means = {name: np.zeros((0, *x.shape[1:]), np.float32) for name, x in self._averaged.items()}
+        return DataSplit(means, {name: target[rows] for name, target in split.targets.items()})
+
+    def _trace(self, training: bool = False) -> Trace:
+        return self._cached("trace", self._trace_from_mean)
+
+    def _trace_from_mean(self) -> Trace:
+        trace = Trace(training=False)
+        for name, link in self._links.items():
+            mean, ending = placeholder("data", name, self._averaged[name].shape), self.network.heads[name]
+            with tracing(Origin(name)):
+                logits = _logits(mean, link) if link else mean
+            trace.outputs[name] = mean if ending in ("softmax", "sigmoid") else logits
+            if ending:
+                trace.logits[name] = ending, logits
+            if (mask := self._averaged.get(_mask_name(name))) is not None:
+                trace.output_masks[name] = placeholder("data", _mask_name(name), mask.shape) > 0
+        return trace
+
+
+def mean_and_spread(samples: Sequence[Scores]) -> tuple[Scores, Scores]:
+    """Each score's mean and standard deviation, over the samples in which it is defined."""
+    mean, spread = {}, {}
+    for name in samples[0] if samples else ():
+        values = [scores[name] for scores in samples if math.isfinite(scores[name])]
+        mean[name] = statistics.mean(values) if values else math.nan
+        spread[name] = statistics.stdev(values) if len(values) > 1 else math.nan
+    return mean, spread
+
+
+def _mask_name(output: str) -> str:
+    return f"mask of {output}"
+
+
+def _logits(probabilities: Tensor, link: str) -> Tensor:
+    logarithm = log(maximum(probabilities, _LEAST_PROBABILITY))
+    return logarithm - log(maximum(1 - probabilities, _LEAST_PROBABILITY)) if link == "sigmoid" else logarithm
+
+
+def _mean_and_deviation(samples: Iterable[Outputs]) -> tuple[Outputs, Outputs]:
+    """The mean and the standard deviation by Welford's method, which holds one sample at a time."""
+    means: dict[str, Any] = {}
+    squares: dict[str, Any] = {}
+    for count, sample in enumerate(samples, 1):
+        for name, values in sample.items():
+            change = values.astype(np.float64) - means.get(name, 0)
+            means[name] = means.get(name, 0) + change / count
+            squares[name] = squares.get(name, 0) + change * (values - means[name])
+    deviations = {name: np.sqrt(each / max(count - 1, 1)).astype(np.float32) for name, each in squares.items()}
+    return {name: each.astype(np.float32) for name, each in means.items()}, deviations

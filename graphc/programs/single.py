@@ -1,0 +1,263 @@
+"""The programs of one network with one set of weights. Each is traced when first needed, and then cached."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphc.config import TrainConfig
+from graphc.engine import Engine
+from graphc.programs.masks import real_steps
+from graphc.programs.overflow import CheckedEngine
+from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, tracing
+from graphc_compiler.layers.normalization import BatchNorm
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
+from graphc_compiler.objective.confusion import Confusion
+from graphc_compiler.spec import Network
+from graphc_runtime.data import DataSplit, Preprocessing, RowError, find_non_finite, overflow_in
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.execution.batches import Result
+from graphc_runtime.execution.store import Store
+from graphc_runtime.trainer.batch_norm import NormWeights, RunningStatistics
+from graphc_runtime.trainer.loop import Scores
+from graphc_runtime.typing import Shape
+from graphc_runtime.wording import quoted, suggestion
+
+type Outputs = dict[str, NDArray[Any]]
+type TargetForms = tuple[tuple[str, Shape, bool], ...]
+"""Each target's name, the shape of its rows, and whether they are class labels."""
+
+MOST_CACHED = 64
+"""Programs and traces per model, so that a loop over many settings does not fill the memory."""
+_ABSENT: Any = object()
+
+
+def feed(split: DataSplit) -> Outputs:
+    """The arrays of a split, under the names of their placeholders, and contiguous so that no call copies them."""
+    arrays = {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def _target_name(output: str) -> str:
+    return f"target of {output}"
+
+
+def _forms(split: DataSplit) -> TargetForms:
+    return tuple([(name, array.shape[1:], array.dtype == np.int32) for name, array in split.targets.items()])
+
+
+class Programs:
+    """A network whose shapes are all known, with its weights, its data's encodings, and its losses and optimizer."""
+
+    def __init__(
+        self,
+        network: Network,
+        weights: Store,
+        preprocessing: Preprocessing,
+        class_weights: Mapping[str, list[float]],
+        config: TrainConfig,
+        first_row: Tensor | None = None,
+    ) -> None:
+        """`first_row` is for distributed training: the place in the whole batch where this process's rows start."""
+        if network.has_padded_output:
+            preprocessing = replace(preprocessing, real_steps=partial(real_steps, network))
+        self.network, self.weights, self.config, self._first_row = network, weights, config, first_row
+        self.preprocessing, self.class_weights = preprocessing, class_weights
+        self._cache: dict[Hashable, Any] = {}
+
+    def with_config(self, config: TrainConfig) -> Self:
+        """The two share one cache, whose keys hold all that a program takes from the config."""
+        if config is self.config:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), config=config)
+        return other
+
+    def predictor(self, *, decoded: bool = True) -> CheckedEngine:
+        """Gives the outputs in the data's own units or, if not `decoded`, as `TargetEncoding` decodes them."""
+        return self._cached_engine(("predictor", self.config.outputs_key, decoded), lambda: self._prediction(decoded))
+
+    def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
+        return _outputs(self.predictor(decoded=decoded), split)
+
+    def activations(self, split: DataSplit, node: str, activated: bool) -> NDArray[Any]:
+        nodes = self.network.nodes
+        if not isinstance(node, str) or node not in nodes:
+            raise GraphcError(f"the model has no node {quoted(str(node))}; {suggestion(str(node), nodes)}")
+        if activated and nodes[node].entry.activation:
+            node = next(name for name, reader in nodes.items() if node in reader.inputs)
+        engine = self._cached_engine(("activations", node), lambda: Function({node: self._trace().values[node]}))
+        return _outputs(engine, split)[node]
+
+    def spread(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
+        raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
+
+    def evaluation(self, split: DataSplit) -> CheckedEngine:
+        objective = self.objective(split)
+        return self._cached_engine((objective, "evaluation"), objective.evaluation)
+
+    def evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
+        """A function that scores the split with the current weights, and gives None if the loss is not finite."""
+        engine, data = self.evaluation(split), feed(split)
+        score = self.objective(split).scorer(data, split.rows, self.weights)
+
+        def evaluate() -> Scores | None:
+            result = engine.run(data, split.rows)
+            return score(result) if result.finite else None
+
+        return evaluate
+
+    def evaluate(self, split: DataSplit) -> Scores:
+        _require_rows(split)
+        if (scores := self.evaluator(split)()) is None:
+            raise self.non_finite_error(split)
+        return scores
+
+    def non_finite_error(self, split: DataSplit) -> RowError:
+        """For a split whose loss is not finite, the error that names the row at fault."""
+        return _non_finite_error(self.evaluation(split), split)
+
+    def evaluate_with_confusion(self, split: DataSplit) -> tuple[Scores, dict[str, Confusion]]:
+        objective = self.objective(split)
+        result = run_over(self._engine(objective.evaluation(confusion=True)), split)
+        return objective.scorer(feed(split), split.rows, self.weights)(result), objective.confusion(result)
+
+    def row_losses(self, split: DataSplit) -> NDArray[Any]:
+        objective = self.objective(split)
+        return run_over(self._cached_engine((objective, "row losses"), objective.row_losses), split).outputs["loss"]
+
+    def value_and_grad(self, split: DataSplit) -> tuple[float, Outputs]:
+        objective = self.objective(split)
+        size = len(split) if objective.activation_penalties else None  # such a penalty takes all rows as one batch
+        result = run_over(self._cached_engine((objective, "gradients"), objective.value_and_grad, size), split)
+        gradients = {
+            name: np.asarray(result.totals.get(name, np.zeros(shape)) / result.rows, np.float32)
+            for name, shape in self.weights.shapes.items()
+        }
+        return float(result.totals["loss"]) / result.rows, gradients
+
+    def training_step(self, objective: Objective) -> TrainingStep:
+        config = self.config
+        clips = config.section.get("clip_norm"), config.section.get("clip_value")
+        key = objective, config.optimizer_key, clips
+        return self._cached(key, lambda: objective.training(config.optimizer, *clips))
+
+    def training_engine(self, function: Function, moments: Store, batch_size: int) -> Engine:
+        threads = self.config.threads
+        key = id(function), id(moments), batch_size, threads  # the engine keeps both alive, so no id is reused
+        return self._cached(
+            key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=threads)
+        )
+
+    def running_statistics(self) -> RunningStatistics | None:
+        """Those of the batch norms that training updates, if there are any."""
+        return self._cached("running statistics", lambda: _running_statistics(self.network, self.weights))
+
+    def objective(self, split: DataSplit, *, training: bool = False) -> Objective:
+        def make() -> Objective:
+            trace = self._trace(training)
+            return Objective(trace, [self._head(trace, *form) for form in forms])
+
+        forms = _forms(split)
+        return self._cached((forms, self.config.outputs_key, training), make)
+
+    def fitted_head(self, output: str) -> Head:
+        """An output's head, for targets of the shape and type that the model was fitted on."""
+        target = self.preprocessing.targets[output]
+        return self._head(self._trace(), output, target.shape, target.dtype == "int32")
+
+    def _head(self, trace: Trace, output: str, shape: Shape, labels: bool) -> Head:
+        encoding, config = self.preprocessing.targets[output], self.config.outputs[output]
+        target = placeholder("data", _target_name(output), (BATCH, *shape), "int32" if labels else "float32")
+        task = "classification" if labels else encoding.task
+        metrics = default_metrics(task) if config.metrics is None else config.metrics
+        if len(trace.outputs) > 1:
+            metrics = tuple(metric for metric in metrics if metric.task in (None, task))
+        return Head(
+            output,
+            target if labels else _scaled(target, encoding.factor, "loss"),
+            task,
+            config.loss or default_loss(trace, output, task),
+            metrics,
+            config.weight,
+            self.class_weights.get(output),
+            positive=1 if encoding.positive is None else encoding.positive,
+            offset=encoding.offset or 0.0,
+            scale=encoding.scale or 1.0,
+        )
+
+    def _trace(self, training: bool = False) -> Trace:
+        def trace() -> Trace:
+            encodings, inputs = self.preprocessing.inputs, self.network.placeholders()
+            scaled = {name: _scaled(x, encodings[name].factor, name) for name, x in inputs.items()}
+            return self.network.trace(scaled, training=training, first_row=self._first_row)
+
+        return self._cached(("trace", training), trace)
+
+    def _prediction(self, decoded: bool) -> Function:
+        trace, targets = self._trace(), self.preprocessing.targets
+        heads = [self.fitted_head(name) for name in targets if not decoded or targets[name].scale]
+        if not decoded:
+            heads = [replace(head, offset=0.0, scale=1.0) for head in heads]
+        return Objective(trace, heads).prediction(probabilities=not decoded)
+
+    def _engine(self, function: Function, batch_size: int | None = None) -> CheckedEngine:
+        return CheckedEngine(function, self.network, self._trace(), self.weights, batch_size, self.config.threads)
+
+    def _cached_engine(self, key: Hashable, trace: Callable[[], Function], size: int | None = None) -> CheckedEngine:
+        return self._cached((key, size, self.config.threads), lambda: self._engine(trace(), size))
+
+    def _cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        found: T = self._cache.get(key, _ABSENT)
+        if found is _ABSENT:
+            if len(self._cache) >= MOST_CACHED:
+                self._cache.clear()
+            found = self._cache.setdefault(key, make())  # if two threads race, both get the first one's result
+        return found
+
+
+def _running_statistics(network: Network, weights: Store) -> RunningStatistics | None:
+    norms: dict[str, NormWeights] = {}
+    for node in network.nodes.values():
+        if type(layer := node.layer) is BatchNorm and layer.momentum and not node.frozen:
+            earlier = norms[node.owner].gain if node.owner in norms else 0  # a shared layer updates once for each use
+            gain = earlier + layer.momentum * (1 - earlier)
+            norms[node.owner] = NormWeights(f"{node.owner}.mean", f"{node.owner}.variance", gain, layer.epsilon)
+    return RunningStatistics(list(norms.values()), weights) if norms else None
+
+
+def _scaled(x: Tensor, factor: float, node: str) -> Tensor:
+    with tracing(Origin(node)):
+        return x if factor == 1 else x * factor
+
+
+def _require_rows(split: DataSplit) -> None:
+    if not len(split):
+        raise GraphcError("the data has no rows")
+
+
+def _outputs(engine: CheckedEngine, split: DataSplit) -> Outputs:
+    names = engine.function.outputs
+    if split.rows is None and len(split.inputs) == len(names) == 1:
+        (x,), (name,) = split.inputs.values(), names
+        if (output := engine.predict(x)) is not None:
+            return {name: output}
+    if not len(split):
+        return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in names.items()}
+    return run_over(engine, split).outputs
+
+
+def run_over(engine: CheckedEngine, split: DataSplit) -> Result:
+    _require_rows(split)
+    result = engine.run(feed(split), split.rows)
+    if not result.finite:
+        raise _non_finite_error(engine, split)
+    return result
+
+
+def _non_finite_error(engine: CheckedEngine, split: DataSplit) -> RowError:
+    return find_non_finite(split) or overflow_in(engine.worst_row(feed(split), split.rows))

@@ -1,0 +1,138 @@
+"""Turns a model's state into plain data, for a file or a pickle, and back.
+
+Both hold a description in JSON's types and arrays by name, and neither names a class of graphc, so that every later
+release can read them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphc
+from graphc.config import TrainConfig
+from graphc.state.model_state import ModelState
+from graphc.state.shapes import require_agreement
+from graphc.state.weights import require_finite, store_of
+from graphc_compiler.spec import Spec, load_spec, parse_spec
+from graphc_compiler.spec.stand_ins import ModelFile
+from graphc_runtime.data import Preprocessing
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.execution.store import Store
+from graphc_runtime.storage import model_file
+from graphc_runtime.trainer import checkpoints
+from graphc_runtime.trainer.epoch_log import EpochLog
+from graphc_runtime.trainer.loop import OptimizerState
+from graphc_runtime.typing import Arrays
+
+
+def load_state(path: Path, overrides: Sequence[str] = ()) -> ModelState:
+    """From a spec or a model file."""
+    if model_file.is_model_file(path) or model_file.is_pickle(path):
+        return read_model(path, overrides)
+    return ModelState.untrained(load_spec(path, overrides))
+
+
+def read_model(path: Path, overrides: Sequence[str] = ()) -> ModelState:
+    """From a model file or a checkpoint."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise GraphcError(f"{path} is a spec, not a trained model\nhelp: `graphc train {path}` makes one")
+    with model_file.read(path, "model", "checkpoint") as (saved, arrays):
+        if saved["kind"] == "checkpoint":
+            saved, arrays = checkpoints.as_model(saved, arrays)
+        spec = _read_spec(saved, str(path), path.parent, overrides)
+        state = _read_state(spec, TrainConfig.of(spec, spec.train), saved, arrays, str(path))
+    require_finite(_weights_by_name(state), f"{path} is damaged")
+    return state
+
+
+def file_contents(state: ModelState) -> tuple[dict[str, Any], Arrays]:
+    """The description and arrays of a model file."""
+    require_finite(_weights_by_name(state), "the model cannot be saved")
+    return _contents(state, state.resolved_spec)
+
+
+def describe(state: ModelState, spec: Spec) -> dict[str, Any]:
+    """The part of the description that training does not change, and that a checkpoint therefore holds too."""
+    losses = [output.loss for output in state.config.outputs.values() if output.loss]
+    return {
+        "spec": spec.to_json(),
+        "preprocessing": state.preprocessing and state.preprocessing.to_json(),
+        "class_weights": state.class_weights,
+        "loss_expects": {loss.kind: loss.expects for loss in losses},
+        "provenance": {"graphc": graphc.__version__, **state.provenance},
+    }
+
+
+def to_pickled(state: ModelState) -> dict[str, Any]:
+    """A model file's contents, plus what a copy needs to train on exactly as the original would."""
+    description, arrays = _contents(state, state.spec)
+    optimizer = state.optimizer and {
+        "moments": dict(store_of(state.optimizer.moments)),
+        "step": state.optimizer.step,
+        "statistics_lag": state.optimizer.statistics_lag,
+    }
+    return {
+        "version": 1,
+        **description,
+        "arrays": arrays,
+        "has_weights": state.weights is not None or bool(state.members),
+        "train": state.config.section,  # apart from the spec, since the next fit inherits only some of its keys
+        "folder": str(state.spec.folder),
+        "optimizer": optimizer,
+    }
+
+
+def from_pickled(saved: Mapping[str, Any]) -> ModelState:
+    if saved["version"] > 1:
+        raise GraphcError("this model was pickled by a newer graphc\nhelp: upgrade graphc")
+    origin = "the pickled model"
+    spec = _read_spec(saved, origin, Path(saved["folder"]))
+    config = TrainConfig.of(spec, spec.replace(train=saved["train"]).train)
+    if not saved["has_weights"]:
+        return ModelState(spec, config)
+    state = _read_state(spec, config, saved, saved["arrays"], origin)
+    if kept := saved["optimizer"]:
+        return replace(state, optimizer=OptimizerState(store_of(kept["moments"]), kept["step"], kept["statistics_lag"]))
+    return state
+
+
+def _contents(state: ModelState, spec: Spec) -> tuple[dict[str, Any], Arrays]:
+    """The arrays are copies, which later training leaves alone."""
+    history, recorded = state.history.pack()
+    members = {"members": len(state.members)} if state.members else {}
+    return {**describe(state, spec), "history": history, **members}, {**store_of(_weights_by_name(state)), **recorded}
+
+
+def _weights_by_name(state: ModelState) -> Arrays:
+    """A member's names start with its number, as in `0/dense_0.kernel`."""
+    members = {f"{n}/{name}": array for n, member in enumerate(state.members) for name, array in member.items()}
+    return state.weights or members
+
+
+def _read_spec(saved: Mapping[str, Any], origin: str, folder: Path, overrides: Sequence[str] = ()) -> Spec:
+    source = ModelFile(origin, loss_expects=dict(saved.get("loss_expects", {})))
+    return replace(parse_spec(saved["spec"], source, overrides), folder=folder)
+
+
+def _read_state(spec: Spec, config: TrainConfig, saved: Mapping[str, Any], arrays: Arrays, origin: str) -> ModelState:
+    def weights_under(prefix: str) -> Store:
+        weights = Store({name: weight.tensor.shape for name, weight in spec.network.sketch.weights.items()})
+        for name, shape in weights.shapes.items():
+            found = arrays.get(prefix + name)
+            if found is None or found.shape != shape or found.dtype != np.float32:
+                raise GraphcError(f"{origin} has no float32 `{prefix}{name}` of shape {shape}, which the spec needs")
+            weights[name][...] = found
+        return weights
+
+    spec.network.require_complete()
+    members = tuple(weights_under(f"{n}/") for n in range(saved.get("members", 0)))
+    weights, preprocessing = None if members else weights_under(""), None
+    if saved["preprocessing"] is not None or members:
+        preprocessing = Preprocessing.from_json(saved["preprocessing"])
+        require_agreement(spec.network, preprocessing)
+    class_weights = {name: list(map(float, each)) for name, each in saved["class_weights"].items()}
+    history, provenance = EpochLog.unpack(saved["history"], arrays), dict(saved["provenance"])
+    return ModelState(spec, config, weights, preprocessing, class_weights, history, provenance, members=members)

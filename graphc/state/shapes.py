@@ -1,0 +1,72 @@
+"""Matches a network to its data. The network's signature guides the encoding, which then fills in its open shapes."""
+
+from graphc.config import TrainConfig
+from graphc.programs.masks import RealStepsOf, input_facts
+from graphc_compiler.layers.activations import activations
+from graphc_compiler.spec import Network, Spec
+from graphc_runtime.data import Dataset, DataSplit, InputSignature, OutputSignature, Preprocessing, Signature
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import listed
+
+
+def signature_of(spec: Spec, config: TrainConfig) -> Signature:
+    network, limits = spec.network, spec.network.index_limits
+    inputs = tuple(
+        InputSignature(
+            name,
+            _known(network.shapes[name]),
+            "int32" if name in limits else node.dtype,
+            tuple(node.columns) if node.columns else None,
+            limits.get(name),
+        )
+        for name, node in network.inputs.items()
+    )
+    outputs = []
+    for name, node in network.outputs.items():
+        loss, shape = config.outputs[name].loss, network.shapes.get(node)
+        task = (loss.task if loss else None) or ("classification" if network.heads[name] else None)
+        # A standardized target would be out of reach of an output that ends in relu or sigmoid.
+        last = network.nodes[node].kind
+        keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
+        outputs.append(OutputSignature(name, _known(shape), task, keeps_units))
+    return Signature(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
+
+
+def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
+    """The shape without its batch axis, or None if the data has yet to decide any size."""
+    return None if shape is None or None in shape else tuple(size or 0 for size in shape[1:])
+
+
+def size_network(spec: Spec, config: TrainConfig, preprocessing: Preprocessing) -> Spec:
+    """The spec, with the input shapes, vocabulary sizes and `units: auto` that the encoded data decides."""
+    widths = {}
+    for name, target in preprocessing.targets.items():
+        binary = "sigmoid" in (spec.network.heads[name], getattr(config.outputs[name].loss, "expects", None))
+        widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
+    resolved = spec.resolve(input_facts(preprocessing.inputs), widths)
+    require_agreement(resolved.network, preprocessing)
+    return resolved
+
+
+def require_agreement(network: Network, preprocessing: Preprocessing) -> None:
+    """Fails unless the encodings fit the network. Kernels trust them, and they may come from an edited file."""
+    inputs, targets = preprocessing.inputs, preprocessing.targets
+    if set(inputs) != set(network.inputs) or set(targets) != set(network.outputs):
+        raise GraphcError(
+            f"the data is encoded for {listed([*inputs, *targets])}, "
+            f"but the inputs and outputs are {listed([*network.inputs, *network.outputs])}"
+        )
+    for name, x in network.placeholders().items():
+        encoding, limit = inputs[name], network.index_limits.get(name)
+        in_range = limit is None or 0 < (encoding.index_count or 0) <= limit
+        if (encoding.shape, encoding.dtype) != (x.shape[1:], x.dtype) or not in_range:
+            raise GraphcError(f"the data is encoded in a way that does not fit input `{name}`")
+    for name, node in network.outputs.items():
+        target, units = targets[name], abs(network.sketch.values[node].shape[-1])
+        if target.dtype == "int32" and target.width != max(units, 2):
+            raise GraphcError(f"the target has {target.width:,} classes, but output `{name}` has {units:,} units")
+
+
+def parts_of(dataset: Dataset) -> dict[str, DataSplit]:
+    parts = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
+    return {name: split for name, split in parts.items() if split is not None}
