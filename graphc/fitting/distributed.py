@@ -5,6 +5,7 @@ score or a file is decided once, and the ranks cannot fall out of step.
 """
 
 import signal
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -98,13 +99,18 @@ def _aborting_on_failure() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        WORLD.Abort(130)
+        _abort(130)
     except (GraphcError, OSError, MemoryError) as error:
         complain("error", f"on rank {WORLD.rank}: {error}")
-        WORLD.Abort(1)
+        _abort(1)
     except BaseException:
         traceback.print_exc()
-        WORLD.Abort(1)
+        _abort(1)
+
+
+def _abort(status: int) -> None:
+    time.sleep(0.2)  # the launcher drops any output that it has not forwarded when the job is aborted
+    WORLD.Abort(status)
 
 
 def _threads() -> int | None:

@@ -3,6 +3,7 @@
 Each folder has a model trained on its made-up rows, and what `graphc predict` and `graphc evaluate` gave for those.
 """
 
+import copy
 import io
 import json
 import pickle
@@ -94,3 +95,27 @@ def test_a_pickled_version_1_estimator_predicts_as_it_did():
     estimator = pickle.loads((folder / "estimator.pickle").read_bytes())
     probabilities = estimator.predict_proba(pd.read_csv(folder / "rows.csv")[["x", "y"]])
     np.testing.assert_allclose(probabilities, pd.read_csv(folder / "probabilities.csv"), atol=1e-5)
+
+
+PICKLES = json.loads((FILES / "pickles/expected.json").read_text())
+"""For each pickle, the first of its predictions: as it was stored, and after 0.1.0 had trained it further."""
+
+
+@pytest.mark.parametrize("kind", PICKLES)
+def test_a_version_1_pickle_predicts_and_trains_on_as_it_did(kind, monkeypatch):
+    monkeypatch.chdir(FILES)  # the folders of the specs are relative to it
+    model, expected = pickle.loads(Path(f"pickles/{kind}.pickle").read_bytes()), PICKLES[kind]
+    with np.load("pickles/rows.npz") as arrays:
+        x, y = arrays["x"], arrays["y"]
+    rows = expected["rows"] or x
+    if expected["predictions"]:
+        np.testing.assert_allclose(copy.deepcopy(model).predict(rows).flat[:6], expected["predictions"], rtol=1e-4)
+    if expected["after_another_fit"]:
+        model.fit(*(() if expected["rows"] else (x, y)), progress=False)
+        np.testing.assert_allclose(model.predict(rows).flat[:6], expected["after_another_fit"], rtol=1e-3)
+
+
+def test_a_version_1_pickle_keeps_its_history():
+    history = pickle.loads((FILES / "pickles/built.pickle").read_bytes()).history
+    assert (history.epochs, np.shape(history["010.bias"])) == (3, (4, 3))
+    assert history.best_epoch == np.argmin(history["val_loss"]) + 1

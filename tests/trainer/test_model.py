@@ -1,4 +1,5 @@
 import copy
+import io
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import graphc as gc
-from support.models import CLASSIFIER, bits, blobs, classifier, fit, line, plane, write_spec
+from support.models import CLASSIFIER, bits, blobs, classifier, fit, line, plane, write_blobs, write_spec
 
 
 def by_hand(model, x):
@@ -144,6 +145,46 @@ def test_a_copy_is_independent_and_trains_on_as_the_original_does(clone):
     assert bits(model) == before != bits(twin)
     fit(model, *data, epochs=2)
     assert bits(model) == bits(twin)
+
+
+def test_a_pickle_names_no_class_of_graphc_but_model():
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    model, named = classifier(), set()
+    keys = {"optimizer": gc.Adam(0.01), "schedule": gc.CosineDecay(), "class_weights": "balanced"}
+    fit(model, *blobs(), epochs=2, validation=np.float64(0.2), record=["dense_0.bias"], **keys)
+    Noting(io.BytesIO(pickle.dumps(model))).load()
+    assert {name for name in named if not name.startswith("numpy")} == {"graphc.model.Model"}
+
+
+@pytest.mark.parametrize("epochs", [0, 2])
+def test_an_unpickled_model_saves_the_same_bytes(epochs, tmp_path):
+    model = classifier()
+    fit(model, *blobs(), epochs=epochs, optimizer=gc.Adam(0.01), early_stopping=3, record=["dense_0.bias"])
+    model.save(tmp_path / "original")
+    pickle.loads(pickle.dumps(model)).save(tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == (tmp_path / "original").read_bytes()
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_of_an_untrained_model_finds_its_data_and_lets_fit_choose_the_seed(clone, tmp_path):
+    write_blobs(tmp_path / "blobs.csv")
+    model = gc.load(write_spec(tmp_path, CLASSIFIER, data={"train": "blobs.csv", "target": "kind"}))
+    twin = clone(model)
+    assert fit(twin, seed=5, epochs=1) == fit(model, seed=5, epochs=1)
+    assert bits(twin) == bits(model)
+
+
+def test_a_refused_fit_does_not_move_the_optimizer_on():
+    model, other, data = classifier(), classifier(), blobs()
+    for each in (model, other):
+        fit(each, *data, epochs=1)
+    with pytest.raises(gc.GraphcError, match="record"):
+        fit(model, *blobs(90), record=["nothing"])  # 3 batches a pass, where the first fit took 4 steps
+    assert fit(model, *data, epochs=1) == fit(other, *data, epochs=1)
 
 
 @pytest.mark.parametrize(("theirs", "ours"), [("Linear", "Dense"), ("BatchNormalization", "BatchNorm")])
