@@ -9,7 +9,7 @@ from fuzz.case import Case, Task
 from fuzz.own_layers import own_layers
 from graphc.config import TrainConfig
 from graphc.programs import Programs, feed
-from graphc.state.shapes import signature_of
+from graphc.state.data_shapes import signature_of
 from graphc_compiler.ir import Function
 from graphc_compiler.objective.transforms import Moment
 from graphc_compiler.spec import parse_spec

@@ -37,41 +37,24 @@ _COLUMN_KEYS = {"features", "ignore", "categorical", "text", "missing"}
 _NUMBERS = [np.float64, np.float32]
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
-    def __init__(
-        self,
-        spec: FilePath | Mapping[str, Any] | Spec | Symbol | None = None,
-        *,
-        hidden_layer_sizes: int | Sequence[int] = (100,),
-        activation: Spelling = "relu",
-        dropout: float = 0.0,
-        loss: Any = None,
-        optimizer: Any = None,
-        learning_rate: float | None = None,
-        batch_size: int | str | None = None,
-        epochs: int | None = None,
-        early_stopping: Any = None,
-        validation: float | None = None,
-        normalize: str | None = None,
-        overrides: Mapping[str, Any] | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.spec = spec
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.dropout = dropout
-        self.loss = loss
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.early_stopping = early_stopping
-        self.validation = validation
-        self.normalize = normalize
-        self.overrides = overrides
-        self.random_state = random_state
-        self.verbose = verbose
+    spec: FilePath | Mapping[str, Any] | Spec | Symbol | None = None
+    _: dataclasses.KW_ONLY
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: Spelling = "relu"
+    dropout: float = 0.0
+    loss: Any = None
+    optimizer: Any = None
+    learning_rate: float | None = None
+    batch_size: int | str | None = None
+    epochs: int | None = None
+    early_stopping: Any = None
+    validation: float | None = None
+    normalize: str | None = None
+    overrides: Mapping[str, Any] | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
     def _checked(self, spec: Spec, X: Any, y: Any, **checks: bool) -> tuple[Any, NDArray[Any]]:
         """Validates `X` and `y`. A frame stays a frame if the spec names its columns, or they are not all numbers."""

@@ -1,8 +1,7 @@
 import os
 import shlex
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +15,6 @@ from graphc_runtime.wording import printable
 if TYPE_CHECKING:
     from graphc.commands.destination import Destination
     from graphc.fitting.training import Training
-    from graphc.state import ModelState
 
 
 def train(
@@ -31,18 +29,29 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a spec's model, and save it."""
+    from dataclasses import replace
+
     from graphc.commands.destination import reserved
+    from graphc.fitting.planning import plan_training
     from graphc.state.serialization import file_contents, load_state
     from graphc_runtime.storage import model_file
 
     started = time.perf_counter()
     given = [("--data", data), *(("--set", each) for each in overrides or ())]
     command = ["graphc", "train", str(spec), *(str(word) for option in given if option[1] for word in option)]
-    with _planned(lambda: load_state(spec, overrides or ()), data, distributed) as training:
+
+    def plan(threads: int | None = None) -> Training:
+        state = load_state(spec, overrides or ())
+        config = state.config_for_fit({})
+        return plan_training(state, replace(config, threads=config.threads or threads), x=data)
+
+    if distributed:
+        from graphc.fitting.distributed import WORLD, distributed_training
+
+        command = ["mpiexec", "-n", str(WORLD.size), *command, "--distributed"]
+    with distributed_training(plan) if distributed else nullcontext(plan()) as training:
         if training is None:  # a rank other than 0, whose work is done
             return
-        if distributed:
-            command = ["mpiexec", "-n", str(training.ranks), *command, "--distributed"]
         with reserved(output, training.state, data, resume=resume) as destination:
             scores = _train_and_score(training, destination, resume, command)
             model_file.write(destination.after_backup(), "model", *file_contents(training.state))
@@ -52,19 +61,6 @@ def train(
     else:
         print_scores(scores)
         print(f"saved {printable(path)} after {seconds:.2f} s")
-
-
-def _planned(
-    load: Callable[[], ModelState], data: Path | None, distributed: bool
-) -> AbstractContextManager[Training | None]:
-    from graphc.fitting.planning import plan_training
-
-    if distributed:
-        from graphc.fitting.distributed import distributed_training
-
-        return distributed_training(load, data)
-    state = load()
-    return nullcontext(plan_training(state, state.config_for_fit({}), x=data))
 
 
 def _train_and_score(

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,9 @@ from numpy.typing import NDArray
 from graphc.engine import Engine
 from graphc.extras import needs_extra
 from graphc.fitting.fingerprints import PIECES, data_fingerprints
-from graphc.fitting.planning import plan_training
 from graphc.fitting.training import Training
 from graphc.programs import Programs, feed
-from graphc.state import ModelState
-from graphc.state.shapes import parts_of
+from graphc.state.data_shapes import parts_of
 from graphc.terminal import complain
 from graphc_compiler.ir import placeholder
 from graphc_compiler.ir.elementwise import to_int
@@ -53,18 +50,18 @@ _FIRST_ROW = "first row"
 
 
 @contextmanager
-def distributed_training(load: Callable[[], ModelState], data: Path | None) -> Iterator[DistributedTraining | None]:
-    """Gives rank 0 the training. Any other rank serves rank 0's requests until it is done, and then gets None."""
+def distributed_training(plan: Callable[[int | None], Training]) -> Iterator[DistributedTraining | None]:
+    """Gives rank 0 the training. Any other rank serves rank 0's requests until it is done, and then gets None.
+
+    Each rank calls `plan` with the number of threads that it should use, or None for no limit.
+    """
     if WORLD.rank:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # rank 0 saves the run, and then dismisses the others
         warnings.simplefilter("ignore")
     with _aborting_on_failure():
         threads = _threads()
         try:
-            state = load()
-            config = state.config_for_fit({})
-            config = replace(config, threads=config.threads or threads)
-            training = DistributedTraining(plan_training(state, config, x=data))
+            training = DistributedTraining(plan(threads))
             report: tuple[str | None, str | None] = None, training.fingerprint()
         except GraphcError as error:
             report = str(error), None
@@ -123,14 +120,12 @@ def _threads() -> int | None:
 class DistributedTraining(Training):
     """Each rank has one. Rank 0's is used like any Training, and has every rank do its shard of each piece of work."""
 
-    ranks = WORLD.size
-
     def __init__(self, local: Training) -> None:
         """`local` is the plan for one process. Its step is replaced by programs for gradients and for the update."""
         state, run, config, batches = local.state, local.run, local.state.config, local.run.batches
-        if batches.size < self.ranks * batches.smallest:
+        if batches.size < WORLD.size * batches.smallest:
             raise GraphcError(
-                f"a batch of {batches.size:,} is too small for {self.ranks} ranks: "
+                f"a batch of {batches.size:,} is too small for {WORLD.size} ranks: "
                 f"each needs at least {batches.smallest} of its rows\nhelp: raise `train.batch_size`"
             )
         first_row = to_int(placeholder("moment", _FIRST_ROW, (1,))).reshape(())
@@ -150,12 +145,12 @@ class DistributedTraining(Training):
 
         engine = partial(Engine, weights=run.weights, moments=memory, threads=config.threads)
         survey, gradients = (
-            engine(f, batch_size=-(-batches.size // self.ranks)) for f in (step.survey, step.gradients)
+            engine(f, batch_size=-(-batches.size // WORLD.size)) for f in (step.survey, step.gradients)
         )
         self._passes = [(survey, surveyed)] * bool(step.surveyed) + [(gradients, sums)]
         """The programs that run on a shard, each with the sums that are then added up over the ranks."""
         self._update = engine(step.update, batch_size=1)
-        self._shard = Shard(batches, WORLD.rank, self.ranks, gradients.rows_of)
+        self._shard = Shard(batches, WORLD.rank, WORLD.size, gradients.rows_of)
         memory[_FIRST_ROW][:] = self._shard.start
         state = replace(state, optimizer=optimizer, compiled=state.programs)
         run = replace(run, program=_DistributedStep(self, gradients), optimizer=optimizer)
@@ -199,7 +194,7 @@ class DistributedTraining(Training):
         return combine(results) if results else None
 
     def _preamble(self) -> list[str]:
-        return [*super()._preamble(), f"sharing each batch of {self.run.batches.size:,} rows among {self.ranks} ranks"]
+        return [*super()._preamble(), f"sharing each batch of {self.run.batches.size:,} rows among {WORLD.size} ranks"]
 
     def _evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
         part = next(name for name, known in parts_of(self.dataset).items() if known is split)
@@ -213,14 +208,14 @@ class DistributedTraining(Training):
 
     def _evaluate(self, part: str) -> Result | None:
         split = parts_of(self.dataset)[part]
-        rows = np.array_split(split.row_numbers(), self.ranks)[WORLD.rank]
+        rows = np.array_split(split.row_numbers(), WORLD.size)[WORLD.rank]
         return self.state.programs.evaluation(split).run(feed(split), rows) if len(rows) else None
 
     def _data_fingerprints(self) -> list[str]:
         return list(chain.from_iterable(self.on_all_ranks(DistributedTraining._own_data_fingerprints)))
 
     def _own_data_fingerprints(self) -> list[str]:
-        return data_fingerprints(self.dataset, np.array_split(PIECES, self.ranks)[WORLD.rank].tolist())
+        return data_fingerprints(self.dataset, np.array_split(PIECES, WORLD.size)[WORLD.rank].tolist())
 
 
 _NO_DATA: Arrays = {"nothing": np.zeros((1, 1), np.float32)}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from graphc.engine import Engine
 from graphc.fitting.planning import plan_training
 from graphc.state import ModelState
-from graphc.state.shapes import signature_of
+from graphc.state.data_shapes import signature_of
 from graphc_runtime.trainer.loop import TrainingRun
 
 _BATCHES = 8

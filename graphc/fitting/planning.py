@@ -13,7 +13,7 @@ from graphc.fitting.training import Training
 from graphc.fitting.training_data import TrainingData, read_training_data
 from graphc.programs import Programs, feed
 from graphc.state import ModelState
-from graphc.state.shapes import size_network
+from graphc.state.data_shapes import size_network
 from graphc.state.weights import draw_weights, store_of
 from graphc_compiler.objective import Optimizer, TrainingStep
 from graphc_compiler.objective.transforms import moments_per_weight

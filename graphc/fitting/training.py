@@ -9,8 +9,8 @@ from graphc.fitting.fingerprints import data_fingerprints, run_fingerprints
 from graphc.fitting.progress import Progress
 from graphc.fitting.training_data import TrainingData
 from graphc.state import ModelState
-from graphc.state.serialization import describe
-from graphc.state.shapes import parts_of
+from graphc.state.data_shapes import parts_of
+from graphc.state.serialization import description_of
 from graphc_compiler.diagnostics import render
 from graphc_compiler.ir import Function
 from graphc_compiler.objective import Objective
@@ -30,9 +30,6 @@ from graphc_runtime.wording import listed
 class Training:
     """`state` is the model that training gives. It can be read during training too, since `run` updates it in place."""
 
-    ranks = 1
-    """The number of processes that share the work."""
-
     def __init__(self, state: ModelState, data: TrainingData, run: TrainingRun, *, is_first: bool) -> None:
         self.state, self.data, self.dataset, self.run, self.is_first = state, data, data.dataset, run, is_first
         self._guard, self._score_handlers = DivergenceGuard(self._explain), self._make_score_handlers()
@@ -49,7 +46,7 @@ class Training:
         """The handler to pass to `train`. With `resume`, the run is first brought to where the file left off."""
         state, run = self.state, self.run
         fingerprints = run_fingerprints(state, self.dataset, self._data_fingerprints())
-        checkpoints = Checkpoints(path, fingerprints, describe(state, state.resolved_spec))
+        checkpoints = Checkpoints(path, fingerprints, description_of(state, state.resolved_spec))
         if not resume:
             checkpoints.start_afresh()
         elif (planned := checkpoints.resume(run)) != run.epochs and state.config.schedule_spans_run:

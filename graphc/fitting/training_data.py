@@ -10,7 +10,7 @@ import numpy as np
 from graphc.config import TrainConfig
 from graphc.fitting.transfer import Pretrained
 from graphc.state import ModelState
-from graphc.state.shapes import signature_of
+from graphc.state.data_shapes import signature_of
 from graphc_runtime.data import Dataset, prepare
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from graphc.config import TrainConfig, carried_over, merge_sections
 from graphc.programs import Programs
+from graphc.state.data_shapes import parts_of, signature_of
 from graphc.state.params import Params
-from graphc.state.shapes import parts_of, signature_of
 from graphc.state.weights import draw_weights, store_of
 from graphc_compiler.spec import Spec, check_train
 from graphc_runtime.data import DataSplit, Preprocessing, prepare

@@ -1,6 +1,6 @@
 """Converts a Model that graphc 0.1.0 pickled into the plain data that `serialization.from_pickled` reads.
 
-Those pickles name internal classes that no longer exist. Each is loaded as a Record, which only holds its fields. This
+Those pickles name internal classes that no longer exist. Each is loaded as a Stub, which only holds its fields. This
 file describes 0.1.0 alone, so it imports nothing of today's graphc, and should never need to change.
 """
 
@@ -29,17 +29,17 @@ _ALIGNMENT = 16
 """Each array of a Store started at a multiple of this many values."""
 
 
-class Record:
+class Stub:
     """Stands for any object of graphc, or any call of one of its functions. pickle sets its attributes."""
 
     arguments: tuple[Any, ...]
     entries: dict[Any, Any]
     """The items, if the object was a dict."""
 
-    def __new__(cls, *arguments: Any) -> Record:
-        record = super().__new__(cls)
-        record.arguments, record.entries = arguments, {}
-        return record
+    def __new__(cls, *arguments: Any) -> Stub:
+        stub = super().__new__(cls)
+        stub.arguments, stub.entries = arguments, {}
+        return stub
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.entries[key] = value
@@ -47,7 +47,7 @@ class Record:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return type(name, (Record,), {}) if module.partition(".")[0] in _PACKAGES else super().find_class(module, name)
+        return type(name, (Stub,), {}) if module.partition(".")[0] in _PACKAGES else super().find_class(module, name)
 
 
 def convert(pickled: bytes) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _arrays(store: Any) -> dict[str, Any]:
 
 
 def _as_json(value: Any) -> Any:
-    if isinstance(value, Record):
+    if isinstance(value, Stub):
         name = type(value).__name__
         kind = {"kind": name.lower()} if name in _ENCODERS else {}
         return kind | {field: _as_json(getattr(value, field)) for field in _SAVED_FIELDS[name].split()}

@@ -13,8 +13,8 @@ import numpy as np
 
 import graphc
 from graphc.config import TrainConfig
+from graphc.state.data_shapes import require_agreement
 from graphc.state.model_state import ModelState
-from graphc.state.shapes import require_agreement
 from graphc.state.weights import require_finite, store_of
 from graphc_compiler.spec import Spec, load_spec, parse_spec
 from graphc_compiler.spec.stand_ins import ModelFile
@@ -54,7 +54,7 @@ def file_contents(state: ModelState) -> tuple[dict[str, Any], Arrays]:
     return _contents(state, state.resolved_spec)
 
 
-def describe(state: ModelState, spec: Spec) -> dict[str, Any]:
+def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
     """The part of the description that training does not change, and that a checkpoint therefore holds too."""
     losses = [output.loss for output in state.config.outputs.values() if output.loss]
     return {
@@ -103,7 +103,10 @@ def _contents(state: ModelState, spec: Spec) -> tuple[dict[str, Any], Arrays]:
     """The arrays are copies, which later training leaves alone."""
     history, recorded = state.history.pack()
     members = {"members": len(state.members)} if state.members else {}
-    return {**describe(state, spec), "history": history, **members}, {**store_of(_weights_by_name(state)), **recorded}
+    return {**description_of(state, spec), "history": history, **members}, {
+        **store_of(_weights_by_name(state)),
+        **recorded,
+    }
 
 
 def _weights_by_name(state: ModelState) -> Arrays:

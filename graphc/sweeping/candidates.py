@@ -10,7 +10,7 @@ from graphc.config import as_overrides
 from graphc.fitting.fingerprints import data_fingerprints
 from graphc.fitting.training_data import TrainingData, read_training_data
 from graphc.state import ModelState
-from graphc.state.shapes import signature_of
+from graphc.state.data_shapes import signature_of
 from graphc.sweeping.choices import Choice
 from graphc.sweeping.trial import Trial, data_by_key, planner
 from graphc_compiler.spec import Spec
