@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from graphc.engine import Engine
 from graphc.fitting.planning import plan_training
 from graphc.state import ModelState
-from graphc.state.data_shapes import signature_of
 from graphc_runtime.trainer.loop import TrainingRun
 
 _BATCHES = 8
@@ -31,7 +30,7 @@ def plan_dry_run(state: ModelState, *, read_data: bool) -> tuple[Engine, Trainin
 
 
 def _random_rows(state: ModelState) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
-    signature, generator = signature_of(state.spec, state.config), np.random.default_rng(0)
+    signature, generator = state.signature(state.config), np.random.default_rng(0)
     size = state.config.section["batch_size"]
     rows = _FULL_BATCH if size == "full" else size * _BATCHES
     x: dict[str, NDArray[Any]] = {}

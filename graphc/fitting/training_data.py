@@ -10,7 +10,6 @@ import numpy as np
 from graphc.config import TrainConfig
 from graphc.fitting.transfer import Pretrained
 from graphc.state import ModelState
-from graphc.state.data_shapes import signature_of
 from graphc_runtime.data import Dataset, prepare
 
 
@@ -25,7 +24,7 @@ class TrainingData:
 def read_training_data(state: ModelState, config: TrainConfig, **source: Any) -> TrainingData:
     """`source` holds arguments of `prepare`, such as `x`. A fitted or pretrained model keeps its encodings."""
     spec, pretrained = state.spec, Pretrained(config.init_from) if config.init_from else None
-    fitted, signature = (pretrained or state).preprocessing, signature_of(spec, config)
+    fitted, signature = (pretrained or state).preprocessing, state.signature(config)
     dataset = prepare(spec.data, signature, folder=spec.folder, fitted=fitted, new_targets=bool(pretrained), **source)
     provenance: dict[str, Any] = {"data": _source_name(source.get("x")), "rows": len(dataset.train)}
     if (validation := source.get("validation")) is not None:  # splitting again needs only the number of rows held out

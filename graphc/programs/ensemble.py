@@ -79,7 +79,7 @@ class Ensemble(Programs):
         return DataSplit(means, {name: target[rows] for name, target in split.targets.items()})
 
     def _trace(self, training: bool = False) -> Trace:
-        return self._cached("trace", self._trace_from_mean)
+        return self.cached("trace", self._trace_from_mean)
 
     def _trace_from_mean(self) -> Trace:
         trace = Trace(training=False)

@@ -144,18 +144,16 @@ class Programs:
         config = self.config
         clips = config.section.get("clip_norm"), config.section.get("clip_value")
         key = objective, config.optimizer_key, clips
-        return self._cached(key, lambda: objective.training(config.optimizer, *clips))
+        return self.cached(key, lambda: objective.training(config.optimizer, *clips))
 
     def training_engine(self, function: Function, moments: Store, batch_size: int) -> Engine:
         threads = self.config.threads
         key = id(function), id(moments), batch_size, threads  # the engine keeps both alive, so no id is reused
-        return self._cached(
-            key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=threads)
-        )
+        return self.cached(key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=threads))
 
     def running_statistics(self) -> RunningStatistics | None:
         """Those of the batch norms that training updates, if there are any."""
-        return self._cached("running statistics", lambda: _running_statistics(self.network, self.weights))
+        return self.cached("running statistics", lambda: _running_statistics(self.network, self.weights))
 
     def objective(self, split: DataSplit, *, training: bool = False) -> Objective:
         def make() -> Objective:
@@ -163,7 +161,7 @@ class Programs:
             return Objective(trace, [self._head(trace, *form) for form in forms])
 
         forms = _forms(split)
-        return self._cached((forms, self.config.outputs_key, training), make)
+        return self.cached((forms, self.config.outputs_key, training), make)
 
     def fitted_head(self, output: str) -> Head:
         """An output's head, for targets of the shape and type that the model was fitted on."""
@@ -196,7 +194,7 @@ class Programs:
             scaled = {name: _scaled(x, encodings[name].factor, name) for name, x in inputs.items()}
             return self.network.trace(scaled, training=training, first_row=self._first_row)
 
-        return self._cached(("trace", training), trace)
+        return self.cached(("trace", training), trace)
 
     def _prediction(self, decoded: bool) -> Function:
         trace, targets = self._trace(), self.preprocessing.targets
@@ -209,9 +207,10 @@ class Programs:
         return CheckedEngine(function, self.network, self._trace(), self.weights, batch_size, self.config.threads)
 
     def _cached_engine(self, key: Hashable, trace: Callable[[], Function], size: int | None = None) -> CheckedEngine:
-        return self._cached((key, size, self.config.threads), lambda: self._engine(trace(), size))
+        return self.cached((key, size, self.config.threads), lambda: self._engine(trace(), size))
 
-    def _cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
+    def cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, kept for as long as these programs are, and so from one fit to the next."""
         found: T = self._cache.get(key, _ABSENT)
         if found is _ABSENT:
             if len(self._cache) >= MOST_CACHED:

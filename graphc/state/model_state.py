@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import InitVar, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from graphc.state.data_shapes import parts_of, signature_of
 from graphc.state.params import Params
 from graphc.state.weights import draw_weights, store_of
 from graphc_compiler.spec import Spec, check_train
-from graphc_runtime.data import DataSplit, Preprocessing, prepare
+from graphc_runtime.data import DataSplit, Preprocessing, Signature, prepare
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.epoch_log import EpochLog
@@ -106,6 +106,11 @@ class ModelState:
         """The spec, with the `train` section that the last fit really used."""
         return self.spec.replace(train=self.config.section) if self.preprocessing else self.spec
 
+    def signature(self, config: TrainConfig) -> Signature:
+        """What the network asks of its data. A fitted model caches it, which shows in the time of a short fit."""
+        make = partial(signature_of, self.spec, config)
+        return self.programs.cached(("signature", config.outputs_key), make) if self.preprocessing else make()
+
     def config_for_fit(self, keywords: Mapping[str, Any]) -> TrainConfig:
         """Each key comes from the keywords, or else from the spec, or else from the last fit."""
         given, written = check_train(keywords), dict(self.spec.train)
@@ -131,7 +136,7 @@ class ModelState:
         """Reads the data of the last fit again, by default the spec's, and gives one part of it as it was split."""
         if not self.preprocessing or (x is None and self.provenance.get("data")):
             raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
-        spec, signature = self.spec, signature_of(self.spec, self.config)
+        spec, signature = self.spec, self.signature(self.config)
         source = {"x": x, "y": y, "validation": self.provenance.get("validation")}
         parts = parts_of(prepare(spec.data, signature, folder=spec.folder, fitted=self.preprocessing, **source))
         if x is not None and len(parts["train"]) != self.provenance.get("rows"):

@@ -10,7 +10,6 @@ from graphc.config import as_overrides
 from graphc.fitting.fingerprints import data_fingerprints
 from graphc.fitting.training_data import TrainingData, read_training_data
 from graphc.state import ModelState
-from graphc.state.data_shapes import signature_of
 from graphc.sweeping.choices import Choice
 from graphc.sweeping.trial import Trial, data_by_key, planner
 from graphc_compiler.spec import Spec
@@ -32,7 +31,7 @@ class SweepData:
 
     def for_trials(self, state: ModelState, fold: Fold | None) -> tuple[str, TrainingData]:
         """The data without its test rows, and its key in `data_by_key`."""
-        request = repr((state.spec.data, signature_of(state.spec, state.config), state.config.init_from, fold))
+        request = repr((state.spec.data, state.signature(state.config), state.config.init_from, fold))
         if request not in self._prepared:
             data = self.with_test_rows(state, fold)
             dataset, arrays = data.dataset, {**(data.pretrained.weights if data.pretrained else {})}
