@@ -1,4 +1,7 @@
-"""How anything that a spec names by kind is defined: a frozen dataclass whose fields are its options."""
+"""The base of layers, losses, optimizers and all else that a spec names by kind.
+
+A Definition is a frozen dataclass whose fields are its options. A Registry finds such classes by kind.
+"""
 
 import dataclasses
 import inspect
@@ -11,7 +14,7 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import joined, quoted
 
 type Spelling = str | Mapping[str, Any]
-"""`kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
+"""A definition as plain data: `kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
 
 
 def option(
@@ -90,7 +93,7 @@ class Definition:
 
 
 def options_of(definition: type) -> Mapping[str, dataclasses.Field[Any]]:
-    """A class's options: those that can be given by position, then the rest, from its own to those that all have."""
+    """A class's options: the positional ones, then its own keyword-only ones, then those that it inherits."""
     return _options_of(definition)
 
 
@@ -134,7 +137,7 @@ def given_options(instance: Any) -> dict[str, Any]:
 
 
 def spell(instance: Any) -> Spelling:
-    """How a spec writes `instance`: the inverse of `Family.build`."""
+    """How a spec writes `instance`: the inverse of `Registry.build`."""
     options = given_options(instance)
     return {instance.kind: options} if options else instance.kind
 
@@ -147,10 +150,10 @@ def _is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("graphc_compiler.")
 
 
-class Family[T]:
-    """The kinds that can stand in one place of a spec, such as layers or optimizers. Call it to define one.
+class Registry[T]:
+    """The classes of one sort, such as layers, by kind. As a decorator, `@registry(kind)`, it adds a class.
 
-    A class that does not inherit `base` is given it.
+    A class that does not inherit from `base` is replaced by a subclass that does.
     """
 
     def __init__(self, noun: str, base: type[Definition] = Definition) -> None:
@@ -161,9 +164,8 @@ class Family[T]:
         def define(cls: Any) -> Any:
             if not issubclass(cls, self.base):
                 names = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}
-                cls = type(
-                    cls.__name__, (cls if issubclass(cls, Definition) else _collect_fields(cls), self.base), names
-                )
+                with_fields = cls if issubclass(cls, Definition) else _collect_fields(cls)
+                cls = type(cls.__name__, (with_fields, self.base), names)
             known = self.kinds.get(kind, cls)
             if known.__module__ != cls.__module__ and _is_built_in(known):
                 raise ValueError(f"`{kind}` is a built-in {self.noun}; give yours another name")
@@ -178,11 +180,11 @@ class Family[T]:
         """graphc's own classes, by their names in Python."""
         return {cls.__name__: cls for cls in self.kinds.values() if _is_built_in(cls)}
 
-    def build(self, spelling: Spelling | T) -> T:
-        """From a valid spelling. An instance stands for itself."""
-        if not isinstance(spelling, str | Mapping):
-            return spelling
-        ((kind, options),) = ({spelling: None} if isinstance(spelling, str) else spelling).items()
+    def build(self, config: Spelling | T) -> T:
+        """The instance that a valid config describes. Anything that is built already is returned as it is."""
+        if not isinstance(config, str | Mapping):
+            return config
+        ((kind, options),) = ({config: None} if isinstance(config, str) else config).items()
         if not isinstance(options, Mapping):
             options = {} if options is None else {first_option(self.kinds[kind]): options}
         built: T = self.kinds[kind](**{name: _frozen(value) for name, value in options.items()})

@@ -16,7 +16,7 @@ _EXCERPT_WIDTH = 160
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file, or what stands for one, such as a `--set`."""
+    """Text that a spec came from: a file, a `--set` argument or a line of Python."""
 
     name: str
     text: str = ""
@@ -43,6 +43,8 @@ class Span(NamedTuple):
 
 
 class Label(NamedTuple):
+    """A span to underline, and the words to print beside it."""
+
     span: Span
     text: str = ""
 
@@ -52,7 +54,7 @@ class Diagnostic:
     code: str
     message: str
     labels: tuple[Label, ...]
-    """The first is the place of the mistake."""
+    """The first label is the place of the mistake."""
     help: str | None = None
     severity: Literal["error", "warning"] = "error"
 
@@ -102,7 +104,7 @@ def warning(code: str, message: str, *places: Span | Label, help: str | None = N
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """As they stand in the file. A mistake in a block is reported once, however often the block is used."""
+    """Sorted by their place in the file. A mistake in a block is reported once, however often the block is used."""
     distinct: dict[object, Diagnostic] = {}
     for found in diagnostics:
         distinct.setdefault((found.code, found.span, found.message), found)

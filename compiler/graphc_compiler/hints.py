@@ -1,4 +1,4 @@
-"""Guesses at what was meant: slips of the finger, of YAML, and names from Keras and PyTorch."""
+"""The `help:` lines of messages. They guess at typing errors, YAML mistakes, and names from Keras and PyTorch."""
 
 import difflib
 import re
@@ -90,7 +90,7 @@ _KNOWN_ELSEWHERE_AS = {
     "mae": "meanabsoluteerror",
 }
 
-_DONE_OTHERWISE = {
+_ADVICE = {
     # Layers and their options
     "infeatures inchannels inputsize numfeatures normalizedshape embeddim": (
         "leave it out: the size of a layer's input is inferred"
@@ -127,7 +127,7 @@ _DONE_OTHERWISE = {
     "callbacks": "`early_stopping` and `schedule` are keys of their own, and checkpoints need none",
     "device cuda gpu gpus": "leave it out: graphc runs on the CPU",
 }
-"""Advice, by the names that call for it."""
+"""For what graphc does in another way than other libraries. A key lists their names for it, normalized."""
 
 _LONE_VALUES = {
     "input": "a lone value is its name; for a shape, write `input: {shape: [784]}`",
@@ -142,24 +142,24 @@ _LONE_VALUES = {
 }
 
 
-def _squash(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def _known_as(name: str, known: Collection[str]) -> str | None:
     """The known name that is `name` spelled another way, or as another library has it."""
-    squashed = _squash(name[:100])
-    same = (own for own in known if _squash(own) == squashed and name != "Linear")  # PyTorch's is `dense`
-    foreign = (own for own, others in _KNOWN_ELSEWHERE_AS.items() if own in known and squashed in others.split())
+    normalized = _normalized(name[:100])
+    same = (own for own in known if _normalized(own) == normalized and name != "Linear")  # PyTorch's is `dense`
+    foreign = (own for own, others in _KNOWN_ELSEWHERE_AS.items() if own in known and normalized in others.split())
     return next(same, None) or next(foreign, None)
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
     if len(known) > _MOST_COMPARED:
         return None
-    by_squashed = {_squash(candidate): candidate for candidate in known}
-    close = difflib.get_close_matches(_squash(name[:100]), by_squashed, 1, 0.7)
-    return _known_as(name, known) or next((by_squashed[match] for match in close), None)
+    by_normalized = {_normalized(candidate): candidate for candidate in known}
+    close = difflib.get_close_matches(_normalized(name[:100]), by_normalized, 1, 0.7)
+    return _known_as(name, known) or next((by_normalized[match] for match in close), None)
 
 
 def _choices(known: Collection[str], plural: str) -> str | None:
@@ -179,8 +179,8 @@ def name_hint(name: str, known: Collection[str], plural: str) -> str | None:
 
 
 def _advice(name: str, known: Collection[str]) -> str | None:
-    squashed = _squash(name[:100])
-    advice = next((advice for names, advice in _DONE_OTHERWISE.items() if squashed in names.split()), None)
+    normalized = _normalized(name[:100])
+    advice = next((advice for names, advice in _ADVICE.items() if normalized in names.split()), None)
     return None if _known_as(name, known) else advice
 
 
@@ -203,9 +203,8 @@ def lone_value_hint(kind: str, options: Sequence[str], value: Any) -> str | None
     if not options:
         return f"write just {quoted(kind)}"
     if len(options) > 1 and (isinstance(value, list) or "," in str(value)):
-        return (
-            f"to give several options, name them, as in {quoted(f'{kind}: {{{options[0]}: ..., {options[1]}: ...}}')}"
-        )
+        example = f"{kind}: {{{options[0]}: ..., {options[1]}: ...}}"
+        return f"to give several options, name them, as in {quoted(example)}"
     return None
 
 
@@ -256,9 +255,8 @@ def syntax_hint(lines: Sequence[str], problem: str) -> str | None:
         if match := re.match(r" *-([a-zA-Z].*)", line):
             return f"write {quoted(f'- {match[1]}')}, with a space after the dash"
     if "mapping values" in problem:
-        return (
-            "check the indentation and the line above; a node with several options is `dense: {units: 10, name: out}`"
-        )
+        example = "`dense: {units: 10, name: out}`"
+        return f"check the indentation and the line above; a node with several options is {example}"
     if "escape" in problem or "hexdecimal" in problem:
         return "a backslash has a meaning in double quotes: use single quotes, or `/` in a path"
     if re.search(r"',' or '[\]}]'", problem):

@@ -5,11 +5,11 @@ import pytest
 
 import graphc as gc
 from graphc import ops
-from graphc_compiler.ir.elementwise import RULES as FUNCTIONS
+from graphc_compiler.ir.elementwise import TRANSLATIONS as FUNCTIONS
 from graphc_compiler.ir.elementwise import apply
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.onnx.layers import RULES
+from graphc_compiler.onnx.layer_operators import TRANSLATIONS
 from graphc_compiler.spec import parse_spec
 from support.exports import Exported, assert_close
 from support.layer_cases import CASES as SHARED_CASES
@@ -91,8 +91,8 @@ def test_images_are_transposed_only_on_the_way_in_and_out(tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_its_primitives_agree_too(name, tmp_path, monkeypatch):
     """As they must for a user's subclass, which gets no operator."""
-    for cls in list(RULES):
-        monkeypatch.delitem(RULES, cls)
+    for cls in list(TRANSLATIONS):
+        monkeypatch.delitem(TRANSLATIONS, cls)
     check(model_of(name), tmp_path)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphc as gc
-from graphc_compiler.definition import Family, option
+from graphc_compiler.definition import Registry, option
 from graphc_compiler.ir import maximum
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.objective import Head, Loss, Objective, default_loss, optimizer
@@ -175,7 +175,7 @@ def test_default_loss(width, ending, task, kind):
 
 
 def test_a_users_own_loss():
-    @Family("loss", Loss)("pinball")
+    @Registry("loss", Loss)("pinball")
     class Pinball:
         quantile: float = option("The quantile to predict.")
 

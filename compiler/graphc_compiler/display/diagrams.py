@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from graphc_compiler.display.drawing import Arrows, Shape, drawing, folded
+from graphc_compiler.display.drawing import Arrows, Figure, drawing, folded
 from graphc_compiler.spec import Spec
 from graphc_runtime.wording import printable
 
@@ -24,11 +24,11 @@ def mermaid(spec: Spec, batch: int | None = None) -> str:
     return text
 
 
-def _mermaid(shapes: list[Shape], edges: Arrows) -> str:
+def _mermaid(shapes: list[Figure], edges: Arrows) -> str:
     def escape(text: str) -> str:
         return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", _MERMAID_PAIRS.sub("\u2060", printable(text)))
 
-    def statements(shapes: list[Shape], indent: str) -> Iterator[str]:
+    def statements(shapes: list[Figure], indent: str) -> Iterator[str]:
         for shape in shapes:
             label = '"' + "<br>".join(map(escape, shape.lines)) + '"'
             if shape.members:
@@ -47,7 +47,7 @@ def dot(spec: Spec, batch: int | None = None) -> str:
     def escape(text: str) -> str:
         return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
-    def statements(shapes: list[Shape], indent: str) -> Iterator[str]:
+    def statements(shapes: list[Figure], indent: str) -> Iterator[str]:
         for shape in shapes:
             label = 'label="' + "\\n".join(map(escape, shape.lines)) + '"'
             if shape.members:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pygraphviz
 
-from graphc_compiler.display.drawing import Arrows, Shape, drawing, flattened, shortened
+from graphc_compiler.display.drawing import Arrows, Figure, drawing, flattened, shortened
 from graphc_compiler.spec import Spec
 from graphc_runtime.wording import printable, width
 
@@ -47,12 +47,12 @@ def svg(spec: Spec, batch: int | None = None) -> str:
     return text.encode("ascii", "xmlcharrefreplace").decode()  # so that it survives any encoding of stdout
 
 
-def _layout(shapes: list[Shape], edges: Arrows) -> Any:
+def _layout(shapes: list[Figure], edges: Arrows) -> Any:
     graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.3, nodesep=0.3)
     graph.node_attr.update(shape="box", label="", fixedsize="true")
     graph.edge_attr.update(arrowsize=0.6)
 
-    def add(parent: Any, shapes: list[Shape]) -> None:
+    def add(parent: Any, shapes: list[Figure]) -> None:
         for shape in shapes:
             across, down = _size(shape)
             if shape.members:
@@ -66,11 +66,11 @@ def _layout(shapes: list[Shape], edges: Arrows) -> Any:
     return json.loads(graph.draw(format="json0", prog="dot"))
 
 
-def _lines(shape: Shape) -> list[str]:
+def _lines(shape: Figure) -> list[str]:
     return [shortened(printable(line)) for line in shape.lines]
 
 
-def _size(shape: Shape) -> tuple[float, float]:
+def _size(shape: Figure) -> tuple[float, float]:
     lines = _lines(shape)
     return max(map(width, lines)) * _COLUMN_WIDTH + 2 * _PADDING, len(lines) * _LINE_HEIGHT + _PADDING
 
@@ -94,12 +94,12 @@ def _text(line: str, x: float, y: float, paint: str) -> str:
     return f'<text x="{x:g}" y="{y:g}" {paint}>{escape(line)}</text>'
 
 
-def _title(block: Shape, left: float, top: float) -> str:
+def _title(block: Figure, left: float, top: float) -> str:
     halo = 'stroke="#f5f6f7" stroke-width="5" paint-order="stroke"'  # arrows pass behind it
     return _text(_lines(block)[0], left + _PADDING, top + _LINE_HEIGHT + 2, f'fill="{_FAINT}" {halo}')
 
 
-def _node(shape: Shape, place: Mapping[str, str]) -> str:
+def _node(shape: Figure, place: Mapping[str, str]) -> str:
     centre, (across, down) = _point(place["pos"]), _size(shape)
     fill, outline = _INPUT if shape.is_input else _LEARNED if shape.has_weights else _PLAIN
     top = centre.imag - down / 2

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Annotated
 
 from graphc_compiler import ir
-from graphc_compiler.definition import Family, Spelling, option
+from graphc_compiler.definition import Registry, Spelling, option
 from graphc_compiler.ir import Tensor
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.shaping import feature_axis
 
-activations = Family[Layer]("activation", Layer)
+activations = Registry[Layer]("activation", Layer)
 
 type ActivationOption = Annotated[Spelling | Layer | None, activations]
 """An option named `activation` with this type becomes a node of its own."""
@@ -23,7 +23,7 @@ def activation[C: type](kind: str) -> Callable[[C], C]:
 
 
 def _elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
-    # Clamping keeps the branch that is not taken finite, and so its gradient of zero from becoming NaN.
+    # Clamping keeps the unused branch finite. Otherwise its zero gradient, times infinity, would be NaN.
     return ir.where(x > 0, x, alpha * ir.expm1(ir.where(x > 0, 0, x) * (1 / width)))
 
 
@@ -35,7 +35,7 @@ def _hard_sigmoid(x: Tensor) -> Tensor:
 class Identity(Layer):
     """`x`, unchanged."""
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return x
@@ -195,15 +195,15 @@ class Exp(Layer):
         return ir.exp(x)
 
 
-_NOTHING = -1e30
-"""Its exponential is zero. Unlike an infinity, it leaves no NaN in a row that is all padding."""
+_MASKED_LOGIT = -1e30
+"""Replaces padding. Its exponential is zero but, unlike minus infinity, it gives no NaN in a row of only padding."""
 
 
 class AlongAxis(Layer):
     axis: int = option("The axis to sum over. The batch is axis 0, and -1 is the last.", default=-1)
 
     def steps_mask(self, x: Tensor, mask: Tensor | None) -> Tensor | None:
-        """The mask, if the sum runs over steps."""
+        """The padding mask if `axis` is the time axis, and otherwise None."""
         return mask if feature_axis(x, self.axis) == 1 else None
 
     def classes_axis(self, x: Tensor) -> int:
@@ -222,7 +222,7 @@ class Softmax(AlongAxis):
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         mask = self.steps_mask(x, scope.mask)
-        return masked(ir.softmax(masked(x, mask, _NOTHING), self.classes_axis(x)), mask)
+        return masked(ir.softmax(masked(x, mask, _MASKED_LOGIT), self.classes_axis(x)), mask)
 
 
 @activation("log_softmax")
@@ -231,7 +231,7 @@ class LogSoftmax(AlongAxis):
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         mask = self.steps_mask(x, scope.mask)
-        return masked(ir.log_softmax(masked(x, mask, _NOTHING), self.classes_axis(x)), mask)
+        return masked(ir.log_softmax(masked(x, mask, _MASKED_LOGIT), self.classes_axis(x)), mask)
 
 
 @activation("log_sumexp")
@@ -240,5 +240,5 @@ class LogSumExp(AlongAxis):
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         mask = self.steps_mask(x, scope.mask)
-        y = ir.log_sum_exp(masked(x, mask, _NOTHING), feature_axis(x, self.axis))
+        y = ir.log_sum_exp(masked(x, mask, _MASKED_LOGIT), feature_axis(x, self.axis))
         return y if mask is None else masked(y, ir.to_float(mask).max(1) > 0)

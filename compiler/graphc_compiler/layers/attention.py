@@ -45,7 +45,7 @@ class Attention(Layer):
         return project("output", self._mix(scope, scores, value).reshape(x.shape))
 
     def _mix(self, scope: Scope, scores: Tensor, value: Tensor) -> Tensor:
-        """A softmax whose division comes after the product, where there are fewer values. No real key gives zeros."""
+        """`softmax(scores) @ value`, dividing last, where there are fewer values. All keys masked gives zeros."""
         powers = exp(scores - maximum(stop_gradient(scores.max(-1, keepdims=True)), -1e38))
         total = powers.sum(-1, keepdims=True)
         mixed = contract("bhqk,bkhd->bqhd", Dropout(self.dropout).forward(scope, powers), value)

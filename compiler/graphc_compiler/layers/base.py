@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.definition import Definition, Registry, option
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import joined
 
@@ -20,7 +20,7 @@ class CallSite(NamedTuple):
     line: int
     start: int
     stop: int | None
-    """Offsets in the line's UTF-8 bytes. None where the expression runs on."""
+    """Like `start`, an offset in the line's UTF-8 bytes. None if the expression continues on the next line."""
 
     @staticmethod
     def here() -> CallSite:
@@ -31,8 +31,8 @@ class CallSite(NamedTuple):
         return CallSite(frame.f_code.co_filename, line or 1, start or 0, stop if last == line else None)
 
 
-class Step:
-    """Anything that can be applied to nodes, as `step(a, b)` or `a >> step`."""
+class Connectable:
+    """A layer, a block or a chain of them: what Python code applies to nodes, as `layer(a, b)` or `a >> layer`."""
 
     def __call__(self, *inputs: Symbol) -> Symbol:
         if not inputs or not all(isinstance(source, Symbol) for source in inputs):
@@ -42,30 +42,30 @@ class Step:
             )
         return Symbol(self, inputs)
 
-    def __rshift__(self, step: Step) -> Chain:
-        return Chain((self, _checked(step)))
+    def __rshift__(self, other: Connectable) -> Chain:
+        return Chain((self, _checked(other)))
 
 
-def _checked(step: Step) -> Step:
-    if not isinstance(step, Step):
-        meant = f"gc.{step.__name__}()" if isinstance(step, type) else "gc.Dense(10)"
-        raise GraphcError(f"`>>` leads to a layer, such as `{meant}`, but was given a {type(step).__name__}")
-    return step
+def _checked(other: Connectable) -> Connectable:
+    if not isinstance(other, Connectable):
+        meant = f"gc.{other.__name__}()" if isinstance(other, type) else "gc.Dense(10)"
+        raise GraphcError(f"`>>` leads to a layer, such as `{meant}`, but was given a {type(other).__name__}")
+    return other
 
 
 class Symbol:
     """A node of a network that is being built in Python. `a + b`, `a - b` and `a * b` are nodes too."""
 
-    step: Step
+    producer: Connectable
     inputs: tuple[Symbol, ...]
     site: CallSite
     serial: int
 
-    def __init__(self, step: Step, inputs: tuple[Symbol, ...]) -> None:
-        vars(self).update(step=step, inputs=inputs, site=CallSite.here(), serial=next(_serial_numbers))
+    def __init__(self, producer: Connectable, inputs: tuple[Symbol, ...]) -> None:
+        vars(self).update(producer=producer, inputs=inputs, site=CallSite.here(), serial=next(_serial_numbers))
 
-    def __rshift__(self, step: Step) -> Symbol:
-        return _checked(step)(self)
+    def __rshift__(self, other: Connectable) -> Symbol:
+        return _checked(other)(self)
 
     def __add__(self, other: Symbol) -> Symbol:
         return layer.build("add")(self, other)
@@ -77,22 +77,22 @@ class Symbol:
         return layer.build("multiply")(self, other)
 
     def __repr__(self) -> str:
-        return f"<graphc node: {self.step!r}>"
+        return f"<graphc node: {self.producer!r}>"
 
 
 @dataclass(frozen=True)
-class Chain(Step):
-    """Steps joined by `>>` that have no input yet."""
+class Chain(Connectable):
+    """Layers joined by `>>` that have no input yet."""
 
-    steps: tuple[Step, ...]
+    parts: tuple[Connectable, ...]
 
     def __call__(self, *inputs: Symbol) -> Symbol:
-        for step in self.steps:
-            inputs = (step(*inputs),)
+        for part in self.parts:
+            inputs = (part(*inputs),)
         return inputs[0]
 
 
-class Layer(Definition, Step):
+class Layer(Definition, Connectable):
     """The base of layers. A subclass declares its options, and a `forward(self, scope, *inputs)` over tensors."""
 
     name: str | None = option(
@@ -103,12 +103,12 @@ class Layer(Definition, Step):
 
     linear = False
     """Whether the result is an affine function of the input."""
-    selects = False
-    """Whether the result only moves, picks or averages the input's values, so that probabilities stay such."""
-    slides = False
-    """Whether it reads neighbouring steps of its one input, so that a sequence's gaps must be closed first."""
-    centers = False
-    """Whether it subtracts each channel's mean, which cancels a bias before it."""
+    keeps_range = False
+    """Whether the result only moves, picks or averages the input's values, so that probabilities stay in [0, 1]."""
+    reads_neighbors = False
+    """Whether the layer reads neighbouring steps of its one input, so that padding between them must first go."""
+    subtracts_mean = False
+    """Whether the layer subtracts each channel's mean, which cancels the bias of the layer before."""
 
     if TYPE_CHECKING:
 
@@ -121,4 +121,4 @@ class Layer(Definition, Step):
         return instance
 
 
-layer = Family[Layer]("layer", Layer)
+layer = Registry[Layer]("layer", Layer)

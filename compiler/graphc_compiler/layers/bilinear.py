@@ -2,12 +2,12 @@
 
 from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, contract
-from graphc_compiler.layers.dense import Affine
+from graphc_compiler.layers.dense import AffineLayer
 from graphc_compiler.layers.scope import LayerError, Scope, layer
 
 
 @layer("bilinear")
-class Bilinear(Affine):
+class Bilinear(AffineLayer):
     """`a @ kernel[unit] @ b + bias` over the last axes of two inputs, with a kernel of shape [units, in_a, in_b]."""
 
     units: int = option("Width of the output.", minimum=1)

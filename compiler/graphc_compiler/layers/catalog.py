@@ -1,4 +1,4 @@
-"""The modules of built-in layers. Importing one registers its layers, which gives each a name in specs and Python."""
+"""Imports every module of built-in layers. That registers the layers, so that specs and `graphc` can name them."""
 
 # ruff: noqa: F403
 from graphc_compiler.layers.activations import *

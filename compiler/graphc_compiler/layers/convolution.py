@@ -4,17 +4,17 @@ from typing import Literal
 
 from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, contract, slice_axis, unwindow
-from graphc_compiler.layers.dense import Affine
+from graphc_compiler.layers.dense import AffineLayer
+from graphc_compiler.layers.ragged import Extent
 from graphc_compiler.layers.scope import LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.layers.texts import Extent
-from graphc_compiler.layers.windows import Framing, Padding, PerAxis, Windows, space_of
+from graphc_compiler.layers.windows import Padding, PerAxis, RaggedWindows, Windows, space_of
 
 _POSITIONS, _TAPS = "xyz", "uvw"
 
 
 @layer("conv")
-class Conv(Affine):
+class Conv(AffineLayer):
     """A convolution of (batch, *space, channels), with a kernel of shape [*kernel_size, channels / groups, filters]."""
 
     filters: int = option("The number of output channels.", minimum=1)
@@ -34,11 +34,11 @@ class Conv(Affine):
         minimum=1,
     )
 
-    slides = True
+    reads_neighbors = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         windows = Windows.over(x, self.kernel_size, self.strides, self.padding, self.dilation)
-        framing, channels, rank = Framing(windows, x, scope.mask), x.shape[-1], len(windows.sizes)
+        ragged, channels, rank = RaggedWindows(windows, x, scope.mask), x.shape[-1], len(windows.sizes)
         if channels % self.groups or self.filters % self.groups:
             raise LayerError(
                 f"{self.groups} groups must divide both the {channels} channels and the {self.filters} filters",
@@ -48,18 +48,18 @@ class Conv(Affine):
         # Axes of size one are left out, so that a plain or a depthwise product needs no reshaping.
         sizes = {"g": self.groups, "i": channels // self.groups, "o": self.filters // self.groups}
         ins, outs, both = ("".join(axis for axis in axes if sizes[axis] > 1) for axes in ("gi", "go", "igo"))
-        positions, taps, framed = _POSITIONS[:rank], _TAPS[:rank], framing.frame(x)
+        positions, taps, aligned = _POSITIONS[:rank], _TAPS[:rank], ragged.align(x)
         y = contract(
             f"b{positions}{taps}{ins},{taps}{both}->b{positions}{outs}",
-            framing.windows.of(framed.reshape((*framed.shape[:-1], *(sizes[axis] for axis in ins)))),
+            ragged.windows.of(aligned.reshape((*aligned.shape[:-1], *(sizes[axis] for axis in ins)))),
             kernel.reshape((*windows.sizes, *(sizes[axis] for axis in both))),
         )
-        scope.set_mask(framing.mask)
+        scope.set_mask(ragged.mask)
         return self.add_bias(scope, y.reshape((*y.shape[: 1 + rank], self.filters)))
 
 
 @layer("conv_transpose")
-class ConvTranspose(Affine):
+class ConvTranspose(AffineLayer):
     """The transpose of a convolution, for upsampling. Its kernel has shape [*kernel_size, channels, filters]."""
 
     filters: int = option("The number of output channels.", minimum=1)
@@ -75,7 +75,7 @@ class ConvTranspose(Affine):
     )
     dilation: PerAxis = option("The distance between the values of a window.", default=1, kw_only=True, minimum=1)
 
-    slides = True
+    reads_neighbors = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         windows = Windows.over(x, self.kernel_size, self.strides, self.padding, self.dilation)
@@ -94,7 +94,7 @@ class ConvTranspose(Affine):
                 raise LayerError(f"`padding` crops away all {y.shape[axis]} positions of axis {axis}", option="padding")
             y = slice_axis(y, axis, before, y.shape[axis] - after)
         if scope.mask is not None and (windows.strides[0], y.shape[1]) != (1, x.shape[1]):
-            text, stride = Extent.of(scope.mask), windows.strides[0]
-            length = text.length * stride + (y.shape[1] - scaled[0])
-            scope.set_mask(text.resized(text.start * stride, length).mask(y.shape[1]))
+            extent, stride = Extent.of(scope.mask), windows.strides[0]
+            length = extent.length * stride + (y.shape[1] - scaled[0])
+            scope.set_mask(extent.resized(extent.start * stride, length).mask(y.shape[1]))
         return self.add_bias(scope, y)

@@ -9,7 +9,7 @@ from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, 
 from graphc_runtime.typing import Shape
 
 
-class Affine(Layer):
+class AffineLayer(Layer):
     """A layer with a kernel and a bias."""
 
     activation: ActivationOption = option("Applied to the result, as a node of its own.", default=None, kw_only=True)
@@ -34,7 +34,7 @@ class Affine(Layer):
 
 
 @layer("dense")
-class Dense(Affine):
+class Dense(AffineLayer):
     """An affine map of the last axis: `x @ kernel + bias`, with a kernel of shape [in, out]."""
 
     units: int | Literal["auto"] = option(

@@ -12,7 +12,7 @@ class Dropout(Layer):
 
     rate: float = option("The chance that a value is dropped.", default=0.5, minimum=0, exclusiveMaximum=1)
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         if not scope.training or not self.rate:

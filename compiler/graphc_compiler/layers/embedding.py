@@ -4,9 +4,9 @@ import numpy as np
 
 from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor, gather, table, to_int
+from graphc_compiler.layers.ragged import positions
 from graphc_compiler.layers.scope import Initializer, Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import sequence_shape
-from graphc_compiler.layers.texts import positions
 
 _LARGEST_TABLE = 2**24
 

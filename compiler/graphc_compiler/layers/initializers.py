@@ -1,11 +1,11 @@
-"""How weights start."""
+"""Initializers, which draw the first values of a weight."""
 
 import math
 from typing import Annotated, Literal, Protocol
 
 import numpy as np
 
-from graphc_compiler.definition import Definition, Family, Spelling, option
+from graphc_compiler.definition import Definition, Registry, Spelling, option
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Shape
 
@@ -14,7 +14,7 @@ class Draw(Protocol):
     def __call__(self, rng: np.random.Generator, shape: Shape, /) -> Array: ...
 
 
-initializer = Family[Draw]("initializer")
+initializer = Registry[Draw]("initializer")
 
 type Initializer = Annotated[Spelling | Draw, initializer]
 
@@ -49,7 +49,7 @@ class Full(Definition):
 
 
 @initializer("identity")
-class Identity(Definition):
+class IdentityMatrix(Definition):
     """Passes each input to the output of the same index; in a convolution, from the centre of the window."""
 
     def __call__(self, rng: np.random.Generator, shape: Shape) -> Array:

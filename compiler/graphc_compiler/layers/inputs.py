@@ -5,7 +5,7 @@ from typing import Literal
 
 from graphc_compiler.definition import option
 from graphc_compiler.ir import Tensor
-from graphc_compiler.layers.base import Step, Symbol
+from graphc_compiler.layers.base import Connectable, Symbol
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 
 
@@ -34,8 +34,8 @@ class Input(Layer, Symbol):
     def __post_init__(self) -> None:
         Symbol.__init__(self, self, ())
 
-    def __rshift__(self, step: Step) -> Symbol:  # type: ignore[override]  # an input is a node already
-        return Symbol.__rshift__(self, step)
+    def __rshift__(self, other: Connectable) -> Symbol:  # type: ignore[override]  # an input is a node already
+        return Symbol.__rshift__(self, other)
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         if self.padded:

@@ -51,7 +51,7 @@ class Concatenate(Layer):
 
     axis: int = option("The axis to join along. The batch is axis 0, and -1 is the last.", default=-1)
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, a: Tensor, b: Tensor, *rest: Tensor) -> Tensor:
         parts, axis = (a, b, *rest), feature_axis(a, self.axis)
@@ -66,7 +66,7 @@ class Concatenate(Layer):
         if axis == 1 and a.rank > 2 and any(mask is not None for mask in scope.masks):
             joined = concat([_real_steps(x, mask) for x, mask in zip(parts, scope.masks, strict=True)], 1) > 0
             scope.set_mask(joined)
-            scope.trace.gapped.add(joined)
+            scope.trace.masks_with_gaps.add(joined)
         return concat(parts, axis)
 
 

@@ -12,8 +12,8 @@ from graphc_compiler.layers.windows import space_of
 class _Moments:
     """The mean and variance over some axes, traced so that the gradient needs only one pass of two sums.
 
-    The variance does not change with the mean that it is taken about, so `centered` treats the mean as fixed.
-    The mean's own gradient goes through `drift`, which is zero, and is as small as the mean.
+    The variance's gradient with respect to the mean is zero, so `centered` treats the mean as a constant. The mean's
+    other gradient flows through `drift`, whose value is zero and whose shape is only that of the mean.
     """
 
     def __init__(self, x: Tensor, axes: Sequence[int], mask: Tensor | None) -> None:
@@ -49,7 +49,7 @@ class BatchNorm(_Norm):
         maximum=1,
     )
 
-    centers = True
+    subtracts_mean = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         gamma, beta = self.gamma_and_beta(scope, x)
@@ -89,7 +89,7 @@ class RMSNorm(Layer):
 class InstanceNorm(_Norm):
     """Standardizes each channel of each example over its spatial axes."""
 
-    centers = True
+    subtracts_mean = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         moments = _Moments(x, range(1, 1 + len(space_of(x))), scope.mask)

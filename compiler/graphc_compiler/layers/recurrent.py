@@ -1,4 +1,4 @@
-"""Recurrent layers. The input's share of every gate is one product before the loop."""
+"""Recurrent layers. The input is projected onto all gates, for all steps, by one product before the loop."""
 
 from typing import ClassVar
 
@@ -7,7 +7,7 @@ import numpy as np
 from graphc_compiler.definition import option
 from graphc_compiler.ir import BATCH, Tensor, concat, constant, contract, scan, sigmoid, slice_axis, tanh, where
 from graphc_compiler.layers.scope import Initializer, Layer, Scope, layer
-from graphc_compiler.layers.sequences import masked, sequence_shape, spread
+from graphc_compiler.layers.sequences import expand_like, masked, sequence_shape
 from graphc_runtime.typing import Array, Shape
 
 
@@ -26,7 +26,7 @@ class _Recurrent(Layer):
     has_recurrent_bias: ClassVar[bool] = False
 
     def cell(self, state: list[Tensor], from_input: Tensor, from_state: Tensor) -> list[Tensor]:
-        """The next state, output first, from the input's and the state's share of the gates."""
+        """The next state, whose first part is the output, from the input and the state as projected onto the gates."""
         raise NotImplementedError
 
     def initial_bias(self, rng: np.random.Generator, shape: Shape) -> Array:
@@ -51,7 +51,7 @@ class _Recurrent(Layer):
                 from_state = from_state + scope.param(f"{prefix}recurrent_bias", (width,), "zeros")
             following = self.cell(state, slices[0], from_state)
             for real in slices[1:]:  # padding leaves the state as it is
-                following = [where(spread(real, old), new, old) for new, old in zip(following, state, strict=True)]
+                following = [where(expand_like(real, old), new, old) for new, old in zip(following, state, strict=True)]
             return following, following[: self.return_sequences]
 
         initial = [constant(0, (BATCH, self.units))] * self.states

@@ -1,7 +1,7 @@
-"""Layers that take spatial axes to stated sizes.
+"""Layers that resample spatial axes to stated sizes: `resize` and adaptive pooling.
 
-From n values to m, the pattern of weights repeats gcd(n, m) times, so each axis is a window and a small table.
-The steps of a padded sequence are the exception: each row has weights for its own length.
+Each output is a weighted sum of inputs. From n values to m, the weights repeat gcd(n, m) times, so an axis is cut into
+that many periods, which share one small table. In a padded sequence, each row has weights for its own length.
 """
 
 import math
@@ -29,9 +29,9 @@ from graphc_compiler.ir import (
     window,
 )
 from graphc_compiler.ir.interpreter import interpret
+from graphc_compiler.layers.ragged import arange, mixed_steps, positions
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
-from graphc_compiler.layers.sequences import masked, spread
-from graphc_compiler.layers.texts import mixed_steps, places, positions
+from graphc_compiler.layers.sequences import expand_like, masked
 from graphc_compiler.layers.windows import PerAxis, per_axis
 from graphc_runtime.typing import Array
 
@@ -39,18 +39,18 @@ _LARGEST_TABLE = 2**22
 
 
 def _nearest(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
-    edges = expand_dims(places(outputs), 1) * inputs
+    edges = expand_dims(arange(outputs), 1) * inputs
     return to_float((cell * outputs <= edges) & (edges < (cell + 1) * outputs))
 
 
 def _area(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
-    edges = expand_dims(places(outputs), 1) * inputs
+    edges = expand_dims(arange(outputs), 1) * inputs
     return to_float((cell * outputs < edges + inputs) & (edges < (cell + 1) * outputs))
 
 
 def _distances(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
     # The numerator is a whole number, so a distance of zero is exactly that.
-    return abs((2 * expand_dims(places(outputs), 1) + 1) * inputs - (2 * cell + 1) * outputs) / (2 * outputs)
+    return abs((2 * expand_dims(arange(outputs), 1) + 1) * inputs - (2 * cell + 1) * outputs) / (2 * outputs)
 
 
 def _linear(cell: Tensor, inputs: Tensor, outputs: int) -> Tensor:
@@ -63,20 +63,20 @@ def _cubic(cell: Tensor, inputs: Tensor, outputs: int, sharpness: float = -0.75)
     return where(d < 1, near, where(d < 2, far, 0))
 
 
-class _Pattern(NamedTuple):
+class _Filter(NamedTuple):
     weight: Callable[[Tensor, Tensor, int], Tensor]
-    """Of each input `cell`, along the last axis, in each output, along the axis before."""
+    """From the inputs' positions, their number and the number of outputs, to weights of shape (outputs, inputs)."""
     reach: int = 0
-    """How many cells past an end it can read. They repeat the value at that end."""
+    """How many positions past either end the filter reads. Those positions repeat the value at that end."""
 
     def of_period(self, inputs: int, outputs: int) -> Array:
-        """Each output's weights. Extra columns reach equally past both ends."""
+        """The weights for one period, as (outputs, inputs), with extra columns on both sides for the reach."""
         reach = 0 if self.weight is _linear and outputs < inputs else self.reach
-        weights = _normalized(self.weight(places(inputs + 2 * reach) - reach, constant(inputs), outputs))
+        weights = _normalized(self.weight(arange(inputs + 2 * reach) - reach, constant(inputs), outputs))
         return interpret([weights], {})[weights]
 
-    def of_texts(self, mask: Tensor, outputs: int) -> Tensor:
-        """(batch, outputs, steps), for each row's real steps alone."""
+    def of_padded(self, mask: Tensor, outputs: int) -> Tensor:
+        """Weights of shape (batch, outputs, steps) that resample only the real steps of each row."""
         cell, inputs = expand_dims(positions(mask), 1), to_float(mask).sum(1).reshape((BATCH, 1, 1))
         weights = self.weight(cell, inputs, outputs)
         for past in range(1, self.reach + 1):
@@ -89,11 +89,11 @@ def _normalized(weights: Tensor) -> Tensor:
     return weights / maximum(weights.sum(-1, keepdims=True), 0.5)
 
 
-_PATTERNS = {
-    "nearest": _Pattern(_nearest),
-    "bilinear": _Pattern(_linear, 1),
-    "bicubic": _Pattern(_cubic, 2),
-    "area": _Pattern(_area),
+_FILTERS = {
+    "nearest": _Filter(_nearest),
+    "bilinear": _Filter(_linear, 1),
+    "bicubic": _Filter(_cubic, 2),
+    "area": _Filter(_area),
 }
 
 
@@ -119,19 +119,19 @@ def _extend_edges(x: Tensor, axis: int, width: int) -> Tensor:
     return concat([first, x, last], axis)
 
 
-def _resample_texts(scope: Scope, x: Tensor, mask: Tensor, size: int, pattern: _Pattern, greatest: bool) -> Tensor:
-    """Each text fills all the new steps, as it would alone."""
-    weights, has_text = pattern.of_texts(mask, size), to_float(mask).max(1, keepdims=True) > 0
-    scope.set_mask(broadcast_to(has_text, (BATCH, size)))
+def _resample_padded(scope: Scope, x: Tensor, mask: Tensor, size: int, method: _Filter, greatest: bool) -> Tensor:
+    """Each row's real steps are stretched over all `size` new steps, as if the row had no padding."""
+    weights, has_steps = method.of_padded(mask, size), to_float(mask).max(1, keepdims=True) > 0
+    scope.set_mask(broadcast_to(has_steps, (BATCH, size)))
     if not greatest:
         return mixed_steps(weights, masked(x, mask))
     steps = expand_dims(x, 1)
-    return masked(where(spread(weights > 0, steps), steps, -math.inf).max(2), has_text)
+    return masked(where(expand_like(weights > 0, steps), steps, -math.inf).max(2), has_steps)
 
 
-def _resample(scope: Scope, x: Tensor, sizes: tuple[int, ...], pattern: _Pattern, *, greatest: bool = False) -> Tensor:
+def _resample(scope: Scope, x: Tensor, sizes: tuple[int, ...], method: _Filter, *, greatest: bool = False) -> Tensor:
     if scope.mask is not None:
-        x = _resample_texts(scope, x, scope.mask, sizes[0], pattern, greatest)
+        x = _resample_padded(scope, x, scope.mask, sizes[0], method, greatest)
     combine = _greatest if greatest else _weighted_sum
     for axis, size in reversed(list(enumerate(sizes, 1))):
         before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -144,7 +144,7 @@ def _resample(scope: Scope, x: Tensor, sizes: tuple[int, ...], pattern: _Pattern
                 f"going from {length:,} to {size:,} values is past the limit of {_LARGEST_TABLE:,} weights",
                 help="choose a size that has a larger common factor with the input's",
             )
-        weights = pattern.of_period(stride, outputs)
+        weights = method.of_period(stride, outputs)
         taps = weights.shape[1]
         extended = _extend_edges(x, axis, (taps - stride) // 2) if taps > stride else x
         periods = window(extended, [*ones, taps], [*ones, stride], [*ones, 1]).reshape((*before, repeats, taps, *after))
@@ -161,10 +161,10 @@ class Resize(Layer):
         "How to fill in, at any number of axes. `area` averages, which suits shrinking.", default="nearest"
     )
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return _resample(scope, x, per_axis(x, "size", self.size), _PATTERNS[self.method])
+        return _resample(scope, x, per_axis(x, "size", self.size), _FILTERS[self.method])
 
 
 @layer("adaptive_avg_pool")
@@ -173,10 +173,10 @@ class AdaptiveAvgPool(Layer):
 
     output_size: PerAxis = option("The number of windows, for every spatial axis or for each.", minimum=1)
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _PATTERNS["area"])
+        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _FILTERS["area"])
 
 
 @layer("adaptive_max_pool")
@@ -184,4 +184,4 @@ class AdaptiveMaxPool(AdaptiveAvgPool):
     """The greatest value in each of a stated number of windows, which overlap as `adaptive_avg_pool`'s do."""
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
-        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _PATTERNS["area"], greatest=True)
+        return _resample(scope, x, per_axis(x, "output_size", self.output_size), _FILTERS["area"], greatest=True)

@@ -39,25 +39,25 @@ class Trace:
 
     training: bool
     first_row: Tensor | None = None
-    """Where the rows start in their batch, if they are a share of it: they draw the random numbers of that place."""
+    """In data-parallel training, where this process's rows start in the batch, which decides their random numbers."""
     values: dict[str, Tensor] = field(default_factory=dict)
     """Every node's result, by name."""
     outputs: dict[str, Tensor] = field(default_factory=dict)
     logits: dict[str, tuple[str, Tensor]] = field(default_factory=dict)
     """For an output that ends in `softmax`, `log_softmax` or `sigmoid`: that function's name and its input."""
-    buried: dict[str, str] = field(default_factory=dict)
-    """For an output of probabilities whose logits are out of reach: the node that made them probabilities."""
+    earlier_activations: dict[str, str] = field(default_factory=dict)
+    """For an output that only moves or pools the result of such a function: the node of that function."""
     weights: dict[str, Weight] = field(default_factory=dict)
-    """By `node.name`, which is also the name of the tensor's placeholder."""
+    """By full name, such as `dense_0.kernel`, which is also the name of the weight's placeholder."""
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
-    """The state's values after a training step."""
+    """For each state weight, such as a running mean, its value after a training step."""
     penalties: list[Tensor] = field(default_factory=list)
     """Scalars that training adds to the loss."""
     masks: dict[str, Tensor | None] = field(default_factory=dict)
     """For a node whose result is a padded sequence: (batch, time), true where a step is real."""
     output_masks: dict[str, Tensor] = field(default_factory=dict)
     """The same, for the outputs that are padded sequences."""
-    gapped: set[Tensor] = field(default_factory=set)
+    masks_with_gaps: set[Tensor] = field(default_factory=set)
     """The masks of sequences that were joined end to end, which leaves padding between their real steps."""
     streams: set[int] = field(default_factory=set)
     """The streams of random numbers that have been drawn from."""
@@ -74,7 +74,7 @@ class Scope:
     trace: Trace
     node: str
     owner: str
-    """The node whose weights it uses: itself, unless it shares another's."""
+    """The node that owns the weights: this node, unless it has the option `share`."""
     frozen: bool = False
     masks: tuple[Tensor | None, ...] = ()
     """The padding mask of each input."""
@@ -90,7 +90,7 @@ class Scope:
         return self.masks[0] if self.masks else None
 
     def set_mask(self, mask: Tensor | None) -> None:
-        """Give the result this mask. Otherwise a sequence of the same length keeps its inputs'."""
+        """Give the result this padding mask. By default, it takes that of an input with as many steps."""
         self.trace.masks[self.node] = mask
 
     def param(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
@@ -107,7 +107,7 @@ class Scope:
             self.trace.updates[stored] = value
 
     def penalize(self, penalty: Tensor | float) -> None:
-        """Add its mean to the loss. One of weights alone counts once, however many nodes share them."""
+        """Add the mean of `penalty` to the loss. A penalty on weights alone counts once, even if nodes share them."""
         penalty = penalty if isinstance(penalty, Tensor) else constant(penalty)
         if self.frozen or (self.node != self.owner and not reads_rows(penalty)):
             return
@@ -126,7 +126,7 @@ class Scope:
         return self.trace.updates.get(state, state)
 
     def weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool) -> Tensor:
-        """What `param` and `state` both make."""
+        """Declare a weight, or find the one that the owner has declared under this name."""
         key = f"{self.owner}.{name}"
         fresh = Weight(self.owner, name, placeholder("weight", key, shape), initializers.build(initializer), trainable)
         weight = self.trace.weights.setdefault(key, fresh)

@@ -1,4 +1,4 @@
-"""Sequences, and keeping their padding out of results. A mask is (batch, time), true where a step is real, or None."""
+"""Operations that ignore the padding of sequences. A mask is (batch, time), true at real steps; None is no padding."""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ def sequence_shape(x: Tensor) -> tuple[int, int]:
     return x.shape[1], x.shape[2]
 
 
-def spread(mask: Tensor, x: Tensor) -> Tensor:
-    """The mask with as many axes as `x`, whose first axes are the mask's."""
+def expand_like(mask: Tensor, x: Tensor) -> Tensor:
+    """`mask`, with axes of size one added at the end so that it broadcasts against `x`."""
     return mask.reshape((*mask.shape, *[1] * (x.rank - mask.rank)))
 
 
 def masked(x: Tensor, mask: Tensor | None, fill: float = 0.0) -> Tensor:
-    return x if mask is None else where(spread(mask, x), x, fill)
+    return x if mask is None else where(expand_like(mask, x), x, fill)
 
 
 def real_count(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor | float:
@@ -33,15 +33,15 @@ def real_count(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor | 
     if mask is None:
         return count(x, axes)
     others = math.prod(x.shape[axis] for axis in axes if axis >= mask.rank)
-    return maximum(to_float(spread(mask, x)).sum(axes, keepdims=True) * others, 1)
+    return maximum(to_float(expand_like(mask, x)).sum(axes, keepdims=True) * others, 1)
 
 
 def masked_mean(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor:
-    """Keeps the axes. It is zero where there is only padding."""
+    """The mean of the real values, or zero where there are none. The reduced axes stay, with size one."""
     return masked(x, mask).sum(axes, keepdims=True) * (1 / real_count(x, axes, mask))
 
 
 def masked_max(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor:
-    """Keeps the axes. It is zero where there is only padding."""
+    """The greatest real value, or zero where there is none. The reduced axes stay, with size one."""
     peak = masked(x, mask, -math.inf).max(axes, keepdims=True)
-    return peak if mask is None else where(to_float(spread(mask, x)).max(axes, keepdims=True) > 0, peak, 0)
+    return peak if mask is None else where(to_float(expand_like(mask, x)).max(axes, keepdims=True) > 0, peak, 0)

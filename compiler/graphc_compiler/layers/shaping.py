@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from graphc_compiler.definition import option
 from graphc_compiler.ir import BATCH, Tensor, format_shape, pad, permute, slice_axis
+from graphc_compiler.layers.ragged import Extent
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.layers.texts import Extent
 from graphc_compiler.layers.windows import space_of
 
 
@@ -26,7 +26,7 @@ def feature_axis(x: Tensor, axis: int) -> int:
 class Flatten(Layer):
     """Joins every axis but the batch into one."""
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         return x.reshape((BATCH, math.prod(x.shape[1:])))
@@ -38,7 +38,7 @@ class Reshape(Layer):
 
     shape: Sequence[int] = option("The new shape, without the batch axis. One size may be -1: the rest.", minimum=-1)
 
-    selects = True
+    keeps_range = True
 
     def __post_init__(self) -> None:
         if isinstance(self.shape, Sequence) and (0 in self.shape or self.shape.count(-1) > 1):
@@ -65,7 +65,7 @@ class Transpose(Layer):
         default=None,
     )
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         features = list(range(1, x.rank))
@@ -88,7 +88,7 @@ class Split(Layer):
     index: int = option("Which piece this node gives, from 0.", minimum=0)
     axis: int = option("The axis to cut. The batch is axis 0, and -1 is the last.", default=-1)
 
-    selects = True
+    keeps_range = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         axis = feature_axis(x, self.axis)
@@ -114,7 +114,7 @@ class Pad(Layer):
     )
     value: float = option("What the new positions hold.", default=0.0)
 
-    selects = slides = True
+    keeps_range = reads_neighbors = True
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         rank = len(space_of(x))
@@ -128,6 +128,6 @@ class Pad(Layer):
             )
         widths = [(0, 0), *((before, after) for before, after in pairs), (0, 0)]
         if scope.mask is not None:
-            text, added = Extent.of(scope.mask), sum(widths[1])
-            scope.set_mask(text.resized(text.start, text.length + added).mask(x.shape[1] + added))
+            extent, added = Extent.of(scope.mask), sum(widths[1])
+            scope.set_mask(extent.resized(extent.start, extent.length + added).mask(x.shape[1] + added))
         return pad(masked(x, scope.mask, self.value), widths, self.value)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from graphc_compiler.ir import Tensor, constant, format_shape, maximum, minimum, pad, window
+from graphc_compiler.layers.ragged import Extent, quotient, shifted
 from graphc_compiler.layers.scope import LayerError
 from graphc_compiler.layers.sequences import masked
-from graphc_compiler.layers.texts import Extent, quotient, shifted
 
 type PerAxis = int | Sequence[int]
 type Padding = Literal["valid", "same", "causal"] | int | Sequence[int]
@@ -47,8 +47,8 @@ class Windows:
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     padding: Padding
-    framed: bool = False
-    """Whether the first axis has its margins already."""
+    aligned: bool = False
+    """Whether the first spatial axis has been padded already, by `RaggedWindows.align`."""
 
     @staticmethod
     def over(x: Tensor, kernel_size: PerAxis, strides: PerAxis, padding: Padding, dilation: PerAxis = 1) -> Windows:
@@ -65,8 +65,8 @@ class Windows:
 
     def margins(self, space: Sequence[int]) -> list[tuple[int, int]]:
         """The padding before and after each spatial axis. Where `same` needs an odd amount, more goes after."""
-        if self.framed:
-            return [(0, 0), *replace(self, framed=False).margins(space)[1:]]
+        if self.aligned:
+            return [(0, 0), *replace(self, aligned=False).margins(space)[1:]]
         if isinstance(self.padding, tuple):
             return [(width, width) for width in self.padding]
         if self.padding == "same":
@@ -91,40 +91,40 @@ class Windows:
         return window(padded, self.sizes, self.strides, self.dilations)
 
 
-class Framing:
-    """Lays a padded sequence out so that its windows are those of each text alone. With no mask it changes nothing.
+class RaggedWindows:
+    """Windows over padded sequences, placed as if each row had no padding. With no mask they are plain Windows.
 
-    Windows start from the text's own first step, and end with its last. A text shorter than a window gets one.
+    They start at the row's first real step and end at its last. A row that is shorter than a window gets one window.
     """
 
     def __init__(self, windows: Windows, x: Tensor, mask: Tensor | None) -> None:
         self.windows, self._given, self._offset = windows, mask, None
         self.mask = mask
-        """The result's."""
+        """The padding mask of the result."""
         (before, after), span, stride = windows.margins(space_of(x))[0], windows.spans[0], windows.strides[0]
         if mask is None or (stride == 1 and before + after == span - 1):  # then every step keeps its place
             return
-        text, count = Extent.of(mask), windows.of(x).shape[1]
+        extent, count = Extent.of(mask), windows.of(x).shape[1]
         if windows.padding == "same":  # its margins depend on the length
-            length = quotient(text.length + (stride - 1), stride)
-            margin = quotient(maximum((length - 1) * stride + span - text.length, 0), 2)
+            length = quotient(extent.length + (stride - 1), stride)
+            margin = quotient(maximum((length - 1) * stride + span - extent.length, 0), 2)
             margins = max(span - stride, 0) // 2, (span - 1) // 2
         else:
-            length = quotient(maximum(text.length + (before + after - span), 0), stride) + 1
+            length = quotient(maximum(extent.length + (before + after - span), 0), stride) + 1
             margin, margins = constant(before), (before, before)
-        first = minimum(quotient(text.start, stride), count - 1)
+        first = minimum(quotient(extent.start, stride), count - 1)
         furthest = max(stride - 1, x.shape[1] - 1 - (count - 1) * stride)
         self._offset, self._offsets = (
-            text.start - first * stride - margin,
+            extent.start - first * stride - margin,
             range(-margins[1], furthest - margins[0] + 1),
         )
         self._steps = (count - 1) * stride + span
-        self.windows, self.mask = replace(windows, framed=True), text.resized(first, length).mask(count)
+        self.windows, self.mask = replace(windows, aligned=True), extent.resized(first, length).mask(count)
 
-    def frame(self, x: Tensor, fill: float = 0.0) -> Tensor:
-        """With `fill` in place of padding, ready for `windows`."""
+    def align(self, x: Tensor, fill: float = 0.0) -> Tensor:
+        """`x` with `fill` in place of padding, and each row shifted so that a window starts at its first real step."""
         x = masked(x, self._given, fill)
         return x if self._offset is None else shifted(x, self._offset, self._offsets, self._steps, fill)
 
     def of(self, x: Tensor, fill: float = 0.0) -> Tensor:
-        return self.windows.of(self.frame(x, fill), fill)
+        return self.windows.of(self.align(x, fill), fill)

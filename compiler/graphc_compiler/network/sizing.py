@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphc_compiler.layers.merging import Concatenate
-from graphc_compiler.network.graph import Network
+from graphc_compiler.network.network import Network
 from graphc_compiler.network.shapes import open_options
 from graphc_compiler.spec.nodes import Node
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from graphc_compiler import limits
 from graphc_compiler.ir import Origin, Tensor, format_shape, tracing
+from graphc_compiler.layers.ragged import Compaction
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, Trace, Weight
-from graphc_compiler.layers.texts import Packing
 from graphc_compiler.spec.nodes import Node
 from graphc_runtime.wording import counted
 
@@ -59,18 +59,22 @@ def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> l
         trace.masks[node.name] = next(
             (mask for mask in masks if mask is not None and mask.shape == result.shape[:2]), None
         )
-    if not layer.slides and scope.mask in trace.gapped and (mask := trace.masks.get(node.name)) is not None:
-        trace.gapped.add(mask)
+    if (
+        not layer.reads_neighbors
+        and scope.mask in trace.masks_with_gaps
+        and (mask := trace.masks.get(node.name)) is not None
+    ):
+        trace.masks_with_gaps.add(mask)
     return scope.used
 
 
 def _forward(scope: Scope, layer: Layer, inputs: Sequence[Tensor]) -> Any:
     """A layer that slides is given its sequence with no gaps. Steps that keep their places then go back to them."""
-    if not layer.slides or scope.mask is None or scope.mask not in scope.trace.gapped:
+    if not layer.reads_neighbors or scope.mask is None or scope.mask not in scope.trace.masks_with_gaps:
         return layer.forward(scope, *inputs)
-    packing = Packing(scope.mask)
-    result = layer.forward(replace(scope, masks=(packing.mask,)), packing.pack(inputs[0]))
-    if scope.trace.masks.get(scope.node, packing.mask) is not packing.mask:
+    compaction = Compaction(scope.mask)
+    result = layer.forward(replace(scope, masks=(compaction.mask,)), compaction.compact(inputs[0]))
+    if scope.trace.masks.get(scope.node, compaction.mask) is not compaction.mask:
         return result
     scope.set_mask(scope.mask)
-    return packing.unpack(result)
+    return compaction.restore(result)

@@ -1,11 +1,11 @@
-"""How often each class was taken for each other. Only pairs that occur are kept, since classes squared may be vast."""
+"""A confusion matrix. It is kept sparse, since the square of the number of classes may be vast."""
 
 import numpy as np
 
 from graphc_runtime.typing import Array
 
 MOST_SHOWN = 30
-"""Classes in a matrix. With more, this many of the commonest mistakes take its place."""
+"""The most classes that are shown as a matrix. With more, this many of the commonest mistakes are listed."""
 
 
 class Confusion:
@@ -30,7 +30,7 @@ class Confusion:
         return matrix
 
     def commonest_mistakes(self) -> list[list[int]]:
-        """Each an actual class, a predicted one and a count."""
+        """`[actual class, predicted class, count]` for each, the commonest first."""
         (wrong,) = np.nonzero(self._actual != self._predicted)
         shown = wrong[np.argsort(-self._counts[wrong], kind="stable")[:MOST_SHOWN]]
         return [[each[cell].item() for each in (self._actual, self._predicted, self._counts)] for cell in shown]

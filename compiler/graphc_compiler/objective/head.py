@@ -1,38 +1,24 @@
-"""How one output of a network is trained and judged."""
+"""The head of one output: its supervision, with the loss that trains it and the metrics that score it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
 
-from numpy.typing import ArrayLike
-
-from graphc_compiler.ir import Tensor
+from graphc_compiler.layers.scope import Trace
+from graphc_compiler.objective.losses import Loss
+from graphc_compiler.objective.metrics import Metric
+from graphc_compiler.objective.pair import Pair
+from graphc_compiler.objective.supervision import Expectation, Supervision
+from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
-
-if TYPE_CHECKING:
-    from graphc_compiler.objective.losses import Loss
-    from graphc_compiler.objective.metrics import Metric
-
-type Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    output: str
-    target: Tensor
-    """Class labels in int32, or float32 values of the output's shape."""
-    task: Task
+class Head(Supervision):
     loss: Loss
     metrics: Sequence[Metric] = ()
     weight: float = 1.0
+    """The factor of this output's loss in the total."""
     class_weights: Sequence[float] | None = None
-    positive: int = 1
-    """Which of two classes the metrics count as positive."""
-    offset: ArrayLike = 0.0
-    scale: ArrayLike = 1.0
-    """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""
-    element_weights: Tensor | None = None
-    """How much each row counts in the loss and metrics or, with more of the output's axes, each of its steps."""
 
     def __post_init__(self) -> None:
         need_classes = [metric.kind for metric in self.metrics if metric.task == "classification"]
@@ -42,3 +28,16 @@ class Head:
                 f"`{need_classes[0]}` needs classes, but the target of `{self.output}` is a quantity; "
                 "if its values are classes, set `task: classification` under `data`"
             )
+
+    @property
+    def expects(self) -> Expectation:
+        return self.loss.expects
+
+    def pair(self, trace: Trace, weighting: Weighting | None = None) -> Pair:
+        """The traced output beside its target. An output that the loss cannot read is refused."""
+        output = trace.outputs[self.output]
+        final, _ = trace.logits.get(self.output, (None, None))
+        width = output.shape[-1] if output.rank > 1 else 1
+        if message := self.loss.misfit(self.output, final, width, trace.earlier_activations.get(self.output)):
+            raise GraphcError(message)
+        return Pair(trace, self, weighting)

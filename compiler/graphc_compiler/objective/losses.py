@@ -1,37 +1,36 @@
 """Losses. Each gives values for every row, and the objective takes their mean."""
 
 import math
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.ir import Tensor, log, maximum, softplus, sqrt, table, where
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.objective.head import Task
 from graphc_compiler.objective.pair import Pair
+from graphc_compiler.objective.supervision import Expectation, Task
 
 
 class Loss(Definition):
-    expects: ClassVar[Literal["values", "softmax", "sigmoid", "margins", "ranking"]] = "values"
-    """How it reads an output: as it is, through exactly one softmax or sigmoid, by sign, or as two rival scores."""
+    expects: ClassVar[Expectation] = "values"
     task: ClassVar[Task | None] = None
-    """The task that choosing it implies."""
+    """The task that choosing this loss implies."""
     keeps_units: ClassVar[bool] = False
-    """Whether standardizing the target would change its meaning."""
+    """Whether the target must keep its own units, since standardizing it would change the loss's meaning."""
     weighs_classes: ClassVar[bool] = False
-    """Whether it applies class weights itself, and is averaged over them. Otherwise they multiply its values."""
+    """Whether `forward` applies class weights itself, and the mean divides by their sum. Otherwise they scale it."""
 
     def forward(self, pair: Pair) -> Tensor:
         raise NotImplementedError
 
-    def misfit(self, output: str, ending: str | None, width: int | None, buried: str | None = None) -> str | None:
-        """Why it cannot judge an output that has this last activation and this many units, where those are known.
+    def misfit(self, output: str, final: str | None, width: int | None, earlier: str | None = None) -> str | None:
+        """Why the loss cannot read an output with this `final` activation and `width` units. None if it can.
 
-        `buried` is a softmax or sigmoid that the output's values have had, though it does not end in it.
+        `earlier` names a softmax or sigmoid node that the output's values have passed through, but do not end in.
         """
-        if self.expects in ("softmax", "sigmoid") and buried:
+        if self.expects in ("softmax", "sigmoid") and earlier:
             repair = "make it the last node, over the last axis, or remove it"
-            return f"`{self.kind}` would apply a {self.expects} to the probabilities of `{buried}`; {repair}"
-        link = "softmax" if ending == "log_softmax" else ending
+            return f"`{self.kind}` would apply a {self.expects} to the probabilities of `{earlier}`; {repair}"
+        link = "softmax" if final == "log_softmax" else final
         other = "binary_cross_entropy" if self.expects == "softmax" else "categorical_cross_entropy"
         if self.expects == "softmax" and width == 1:
             return f"`{self.kind}` needs a unit for each class, but `{output}` has one; use `{other}`"
@@ -43,14 +42,14 @@ class Loss(Definition):
         return None
 
 
-loss = Family[Loss]("loss", Loss)
+loss = Registry[Loss]("loss", Loss)
 
 
 def default_loss(trace: Trace, output: str, task: Task) -> Loss:
     if task == "regression":
         return loss.build("mean_squared_error")
-    ending, _ = trace.logits.get(output, (None, None))
-    binary = ending == "sigmoid" or abs(trace.outputs[output].shape[-1]) == 1
+    final, _ = trace.logits.get(output, (None, None))
+    binary = final == "sigmoid" or abs(trace.outputs[output].shape[-1]) == 1
     return loss.build("binary_cross_entropy" if binary else "categorical_cross_entropy")
 
 
@@ -95,7 +94,7 @@ class LogCosh(_Regression):
 
     def forward(self, pair: Pair) -> Tensor:
         size, square = pair.absolute_error, pair.squared_error
-        # Near zero the closed form is a difference of near equals, so its series stands in.
+        # Near zero the closed form is a difference of near equals, so its Taylor series is used.
         return where(size < 0.1, square * (0.5 - square * (1 / 12)), size + softplus(-2 * size) - math.log(2))
 
 
@@ -151,8 +150,8 @@ class CategoricalCrossEntropy(_Classification):
             surprise = pair.log_partition - pair.at_target(pair.shifted_logits)
             return surprise if pair.weight is None else surprise * pair.weight
         shares = pair.target * (1 - smoothing) + smoothing / pair.width if smoothing else pair.target
-        if pair.head.class_weights is not None:
-            shares = shares * table(pair.head.class_weights)
+        if pair.supervision.class_weights is not None:
+            shares = shares * table(pair.supervision.class_weights)
         return (shares * (pair.log_partition - pair.shifted_logits)).sum(-1, keepdims=True)
 
 

@@ -7,43 +7,43 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.ir import Function, Tensor, concat, constant, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
-from graphc_compiler.objective.head import Task
 from graphc_compiler.objective.pair import Pair
+from graphc_compiler.objective.supervision import Task
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 
 _CHUNK = 2**17
-"""Values to look at in one go."""
+"""How many target values are evaluated at a time to find their variance."""
 
 
 class Metric(Definition):
     task: ClassVar[Task] = "classification"
-    """The task that it suits. Those for regression also apply to a classifier's probabilities."""
+    """The task that the metric suits. Regression metrics also apply to a classifier's probabilities."""
     higher_is_better: ClassVar[bool] = True
     keeps_rows: ClassVar[bool] = False
-    """Whether it is no sum, and so needs what it measures of every row."""
+    """Whether `finish` needs the measured values of every row, and not only their mean."""
 
     @property
     def label(self) -> str:
-        """The name that it is reported under."""
+        """The name that the metric is reported under."""
         return self.kind
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
-        """Batched tensors."""
+        """The tensors, each with a value for every row, that `finish` computes the score from."""
         raise NotImplementedError
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        """From each tensor's mean over rows or, with `keeps_rows`, from all its rows.
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        """The score, from each measured tensor's mean over rows or, with `keeps_rows`, from all its rows.
 
-        With weights, it is the weighted mean over all the axes that have them, or the elements that count.
+        If elements have weights, the mean is weighted, over every axis that has them, and rows of no weight are gone.
         """
         raise NotImplementedError
 
 
-metric = Family[Metric]("metric", Metric)
+metric = Registry[Metric]("metric", Metric)
 
 
 def default_metrics(task: Task) -> tuple[Metric, ...]:
@@ -55,34 +55,34 @@ def average(values: Array) -> float:
     return float(sum(values.ravel().tolist()) if values.size <= 64 else values.sum()) / values.size
 
 
-class Sample:
+class ScoredRows:
     """The rows that a metric is taken over."""
 
     def __init__(self, pair: Pair, data: Mapping[str, Array], rows: Array | None, weights: Mapping[str, Array]) -> None:
         self.pair, self._data, self._rows, self._weights = pair, data, rows, weights
-        self.unit = np.abs(pair.head.scale, dtype=np.float64)
+        self.unit = np.abs(pair.supervision.scale, dtype=np.float64)
         """What an error of 1 is in the target's own units."""
         self.squared_unit = self.unit * self.unit
 
     @cached_property
     def variance(self) -> Array:
-        """Of each target value. No weight affects it, so it is found once, and costs the steps nothing."""
+        """The variance of each target column. Training does not change it, so it is computed once, in NumPy."""
         target = self.pair.target
         if self.pair.weighting:
             return self._weighted_variance(target, self.pair.weighting.weights)
         width = math.prod(target.shape[1:])
-        # NumPy is quick only along long rows, so several narrow ones stand side by side.
-        abreast = -(-256 // width)
-        origin, sums = None, np.zeros((2, abreast * width))
-        for (values,) in self._chunks([target], abreast * max(1, _CHUNK // (abreast * width))):
+        # NumPy is quick only along long rows, so several narrow rows are joined into one.
+        joined = -(-256 // width)
+        origin, sums = None, np.zeros((2, joined * width))
+        for (values,) in self._chunks([target], joined * max(1, _CHUNK // (joined * width))):
             values = values.reshape(-1, width)
             if origin is None:  # a typical value, so that a large mean cannot cancel the spread
-                origin = np.tile(np.sort(values[:9], axis=0)[len(values[:9]) // 2], (abreast, 1))
-            if spare := -len(values) % abreast:
+                origin = np.tile(np.sort(values[:9], axis=0)[len(values[:9]) // 2], (joined, 1))
+            if spare := -len(values) % joined:
                 values = np.concatenate([values, origin[:spare]])
-            deviations = values.reshape(-1, abreast * width) - origin.ravel()
+            deviations = values.reshape(-1, joined * width) - origin.ravel()
             sums += deviations.sum(0), np.einsum("ij,ij->j", deviations, deviations)
-        mean, square = sums.reshape(2, abreast, width).sum(1) / self._count
+        mean, square = sums.reshape(2, joined, width).sum(1) / self._count
         return np.reshape(square - mean * mean, target.shape[1:])
 
     @cached_property
@@ -94,7 +94,7 @@ class Sample:
         return len(next(iter(self._data.values())) if self._rows is None else self._rows)
 
     def _chunks(self, tensors: list[Tensor], size: int) -> Iterator[list[Array]]:
-        """Their values, for so many rows at a time."""
+        """The values of `tensors`, for `size` rows at a time."""
         names = Function({str(number): x for number, x in enumerate(tensors)}).inputs("data")
         for start in range(0, self._count, size):
             part = slice(start, start + size) if self._rows is None else self._rows[start : start + size]
@@ -103,7 +103,7 @@ class Sample:
             yield [values[x] for x in tensors]
 
     def _weighted_variance(self, target: Tensor, weights: Tensor) -> Array:
-        """Over all the axes that have weights, so that it does not matter at which step a value stands."""
+        """The variance over all the axes that have weights, so that the step at which a value stands does not matter."""
         origin, total, sums = None, 0.0, np.zeros((2, *target.shape[weights.rank :]))
         for values, shares in self._chunks([target, weights], max(1, _CHUNK // math.prod(target.shape[1:]))):
             values, shares = values[shares > 0].astype(np.float64), shares[shares > 0].astype(np.float64)
@@ -120,52 +120,52 @@ class _Error(Metric):
 
 
 @metric("mae")
-class MeanAbsoluteError(_Error):
+class MAE(_Error):
     """The mean absolute error, in the target's own units."""
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
         return [pair.absolute_error]
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return average(measured[0] * sample.unit)
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        return average(measured[0] * scored.unit)
 
 
 @metric("mse")
-class MeanSquaredError(_Error):
+class MSE(_Error):
     """The mean squared error, in the square of the target's own units."""
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
         return [pair.squared_error]
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return average(measured[0] * sample.squared_unit)
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        return average(measured[0] * scored.squared_unit)
 
 
 @metric("rmse")
-class RootMeanSquaredError(MeanSquaredError):
+class RMSE(MSE):
     """The root of the mean squared error, in the target's own units."""
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        return math.sqrt(super().finish(sample, measured))
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        return math.sqrt(super().finish(scored, measured))
 
 
 @metric("r2")
-class RSquared(MeanSquaredError):
+class RSquared(MSE):
     """The share of the target's variance that the model explains, averaged over its columns."""
 
     higher_is_better = True
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        (squares,), variance = measured, sample.variance
-        if sample.varies:
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        (squares,), variance = measured, scored.variance
+        if scored.varies:
             return 1 - average(squares / variance)
         # A constant column is explained wholly or not at all.
         return 1 - average(np.divide(squares, variance, out=np.sign(squares), where=variance > 0))
 
 
 def _scored_class(pair: Pair) -> int | None:
-    """The positive one of two classes. With more, a metric is averaged over them."""
-    return pair.head.positive if pair.width == 1 or (pair.width == 2 and pair.exclusive) else None
+    """The positive class, if there are two. None if there are more, since a metric is then averaged over them."""
+    return pair.supervision.positive if pair.width == 1 or (pair.width == 2 and pair.exclusive) else None
 
 
 @metric("accuracy")
@@ -177,7 +177,7 @@ class Accuracy(Metric):
             return [to_float(equal(pair.predicted_index, pair.actual_index))]
         return [where(pair.actual, to_float(pair.predicted), to_float(~pair.predicted))]
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
         return average(measured[0])
 
 
@@ -193,7 +193,8 @@ class TopKAccuracy(Accuracy):
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
         if not pair.exclusive:
-            raise GraphcError(f"the metric `top_k_accuracy` needs `{pair.head.output}` to have a unit for each class")
+            name = pair.supervision.output
+            raise GraphcError(f"the metric `top_k_accuracy` needs `{name}` to have a unit for each class")
         scores = pair.shifted_logits
         own = where(pair.actual, scores, 0).sum(-1, keepdims=True)
         earlier = to_float(iota((pair.width,), 0)) < pair.actual_index
@@ -205,14 +206,14 @@ class _Ratio(Metric):
     """A ratio of true and false positives and negatives: of the positive class, or averaged over those that occur."""
 
     def terms(self, hits: Array, predicted: Array, actual: Array) -> tuple[Array, Array]:
-        """From the share of rows in which a class is predicted and actual, predicted, and actual."""
+        """Numerator and denominator by class, from the shares of rows that are true, predicted and actual positives."""
         raise NotImplementedError
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
         return pair.outcomes
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
-        pair = sample.pair
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        pair = scored.pair
         hits, predicted, actual = (share.reshape(-1, share.shape[-1]).mean(0) for share in measured)
         if pair.weighting:  # two sums of the same weights can round differently
             actual = np.where(actual > 1 - 1e-6, 1, actual)
@@ -271,9 +272,9 @@ class AreaUnderCurve(Metric):
             scores = pair.shifted_logits - pair.log_partition
         return [scores, to_float(pair.actual), *([pair.weighting.weights] if pair.weighting else [])]
 
-    def finish(self, sample: Sample, measured: Sequence[Array]) -> float:
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
         scores, actual, *weights = measured
-        columns = zip(*(x.reshape(-1, sample.pair.width).T for x in (scores, actual > 0)), strict=True)
+        columns = zip(*(x.reshape(-1, scored.pair.width).T for x in (scores, actual > 0)), strict=True)
         areas = [
             _weighted_area(column, positive, *weights)
             if weights
@@ -285,7 +286,7 @@ class AreaUnderCurve(Metric):
 
 
 def _area(positives: Array, scores: Array) -> float:
-    """From the positives' mean rank among all scores. A tie counts half."""
+    """The area under the ROC curve, from the positives' mean rank among all scores. A tie counts half."""
     positives, scores = np.sort(positives), np.sort(scores)
     rank = (np.searchsorted(scores, positives, "left") + np.searchsorted(scores, positives, "right")).mean() / 2
     return float(rank - len(positives) / 2) / (len(scores) - len(positives))
@@ -299,8 +300,8 @@ def _weighted_area(scores: Array, positive: Array, weights: Array) -> float:
 
 
 def actual_and_predicted(pair: Pair) -> Tensor | None:
-    """The two classes and their element's weight, along the last axis, where each element has one class."""
-    if pair.head.task != "classification" or not (pair.exclusive or pair.width == 1):
+    """Each element's actual class, predicted class and weight, along the last axis. None unless each has one class."""
+    if pair.supervision.task != "classification" or not (pair.exclusive or pair.width == 1):
         return None
     both = (pair.actual_index, pair.predicted_index) if pair.exclusive else (pair.actual, pair.predicted)
     weight = constant(1, both[0].shape)

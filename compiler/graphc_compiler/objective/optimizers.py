@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.objective.transforms import (
     Transform,
     add_decayed_weights,
@@ -45,7 +45,7 @@ class Optimizer(Definition):
         raise NotImplementedError
 
 
-optimizer = Family[Optimizer]("optimizer", Optimizer)
+optimizer = Registry[Optimizer]("optimizer", Optimizer)
 
 
 @optimizer("sgd")

@@ -12,7 +12,6 @@ from graphc_compiler.ir import (
     exp,
     expand_dims,
     format_shape,
-    iota,
     log,
     one_hot,
     sigmoid,
@@ -22,30 +21,29 @@ from graphc_compiler.ir import (
     to_float,
     where,
 )
+from graphc_compiler.layers.ragged import arange
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.objective.head import Head
+from graphc_compiler.objective.supervision import Supervision
 from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
 
 
 class Pair:
-    """Each form is traced once, so that a loss and its metrics share their work. All keep the last axis.
+    """What a loss or a metric is given. Each form is traced once, so that they share work, and keeps the last axis.
 
     With a `weighting`, the prediction and the target are zero wherever they do not count.
     """
 
-    def __init__(self, trace: Trace, head: Head, weighting: Weighting | None = None) -> None:
-        self.head, self.weighting = head, weighting
-        output = trace.outputs[head.output]
-        ending, logits = trace.logits.get(head.output, (None, output))
-        self.link = "softmax" if ending == "log_softmax" else ending
+    def __init__(self, trace: Trace, supervision: Supervision, weighting: Weighting | None = None) -> None:
+        self.supervision, self.weighting = supervision, weighting
+        output = trace.outputs[supervision.output]
+        final, logits = trace.logits.get(supervision.output, (None, output))
+        self.link = "softmax" if final == "log_softmax" else final
         """The function that takes the logits to probabilities, if the network or the loss names one."""
         self.output, self.logits = (self._cleared(x if x.rank > 1 else expand_dims(x, -1)) for x in (output, logits))
-        if misfit := head.loss.misfit(head.output, ending, self.width, trace.buried.get(head.output)):
-            raise GraphcError(misfit)
-        if head.loss.expects in ("softmax", "sigmoid"):
-            self.link = head.loss.expects
-        elif head.loss.expects == "ranking":
+        if supervision.expects in ("softmax", "sigmoid"):
+            self.link = supervision.expects
+        elif supervision.expects == "ranking":
             self.output = self.logits = slice_axis(self.output, -1, 0, 1) - slice_axis(self.output, -1, 1, 2)
             self.link = None
 
@@ -65,19 +63,19 @@ class Pair:
     @cached_property
     def prediction(self) -> Tensor:
         """The output, after the softmax or sigmoid that its loss implies."""
-        return self._cleared(self.probabilities) if self.head.loss.expects == self.link else self.output
+        return self._cleared(self.probabilities) if self.supervision.expects == self.link else self.output
 
     @cached_property
     def target(self) -> Tensor:
         """In float32, with the prediction's shape. Class labels are one-hot, or 0 and 1 for a single unit."""
         if self.labels is None:
-            return self._aligned(self.head.target, self.output.shape)
+            return self._aligned(self.supervision.target, self.output.shape)
         return self._cleared(to_float(self.actual))
 
     @cached_property
     def labels(self) -> Tensor | None:
-        """The target as class indices, if it came that way."""
-        target = self.head.target
+        """The target as class indices, or None if it was given as float values."""
+        target = self.supervision.target
         return self._aligned(target, self.output.shape[:-1]) if target.dtype == "int32" else None
 
     @cached_property
@@ -94,17 +92,17 @@ class Pair:
 
     @cached_property
     def signs(self) -> Tensor:
-        """The target as -1 and 1, whether it came that way or as 0 and 1."""
+        """The target as -1 and 1, whether it was given so or as 0 and 1."""
         return where(self.target > 0, 1, -1)
 
     @cached_property
     def shifted_logits(self) -> Tensor:
-        """Less their greatest, which keeps `exp` from overflowing and cancels out of every gradient."""
+        """The logits minus their maximum, which keeps `exp` from overflowing and cancels out of every gradient."""
         return self.logits - stop_gradient(self.logits.max(-1, keepdims=True))
 
     @cached_property
     def log_partition(self) -> Tensor:
-        """What the shifted logits exceed the log-probabilities by."""
+        """`log(sum(exp(shifted_logits)))`. Subtracting it from the shifted logits gives log-probabilities."""
         return log(self._partition)
 
     @cached_property
@@ -130,7 +128,7 @@ class Pair:
     def predicted(self) -> Tensor:
         """True at the classes that the network chose."""
         if self.exclusive:
-            return equal(self.predicted_index, _indices(self.width))
+            return equal(self.predicted_index, arange(self.width))
         return self.logits > (0.5 if self._is_probability else 0)
 
     @cached_property
@@ -138,24 +136,25 @@ class Pair:
         """True at the classes that the target names."""
         if self.labels is not None:
             return one_hot(self.labels, self.width) if self.width > 1 else expand_dims(self.labels, -1) > 0
-        return equal(self.actual_index, _indices(self.width)) if self.exclusive else self.target > 0.5
+        return equal(self.actual_index, arange(self.width)) if self.exclusive else self.target > 0.5
 
     @cached_property
     def outcomes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Ones where a class is predicted and actual, predicted, and actual. A single unit stands for two classes."""
         predicted, actual = to_float(self.predicted), to_float(self.actual)
         if self.width == 1:
-            predicted, actual = (to_float(equal(x, _indices(2))) for x in (predicted, actual))
+            predicted, actual = (to_float(equal(x, arange(2))) for x in (predicted, actual))
         return predicted * actual, predicted, actual
 
     @cached_property
     def weight(self) -> Tensor | None:
         """The weight of each row's class, if classes have weights."""
-        weights = self.head.class_weights
+        weights = self.supervision.class_weights
         if weights is None:
             return None
         if len(weights) != self.classes:
-            raise GraphcError(f"`{self.head.output}` has {self.classes} classes, but there are {len(weights)} weights")
+            name = self.supervision.output
+            raise GraphcError(f"`{name}` has {self.classes} classes, but there are {len(weights)} weights")
         if self.width == 1:
             return where(self.actual, weights[1], weights[0])
         if not self.exclusive:  # each unit's positives have a weight
@@ -179,17 +178,17 @@ class Pair:
 
     @property
     def _is_probability(self) -> bool:
-        """A bare unit that is fitted to 0 and 1 directly."""
-        return self.width == 1 and self.link is None and self.head.loss.expects == "values"
+        """Whether the output is one unit with no sigmoid, which a regression loss fits to 0 and 1 directly."""
+        return self.width == 1 and self.link is None and self.supervision.expects == "values"
 
     def _aligned(self, target: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """Never by broadcasting, which would compare a target with values that are not its own."""
+        """`target`, reshaped to `shape`. It is never broadcast, which would compare it with the wrong values."""
         given, wanted = ([size for size in sizes if size not in (1, BATCH)] for sizes in (target.shape, shape))
         flattened = min(len(given), len(wanted)) == 1 and math.prod(given) == math.prod(wanted)
         if given != wanted and not flattened:
             help = "\nhelp: `flatten` or pool before the last layer" if len(wanted) > len(given) else ""
             raise ShapeError(
-                f"output `{self.head.output}` has shape {format_shape(self.output.shape)}, "
+                f"output `{self.supervision.output}` has shape {format_shape(self.output.shape)}, "
                 f"which does not fit a target of shape {format_shape(target.shape)}{help}"
             )
         return self._cleared(target.reshape(shape))
@@ -198,9 +197,5 @@ class Pair:
         return self.weighting.cleared(x) if self.weighting else x
 
 
-def _indices(count: int) -> Tensor:
-    return to_float(iota((count,), 0))
-
-
 def _first_index(condition: Tensor) -> Tensor:
-    return -where(condition, -_indices(condition.shape[-1]), -math.inf).max(-1, keepdims=True)
+    return -where(condition, -arange(condition.shape[-1]), -math.inf).max(-1, keepdims=True)

@@ -3,20 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_compiler.definition import Definition, Family, option
+from graphc_compiler.definition import Definition, Registry, option
 
-type Numbers = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 _WARMUP = "Steps over which the rate first rises from zero."
 
 
 class Schedule(Definition):
-    def factors(self, steps: Numbers, total: int) -> Numbers:
+    def factors(self, steps: Floats, total: int) -> Floats:
         """What the optimizer's rate is multiplied by at each of `steps`, counted from 0, in a run of `total`."""
         return np.ones_like(steps)
 
 
-schedule = Family[Schedule]("schedule")
+schedule = Registry[Schedule]("schedule")
 
 
 class Decay(Schedule):
@@ -28,16 +28,16 @@ class Decay(Schedule):
     warmup: int = option(_WARMUP, default=0, minimum=0)
     end: float = option("The final rate, as a share of the optimizer's.", default=0.0, minimum=0)
 
-    def remaining(self, progress: Numbers) -> Numbers:
+    def remaining(self, progress: Floats) -> Floats:
         """Falls from 1 to 0 as `progress` goes from 0 to 1."""
         raise NotImplementedError
 
-    def factors(self, steps: Numbers, total: int) -> Numbers:
+    def factors(self, steps: Floats, total: int) -> Floats:
         progress = np.clip((steps - self.warmup) / max((self.steps or total) - self.warmup, 1), 0, 1)
         return _warmed_up(steps, self.warmup, self.end + (1 - self.end) * self.remaining(progress))
 
 
-def _warmed_up(steps: Numbers, warmup: int, factors: Numbers | float) -> Numbers:
+def _warmed_up(steps: Floats, warmup: int, factors: Floats | float) -> Floats:
     return np.where(steps < warmup, steps / max(warmup, 1), factors)
 
 
@@ -47,7 +47,7 @@ class ConstantRate(Schedule):
 
     warmup: int = option(_WARMUP, default=0, minimum=0)
 
-    def factors(self, steps: Numbers, total: int) -> Numbers:
+    def factors(self, steps: Floats, total: int) -> Floats:
         return _warmed_up(steps, self.warmup, 1.0)
 
 
@@ -55,7 +55,7 @@ class ConstantRate(Schedule):
 class LinearDecay(Decay):
     """Falls in a straight line."""
 
-    def remaining(self, progress: Numbers) -> Numbers:
+    def remaining(self, progress: Floats) -> Floats:
         return 1 - progress
 
 
@@ -63,7 +63,7 @@ class LinearDecay(Decay):
 class CosineDecay(Decay):
     """Falls along half a cosine wave (Loshchilov and Hutter, 2017)."""
 
-    def remaining(self, progress: Numbers) -> Numbers:
+    def remaining(self, progress: Floats) -> Floats:
         return np.asarray((1 + np.cos(np.pi * progress)) / 2)
 
 
@@ -73,7 +73,7 @@ class PolynomialDecay(Decay):
 
     power: float = option("The exponent.", default=2.0, exclusiveMinimum=0)
 
-    def remaining(self, progress: Numbers) -> Numbers:
+    def remaining(self, progress: Floats) -> Floats:
         return (1 - progress) ** self.power
 
 
@@ -86,7 +86,7 @@ class ExponentialDecay(Schedule):
     staircase: bool = option("Whether to fall in jumps, and not smoothly.", default=False)
     warmup: int = option(_WARMUP, default=0, minimum=0)
 
-    def factors(self, steps: Numbers, total: int) -> Numbers:
+    def factors(self, steps: Floats, total: int) -> Floats:
         falls = np.maximum(steps - self.warmup, 0) / self.every
         return _warmed_up(steps, self.warmup, self.factor ** (np.floor(falls) if self.staircase else falls))
 

@@ -27,7 +27,7 @@ from graphc_runtime.typing import Shape
 
 @dataclass(frozen=True)
 class Moment:
-    """An array that an optimizer keeps between steps."""
+    """An array that an optimizer keeps between steps, such as Adam's running mean of a gradient."""
 
     shape: Shape
     initial: float
@@ -35,7 +35,7 @@ class Moment:
 
 @dataclass
 class Parameter:
-    """A weight as an optimizer sees it, and the record of the moments kept for it."""
+    """A weight as an optimizer sees it. Transforms record here the moments that they keep for it."""
 
     name: str
     value: Tensor
@@ -43,7 +43,7 @@ class Parameter:
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
 
     def track(self, name: str, advance: Callable[[Tensor], Tensor], initial: float = 0.0) -> Tensor:
-        """Keep a moment, and give its value after this step."""
+        """Declare a moment that `advance` updates at each step, and give its value after this step."""
         key = f"{self.name}.{name}"
         old = placeholder("moment", key, self.value.shape)
         self.moments[key] = Moment(old.shape, initial)

@@ -4,12 +4,12 @@ from functools import cache
 
 from graphc_compiler.ir import ShapeError, Tensor, format_shape, maximum, to_float
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.layers.sequences import masked, spread
-from graphc_compiler.objective.head import Head
+from graphc_compiler.layers.sequences import expand_like, masked
+from graphc_compiler.objective.supervision import Supervision
 
 
 class Weighting:
-    """Each result is traced once, so that a loss and its metrics share their sums."""
+    """The weights of one output. `applied(values)` multiplies by them, and is cached so that metrics share sums."""
 
     def __init__(self, weights: Tensor) -> None:
         self.weights = weights
@@ -17,27 +17,28 @@ class Weighting:
         self._over, self.applied = cache(self._trace_over), cache(self._trace_applied)
 
     @staticmethod
-    def of(trace: Trace, head: Head) -> Weighting | None:
+    def of(trace: Trace, supervision: Supervision) -> Weighting | None:
         """None where every element counts the same."""
-        output, mask, given = trace.outputs[head.output], trace.output_masks.get(head.output), head.element_weights
+        name, given = supervision.output, supervision.element_weights
+        output, mask = trace.outputs[name], trace.output_masks.get(name)
         if given is None:
             return None if mask is None else Weighting(to_float(mask))
         if not given.batched or given.shape != output.shape[: min(given.rank, max(output.rank - 1, 1))]:
             raise ShapeError(
-                f"output `{head.output}` has shape {format_shape(output.shape)}, "
+                f"output `{name}` has shape {format_shape(output.shape)}, "
                 f"which does not fit weights of shape {format_shape(given.shape)}"
             )
         given = maximum(given, 0)
         if mask is not None and given.rank < mask.rank:
-            given = spread(given, mask)
+            given = expand_like(given, mask)
         return Weighting(masked(given, mask))
 
     def cleared(self, x: Tensor) -> Tensor:
-        """Zero where nothing counts. Unlike a product, that also stops a NaN, both forwards and backwards."""
-        return masked(x, self.fitted(x) > 0)
+        """`x`, zero where the weight is zero. Unlike multiplying, this also stops a NaN, in values and in gradients."""
+        return masked(x, self.weights_for(x) > 0)
 
-    def fitted(self, values: Tensor) -> Tensor:
-        """The weights of these values. One that stands for all of a row's steps has the greatest of theirs."""
+    def weights_for(self, values: Tensor) -> Tensor:
+        """The weights, on the axes that `values` has too. Over any other axis, such as time, the greatest is taken."""
         rank = self.weights.rank
         while values.shape[:rank] != self.weights.shape[:rank]:
             rank -= 1
@@ -47,4 +48,4 @@ class Weighting:
         return self.weights.max(range(rank, self.weights.rank))
 
     def _trace_applied(self, values: Tensor) -> Tensor:
-        return self.cleared(values) * spread(self.fitted(values), values)
+        return self.cleared(values) * expand_like(self.weights_for(values), values)

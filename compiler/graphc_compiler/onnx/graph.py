@@ -23,7 +23,7 @@ class Native(Leaf):
 
 
 class RecurrentOperator(Native):
-    """One that runs an LSTM or a GRU."""
+    """A Native primitive that runs an LSTM or a GRU."""
 
 
 def operator(kind: str, shape: Shape, *inputs: Tensor, dtype: DType = "float32", **attributes: Any) -> Tensor:
@@ -36,13 +36,13 @@ def element_type(dtype: DTypeLike) -> int:
 
 
 class Graph:
-    """Values are known by their names. BATCH is -1, which is also how ONNX's Reshape spells an open size."""
+    """Collects nodes, whose values go by name. BATCH is -1, which ONNX's Reshape also takes for an inferred size."""
 
     def __init__(self, inputs: Sequence[str]) -> None:
         self.nodes: list[NodeProto] = []
         self.initializers: dict[tuple[object, ...], TensorProto] = {}
         self.layer = ""
-        """What new nodes are named after."""
+        """The prefix of new nodes' names: the network's node that is being translated."""
         self._first_input, self._taken = inputs[0], set(inputs)
 
     def fresh_name(self, wanted: str) -> str:

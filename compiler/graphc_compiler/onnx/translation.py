@@ -15,7 +15,7 @@ from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, Step
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.ir.views import Place, Reshape, View, broadcast_shapes
-from graphc_compiler.onnx import layout
+from graphc_compiler.onnx import indexing
 from graphc_compiler.onnx.graph import Graph, Native, RecurrentOperator, element_type
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Shape
@@ -56,18 +56,17 @@ def to_onnx(
     graph = Graph(list(inputs))
     results = {graph.fresh_name(output): y for output, y in outputs.items()}
     order, names, rows = topological_order(outputs.values()), list(inputs), None
-    if any(
-        isinstance(x.op, Scan | RecurrentOperator) for x in order
-    ):  # in these, ONNX Runtime crashes on an empty batch
+    # ONNX Runtime crashes on an empty batch in a loop, so such a batch gets a row, which is cut from the results.
+    if any(isinstance(x.op, Scan | RecurrentOperator) for x in order):
         rows, names = graph.rows(), graph.with_a_row(names)
-    values = {x: Value(key, x.shape) for key, x in zip(names, inputs.values(), strict=True)}
+    values = {x: NamedValue(key, x.shape) for key, x in zip(names, inputs.values(), strict=True)}
     translation = _Translation(graph, weights, values)
     in_loops = loop_membership(order)
     for x in order:
         if x not in in_loops:
             translation.visit(x)
     for output, y in results.items():
-        result = translation.whole(y)
+        result = translation.expanded(y)
         if rows:
             result = graph.add("Slice", result, graph.constant([0]), rows)
         graph.nodes.append(helper.make_node("Identity", [result], [output], output))
@@ -81,19 +80,19 @@ def _declare(name: str, x: Tensor) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(x.dtype), shape)
 
 
-class Value(NamedTuple):
+class NamedValue(NamedTuple):
     name: str
     shape: Shape
-    """It broadcasts to its tensor's. The IR spells out every broadcast, but most of ONNX's operators do their own."""
+    """It may be smaller than its tensor's shape: the IR makes broadcasts explicit, but most ONNX operators need not."""
 
 
 class _Translation:
-    def __init__(self, graph: Graph, weights: Mapping[str, Array], values: dict[Tensor, Value]) -> None:
+    def __init__(self, graph: Graph, weights: Mapping[str, Array], values: dict[Tensor, NamedValue]) -> None:
         self.graph, self.weights, self.values = graph, weights, values
-        self.fixed: set[Tensor] = set()
-        """Those that depend on no data. Each is computed now, if a node reads it, and stored in the file."""
+        self.constants: set[Tensor] = set()
+        """The tensors that depend on no data. Each that a node reads is computed now, and stored in the file."""
         self.loop_results: dict[Tensor, list[str]] = {}
-        """By hub: the final carries, then the stacked outputs."""
+        """By the Scan tensor of a loop: the names of its final carries, then of its stacked outputs."""
 
     def visit(self, x: Tensor) -> None:
         """Translates a tensor whose inputs have been visited."""
@@ -102,40 +101,41 @@ class _Translation:
         self.graph.layer = x.origin.node
         if isinstance(x.op, Scan):
             self.loop_results[x] = self.loop(x, x.op.loop)
-        elif not x.batched and not _is_row_count(x) and self.fixed.issuperset(x.inputs):
-            self.fixed.add(x)
+        elif not x.batched and not _is_row_count(x) and self.constants.issuperset(x.inputs):
+            self.constants.add(x)
         else:
-            self.values[x] = self.broadcasting(x) or Value(self.primitive(x), x.shape)
+            self.values[x] = self.broadcasting(x) or NamedValue(self.primitive(x), x.shape)
 
-    def value(self, x: Tensor) -> Value:
-        if x in self.fixed:
+    def value(self, x: Tensor) -> NamedValue:
+        if x in self.constants:
             array = interpret([x], {"weight": self.weights})[x]
-            return Value(
-                self.graph.constant(array, x.dtype, x.op.name if isinstance(x.op, Placeholder) else ""), x.shape
-            )
+            name = x.op.name if isinstance(x.op, Placeholder) else ""
+            return NamedValue(self.graph.constant(array, x.dtype, name), x.shape)
         return self.values[x]
 
-    def whole(self, x: Tensor) -> str:
+    def expanded(self, x: Tensor) -> str:
         name, shape = self.value(x)
         return name if shape == x.shape else self.graph.expand(name, x.shape)
 
-    def broadcasting(self, x: Tensor) -> Value | None:
-        """The primitives whose results can be smaller than their tensors."""
+    def broadcasting(self, x: Tensor) -> NamedValue | None:
+        """Translates the primitives whose results may be left unbroadcast. None for any other."""
         graph = self.graph
         match x.op:
             case Constant(value=number):
-                return Value(graph.constant(number, x.dtype), ())
+                return NamedValue(graph.constant(number, x.dtype), ())
             case Iota(axis=axis) if x.shape[axis] != BATCH:
                 positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.rank - axis - 1))
-                return Value(graph.constant(positions, x.dtype), positions.shape)
+                return NamedValue(graph.constant(positions, x.dtype), positions.shape)
             case View(view):
                 (base,) = x.inputs
-                if layout.is_broadcast(view, base.shape):
+                if indexing.is_broadcast(view, base.shape):
                     return self.value(base)
-                return Value(layout.read(graph, self.whole(base), base.shape, view), layout.unrepeated(view))
+                return NamedValue(
+                    indexing.translate_view(graph, self.expanded(base), base.shape, view), indexing.unrepeated(view)
+                )
             case Elementwise(function):
                 names, shapes = zip(*map(self.value, x.inputs), strict=True)
-                return Value(self.elementwise(x, function, *names), broadcast_shapes(*shapes))
+                return NamedValue(self.elementwise(x, function, *names), broadcast_shapes(*shapes))
         return None
 
     def elementwise(self, x: Tensor, function: str, *operands: str) -> str:
@@ -159,20 +159,20 @@ class _Translation:
     def primitive(self, x: Tensor) -> str:
         graph = self.graph
         if isinstance(x.op, Final | Stacked):
-            hub, *value = x.inputs
-            carries = len(carried(hub))
-            index = x.op.index if isinstance(x.op, Final) else hub.inputs.index(value[0], 2 * carries) - carries
-            return self.loop_results[hub][index]
-        operands = list(map(self.whole, x.inputs))
+            scan, *value = x.inputs
+            carries = len(carried(scan))
+            index = x.op.index if isinstance(x.op, Final) else scan.inputs.index(value[0], 2 * carries) - carries
+            return self.loop_results[scan][index]
+        operands = list(map(self.expanded, x.inputs))
         match x.op:
             case Native(emit=emit):
                 return emit(graph, *operands)
             case Reshape(shape):
                 return graph.reshape(operands[0], x.inputs[0].shape, shape)
             case Place():
-                return layout.write(graph, x.op, operands, x)
+                return indexing.translate_place(graph, x.op, operands, x)
             case Contract():
-                return layout.multiply(graph, x.op, operands, x)
+                return indexing.translate_contract(graph, x.op, operands, x)
             case Reduce(kind, axes):
                 return graph.add(f"Reduce{kind.title()}", *operands, graph.constant(axes), keepdims=0)
             case Gather():
@@ -192,18 +192,18 @@ class _Translation:
         graph = self.graph
         return graph.add("Clip", graph.cast(indices, np.int64), graph.constant(0), graph.constant(entries - 1))
 
-    def loop(self, hub: Tensor, loop: Recurrence) -> list[str]:
-        graph, body = self.graph, body_of(loop, [hub])
-        carries = [carry for carry, _ in carried(hub)]
+    def loop(self, scan: Tensor, loop: Recurrence) -> list[str]:
+        graph, body = self.graph, body_of(loop, [scan])
+        carries = [carry for carry, _ in carried(scan)]
         # A Scan needs a sequence to run along, even if its body reads none.
         steps = [x for x in body if isinstance(x.op, Step)]
-        sequences = [self.whole(x.inputs[0]) for x in steps] or [graph.constant([range(loop.length)], "float32")]
-        initial, results = [self.whole(x.inputs[0]) for x in carries], hub.inputs[len(carries) :]
+        sequences = [self.expanded(x.inputs[0]) for x in steps] or [graph.constant([range(loop.length)], "float32")]
+        initial, results = [self.expanded(x.inputs[0]) for x in carries], scan.inputs[len(carries) :]
         with graph.subgraph() as nodes:
-            self.values |= {x: Value(graph.fresh_name(f"{graph.layer}/step"), x.shape) for x in (*carries, *steps)}
+            self.values |= {x: NamedValue(graph.fresh_name(f"{graph.layer}/step"), x.shape) for x in (*carries, *steps)}
             for x in body:
                 self.visit(x)
-            outputs = [_declare(graph.add("Identity", self.whole(x)), x) for x in results]
+            outputs = [_declare(graph.add("Identity", self.expanded(x)), x) for x in results]
         inputs = [_declare(self.values[x].name, x) for x in (*carries, *steps)]
         inputs += [] if steps else [helper.make_empty_tensor_value_info(graph.fresh_name("time"))]
         attributes = {}

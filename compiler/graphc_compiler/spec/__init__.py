@@ -5,7 +5,7 @@ reader or builder -> located values -> overrides -> bodies (variables, options, 
 
 import graphc_compiler.layers.catalog  # noqa: F401 (registers the built-in layers)
 from graphc_compiler.diagnostics import SpecError
-from graphc_compiler.network.graph import Network
+from graphc_compiler.network.network import Network
 from graphc_compiler.network.sizing import InputFacts
 from graphc_compiler.spec.builder import build_spec, check_data, check_train
 from graphc_compiler.spec.nodes import Node

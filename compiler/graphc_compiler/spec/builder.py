@@ -11,7 +11,7 @@ from graphc_compiler import limits
 from graphc_compiler.definition import given_options
 from graphc_compiler.diagnostics import Span, SpecError, error, past_limit
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.layers.base import CallSite, Layer, Step, Symbol
+from graphc_compiler.layers.base import CallSite, Connectable, Layer, Symbol
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec.located import Located, locate, span_of
@@ -25,7 +25,7 @@ from graphc_runtime.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Step):
+class Block(Connectable):
     """A group of layers that is named, repeated, shared or frozen as one.
 
     `body` is layers joined by `>>`, or a function from nodes to a node. Applying one Block twice shares its weights.
@@ -82,7 +82,7 @@ class _Writer:
         self.blocks: dict[str, Located] = {}
         self.kinds: dict[tuple[str, str], str] = {}
         """The name under `blocks` of each distinct body."""
-        self.homes: dict[int, tuple[Step, object]] = {}
+        self.homes: dict[int, tuple[Connectable, object]] = {}
         """For each layer met, the list of nodes that it stands in."""
         self.depth = 0
 
@@ -94,7 +94,7 @@ class _Writer:
         owners: dict[int, Symbol] = {}
         spellings: dict[int, Spelled] = {}
         for symbol in symbols:
-            owner = owners.setdefault(id(symbol.step), symbol)
+            owner = owners.setdefault(id(symbol.producer), symbol)
             self.check_home(symbol, given)
             spelled = self.spell(symbol) if owner is symbol else spellings[id(owner)]
             options = spelled.options if owner is symbol else spelled.options.without("name")
@@ -107,9 +107,9 @@ class _Writer:
 
         entries, above = [], "in" if given else None
         for symbol in symbols:
-            (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.step)]
+            (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.producer)]
             items, sources = dict(options.value), [names[id(source)] for source in symbol.inputs]
-            if sources != ([] if isinstance(symbol.step, Input) else [above]):
+            if sources != ([] if isinstance(symbol.producer, Input) else [above]):
                 call = span_of(symbol.site)
                 items["from"] = Located([Located(source, call) for source in sources], call)
             if owner is not symbol and "share" not in items:
@@ -122,12 +122,12 @@ class _Writer:
         if given and isinstance(symbol, Input):
             help = "pass it to the block as a further input, as in `my_block()(x, memory)`"
             _refuse("a block reads a node from outside it", span_of(symbol.site), help)
-        if self.homes.setdefault(id(symbol.step), (symbol.step, given))[1] is not given:
+        if self.homes.setdefault(id(symbol.producer), (symbol.producer, given))[1] is not given:
             help = "make the layer inside the block's function; to share weights, apply one block twice"
             _refuse("one layer cannot stand both in a block and elsewhere", span_of(symbol.site), help)
 
     def spell(self, symbol: Symbol) -> Spelled:
-        step = symbol.step
+        step = symbol.producer
         assert isinstance(step, Layer | Block)
         span = span_of(vars(step)["site"])
         if isinstance(step, Block):
@@ -188,4 +188,4 @@ def check_data(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def Activation(function: str, **options: Any) -> Layer:
     """The activation that a spec calls `function`."""
-    return activations.build(_check({function: options}, {"family": activations}, "activation"))
+    return activations.build(_check({function: options}, {"registry": activations}, "activation"))

@@ -1,7 +1,7 @@
 """Mistakes that no one value shows: keys that exclude each other, and names that must exist in the network."""
 
 from graphc_compiler.hints import name_hint
-from graphc_compiler.network.graph import Network
+from graphc_compiler.network.network import Network
 from graphc_compiler.network.shapes import open_options
 from graphc_compiler.network.sizing import sized_by_target
 from graphc_compiler.spec.located import Located

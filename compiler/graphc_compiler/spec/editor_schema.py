@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphc_compiler.definition import Family, first_option
+from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer, layer
 from graphc_compiler.spec.entries import activation_schema, node_schema
@@ -42,8 +42,8 @@ class _Writer:
     def standard(self, schema: Schema) -> Schema:
         """`schema` without graphc's own keywords, and with the other ways in which a value may be written."""
         notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
-        if "family" in schema:
-            return notes | self.family(schema["family"])
+        if "registry" in schema:
+            return notes | self.registry(schema["registry"])
         own, types = self.exact(schema), schema.get("type", ())
         others: list[Schema] = [_VARIABLE]
         if "shorthand" in schema:
@@ -84,20 +84,20 @@ class _Writer:
             "else": {"anyOf": short},
         }
 
-    def family(self, family: Family[Any]) -> Schema:
-        if family.noun not in self.definitions:
-            kinds = {kind: self.options(options_schema(cls), first_option(cls)) for kind, cls in family.kinds.items()}
-            self.definitions[family.noun] = {
+    def registry(self, registry: Registry[Any]) -> Schema:
+        if registry.noun not in self.definitions:
+            kinds = {kind: self.options(options_schema(cls), first_option(cls)) for kind, cls in registry.kinds.items()}
+            self.definitions[registry.noun] = {
                 "if": {"type": "object"},
                 "then": record(kinds) | {"minProperties": 1, "maxProperties": 1},
                 "else": {"anyOf": [{"enum": [*kinds, None]}, _VARIABLE]},
             }
-        return {"$ref": f"#/$defs/{family.noun}"}
+        return {"$ref": f"#/$defs/{registry.noun}"}
 
     def node(self) -> Schema:
         kinds = {kind: self.options(node_schema(cls), first_option(cls)) for kind, cls in layer.kinds.items()}
         in_full = self.exact(activation_schema())
-        kinds["activation"] = {"description": "An activation.", "anyOf": [self.family(activations), in_full]}
+        kinds["activation"] = {"description": "An activation.", "anyOf": [self.registry(activations), in_full]}
         return {
             "type": ["string", "object"],
             "examples": list(kinds),

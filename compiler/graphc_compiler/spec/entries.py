@@ -64,7 +64,7 @@ def activation_schema() -> Schema:
     options: dict[str, Schema] = {}
     for definition in activations.kinds.values():
         options = node_schema(definition)["properties"] | options
-    return record({"function": {"family": activations}, **options}, ["function"])
+    return record({"function": {"registry": activations}, **options}, ["function"])
 
 
 def use_schema(variables: list[str]) -> Schema:

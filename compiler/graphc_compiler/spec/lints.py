@@ -11,7 +11,7 @@ from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
 from graphc_compiler.layers.base import layer
 from graphc_compiler.layers.dense import Dense
 from graphc_compiler.layers.normalization import BatchNorm
-from graphc_compiler.network.graph import HEADS, KEEP_ORDER, Network
+from graphc_compiler.network.network import HEADS, KEEP_ORDER, Network
 from graphc_compiler.network.shapes import guessed_trace
 from graphc_compiler.objective import default_metrics, loss, metric
 from graphc_compiler.objective.schedules import Decay, schedule
@@ -86,7 +86,11 @@ def _cancelled_biases(network: Network) -> Iterator[Diagnostic]:
         if not (node.layer and node.layer.linear and getattr(node.layer, "use_bias", False)):
             continue
         readers = network.readers[name]
-        if readers and all(one.layer and one.layer.centers for one in readers) and name not in network.outputs.values():
+        if (
+            readers
+            and all(one.layer and one.layer.subtracts_mean for one in readers)
+            and name not in network.outputs.values()
+        ):
             message = f"the bias of {_local(node)} has no effect, since `{readers[0].kind}` subtracts the mean"
             yield warning("useless-bias", message, node.span, readers[0].span, help="set `use_bias: false`")
 
@@ -153,7 +157,7 @@ def _unfit_logits(spec: Spec) -> Iterator[Diagnostic]:
         spelling = spec.train.get("losses", {}).get(output, {}).get("loss") or spec.train.get("loss")
         if not spelling or (chosen := spec.build(loss, spelling)).expects not in ("softmax", "sigmoid"):
             continue
-        if buried := network.buried.get(output):
+        if buried := network.earlier_activations.get(output):
             yield error("misfit", str(chosen.misfit(output, None, None, buried)), network.nodes[buried].span)
         if isinstance(network.nodes[name].layer, ReLU):
             yield _clipped_logits(network.nodes[name], f"`{chosen.kind}`")

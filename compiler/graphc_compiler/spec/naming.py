@@ -38,7 +38,7 @@ def as_layer(node: Spelled) -> Spelled:
 def activation_option(node: Spelled) -> Located | None:
     definition = layer.kinds.get(node.kind)
     schema = options_schema(definition)["properties"].get("activation", {}) if definition else {}
-    return node.options.get("activation") if schema.get("family") is activations else None
+    return node.options.get("activation") if schema.get("registry") is activations else None
 
 
 def given_name(node: Spelled) -> Located | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphc_compiler import limits
-from graphc_compiler.definition import Family, first_option
+from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError, error
 from graphc_compiler.hints import name_hint
 from graphc_compiler.layers.scope import layer
@@ -62,8 +62,8 @@ class _Assignment:
             old = Located({"nodes": old}, old.span)
         if old and trail in (("nodes",), ("blocks", *trail[1:2], "nodes")):
             return self.into_nodes(Located(old.items, old.span), path, trail)
-        if "family" in schema:
-            return self.into_spelling(old or Located(schema.get("default"), self.span), path, schema["family"], trail)
+        if "registry" in schema:
+            return self.into_spelling(old or Located(schema.get("default"), self.span), path, schema["registry"], trail)
         if old and isinstance(old.value, list):
             return self.into_list(old, path, schema, trail)
         if old and "shorthand" in schema and not any(map(old.get, schema["properties"])):
@@ -96,14 +96,14 @@ class _Assignment:
         is_node = re.fullmatch(r"\w+_\d+", key)
         return next((section for section, known in keys.items() if key in known), "nodes" if is_node else None)
 
-    def into_spelling(self, old: Located, path: Path, family: Family[Any], trail: Path) -> Located:
+    def into_spelling(self, old: Located, path: Path, registry: Registry[Any], trail: Path) -> Located:
         """Both `optimizer.adam.learning_rate` and `optimizer.learning_rate` reach the option."""
         spelled = take_apart(old)
-        if path[0] in family.kinds or not spelled:
+        if path[0] in registry.kinds or not spelled:
             kind, path = str(path[0]), path[1:]
             if not spelled or spelled.kind != kind:
                 spelled = Spelled(kind, self.span, Located(None, self.span))
-        return self.into_options(spelled, path, family.kinds.get(spelled.kind), trail)
+        return self.into_options(spelled, path, registry.kinds.get(spelled.kind), trail)
 
     def into_options(self, old: Spelled, path: Path, definition: type | None, trail: Path) -> Located:
         variables = iter(declared_variables(self.blocks.get(old.kind)))

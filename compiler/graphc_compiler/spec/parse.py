@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphc_compiler.definition import Family, Spelling
+from graphc_compiler.definition import Registry, Spelling
 from graphc_compiler.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, warning
-from graphc_compiler.network.graph import Network
+from graphc_compiler.network.network import Network
 from graphc_compiler.network.sizing import InputFacts, decide
 from graphc_compiler.spec import entries
 from graphc_compiler.spec.bodies import BodyReader
@@ -59,9 +59,9 @@ class Spec:
         """An error that points at `path`, such as `("train", "batch_size")`, or as near as the spec goes."""
         return SpecError(error("invalid-value", message, self.document.at(path).span, help=help))
 
-    def build[T](self, family: Family[T], spelling: Spelling) -> T:
+    def build[T](self, registry: Registry[T], spelling: Spelling) -> T:
         """A loss, optimizer or the like of its `train` section. In a saved model, one that is missing fails at use."""
-        built: T = build_or_stand_in(family, spelling, self.document.span.source)
+        built: T = build_or_stand_in(registry, spelling, self.document.span.source)
         return built
 
     def replace(self, **sections: Mapping[str, Any]) -> Spec:

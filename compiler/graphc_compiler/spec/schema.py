@@ -8,13 +8,13 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 from graphc_compiler import limits
-from graphc_compiler.definition import Family, options_of
+from graphc_compiler.definition import Registry, options_of
 from graphc_runtime.wording import joined, quoted
 
 type Schema = dict[str, Any]
 """JSON Schema with two more keywords.
 
-`family` asks for a spelling of that Family, which is checked against the schema of the kind that it names.
+`registry` asks for a spelling of that Registry, which is checked against the schema of the kind that it names.
 `shorthand` names the key of a map whose value may stand for the whole map.
 """
 
@@ -28,7 +28,7 @@ def schema_of(annotation: Any, **constraints: Any) -> Schema:
         return schema_of(annotation.__value__, **constraints)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
-        return {"family": arguments[1]} if isinstance(arguments[1], Family) else dict(arguments[1])
+        return {"registry": arguments[1]} if isinstance(arguments[1], Registry) else dict(arguments[1])
     if origin is typing.Union:
         return either(*(schema_of(member, **constraints) for member in arguments))
     if origin is Literal:
@@ -50,8 +50,8 @@ def schema_of(annotation: Any, **constraints: Any) -> Schema:
 def either(*choices: Schema) -> Schema:
     """A value that fits one of `choices`, which differ in type. Unlike `anyOf`, it fails for one clear reason."""
     merged: Schema = {key: value for choice in choices for key, value in choice.items()}
-    if "family" in merged:
-        return {"family": merged["family"]}
+    if "registry" in merged:
+        return {"registry": merged["registry"]}
     merged["type"] = [name for choice in choices for name in choice["type"]]
     if words := next((choice for choice in choices if "enum" in choice), None):
         merged |= {"if": {"type": words["type"]}, "then": {"enum": merged.pop("enum")}}
@@ -87,8 +87,8 @@ def child_schema(schema: Schema, step: str | int) -> Schema:
 
 def describe(schema: Schema) -> str:
     """What fits `schema`, in words."""
-    if "family" in schema:
-        noun = schema["family"].noun
+    if "registry" in schema:
+        noun = schema["registry"].noun
         return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
     words = [quoted(word) for word in schema.get("enum") or schema.get("then", {}).get("enum", [])]
     worded = schema.get("if", schema)["type"] if words else []

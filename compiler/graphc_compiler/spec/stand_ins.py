@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from graphc_compiler.definition import Definition, Family, Spelling
+from graphc_compiler.definition import Definition, Registry, Spelling
 from graphc_compiler.diagnostics import Source
 from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.objective.schedules import Schedule, schedule
@@ -23,7 +23,7 @@ class ModelFile(Source):
 
 class StandIn(Definition):
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
-        noun = next(family.noun for family, stand_in in STAND_INS.items() if stand_in is type(self))
+        noun = next(registry.noun for registry, stand_in in STAND_INS.items() if stand_in is type(self))
         raise GraphcError(
             f"this needs the {noun} {quoted(self.kind)}, which the model was trained with but is not defined here\n"
             f"help: {how_to_register(noun, self.kind)}\nhelp: or choose another {noun}"
@@ -47,7 +47,7 @@ class _Schedule(StandIn, Schedule):
     factors = StandIn.refuse
 
 
-STAND_INS: Mapping[Family[Any], type[StandIn]] = {
+STAND_INS: Mapping[Registry[Any], type[StandIn]] = {
     loss: _Loss,
     metric: _Metric,
     optimizer: _Optimizer,
@@ -55,12 +55,12 @@ STAND_INS: Mapping[Family[Any], type[StandIn]] = {
 }
 
 
-def build_or_stand_in(family: Family[Any], spelling: Spelling, source: Source) -> Any:
+def build_or_stand_in(registry: Registry[Any], spelling: Spelling, source: Source) -> Any:
     kind = spelling if isinstance(spelling, str) else next(iter(spelling))
-    if kind in family.kinds or not isinstance(source, ModelFile):
-        return family.build(spelling)
-    stand_in = STAND_INS[family]()
+    if kind in registry.kinds or not isinstance(source, ModelFile):
+        return registry.build(spelling)
+    stand_in = STAND_INS[registry]()
     vars(stand_in)["kind"] = kind
-    if family is loss:
+    if registry is loss:
         vars(stand_in)["expects"] = source.loss_expects.get(kind, Loss.expects)
     return stand_in

@@ -7,7 +7,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from graphc_compiler import limits
-from graphc_compiler.definition import Family, first_option
+from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
 from graphc_compiler.layers.activations import activations
@@ -27,13 +27,13 @@ def _is_number(checker: object, value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= _LARGEST_FLOAT32
 
 
-def _family(validator: object, family: object, value: object, schema: object) -> Iterator[ValidationError]:
+def _registry(validator: object, registry: object, value: object, schema: object) -> Iterator[ValidationError]:
     yield ValidationError("left for the schema of its kind")
 
 
 _Validator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
-    {"family": _family},
+    {"registry": _registry},
     type_checker=Draft202012Validator.TYPE_CHECKER.redefine("number", _is_number),
 )
 
@@ -82,8 +82,8 @@ class Checker:
             subject = next((step for step in reversed(path) if isinstance(step, str)), name)
             if place in self.excused:
                 self.failures += 1
-            elif found.validator == "family":
-                parent[key] = self.spelling(place, own["family"])
+            elif found.validator == "registry":
+                parent[key] = self.spelling(place, own["registry"])
             elif found.validator == "additionalProperties":
                 self.unknown_keys(place, list(own["properties"]), subject)
             elif found.validator == "required":
@@ -132,15 +132,15 @@ class Checker:
             self.report("invalid-value", f"the {noun} cannot be {_show(value)}", value.span, help=help)
         return None
 
-    def definition(self, spelled: Spelled, family: Family[Any], also: tuple[str, ...] = ()) -> type | None:
+    def definition(self, spelled: Spelled, registry: Registry[Any], also: tuple[str, ...] = ()) -> type | None:
         """The class of a kind. `also` lists other names that may stand in its place."""
-        if not _is_defined(spelled.kind, family):
-            known = [*family.kinds, *also]
-            listed = [kind for kind in known if family is activations or kind not in activations.kinds]
+        if not _is_defined(spelled.kind, registry):
+            known = [*registry.kinds, *also]
+            listed = [kind for kind in known if registry is activations or kind not in activations.kinds]
             is_saved = isinstance(spelled.span.source, ModelFile)
-            help = how_to_register(family.noun, spelled.kind) if is_saved else kind_hint(spelled.kind, known, listed)
-            self.report("unknown-kind", f"there is no {family.noun} {quoted(spelled.kind)}", spelled.span, help=help)
-        return family.kinds.get(spelled.kind)
+            help = how_to_register(registry.noun, spelled.kind) if is_saved else kind_hint(spelled.kind, known, listed)
+            self.report("unknown-kind", f"there is no {registry.noun} {quoted(spelled.kind)}", spelled.span, help=help)
+        return registry.kinds.get(spelled.kind)
 
     def options(self, spelled: Spelled, first: str | None) -> Located | None:
         options = spelled.in_full(first)
@@ -149,31 +149,33 @@ class Checker:
             self.report("invalid-value", f"{quoted(spelled.kind)} takes no value", spelled.options.span, help=help)
         return options
 
-    def instance(self, family: Family[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
+    def instance(self, registry: Registry[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
         """The instance that a kind and its options in full make, and those options."""
         options = self.check(spelled.options, schema, spelled.kind, spelled.span)
         if id(options) in self.built:
             return self.built[id(options)], options
         if options is not None:
             try:
-                fields = options_schema(family.kinds[spelled.kind])["properties"]
-                self.built[id(options)] = family.build({spelled.kind: {k: options[k] for k in options if k in fields}})
+                fields = options_schema(registry.kinds[spelled.kind])["properties"]
+                self.built[id(options)] = registry.build(
+                    {spelled.kind: {k: options[k] for k in options if k in fields}}
+                )
                 return self.built[id(options)], options
             except GraphcError as failure:
                 place = spelled.options.get(getattr(failure, "option", None) or "") or spelled
                 self.report("invalid-value", str(failure), place.span, help=getattr(failure, "help", None))
         return None, None
 
-    def spelling(self, value: Located, family: Family[Any]) -> Any:
-        spelled = self.spelled(value, family.noun, list(family.kinds))
-        may_be_missing = spelled and family in STAND_INS and isinstance(spelled.span.source, ModelFile)
-        if spelled and may_be_missing and not _is_defined(spelled.kind, family):
+    def spelling(self, value: Located, registry: Registry[Any]) -> Any:
+        spelled = self.spelled(value, registry.noun, list(registry.kinds))
+        may_be_missing = spelled and registry in STAND_INS and isinstance(spelled.span.source, ModelFile)
+        if spelled and may_be_missing and not _is_defined(spelled.kind, registry):
             return value.plain()
-        if not spelled or not (definition := self.definition(spelled, family)):
+        if not spelled or not (definition := self.definition(spelled, registry)):
             return None
         if not (written := self.options(spelled, first_option(definition))):
             return None
-        _, options = self.instance(family, spelled._replace(options=written), options_schema(definition))
+        _, options = self.instance(registry, spelled._replace(options=written), options_schema(definition))
         return {spelled.kind: options} if options else spelled.kind
 
     def names(self, value: Located | None) -> list[Label]:
@@ -186,10 +188,10 @@ class Checker:
             raise SpecError(*self.problems)
 
 
-def _is_defined(kind: str, family: Family[Any]) -> bool:
-    if kind not in family.kinds:
+def _is_defined(kind: str, registry: Registry[Any]) -> bool:
+    if kind not in registry.kinds:
         load_plugins()
-    return kind in family.kinds
+    return kind in registry.kinds
 
 
 def _is_bare_number(key: str) -> bool:

@@ -82,9 +82,9 @@ class Network:
         return {output: node.kind if (node := self._head(output)) else None for output in self.outputs}
 
     @cached_property
-    def buried(self) -> dict[str, str]:
+    def earlier_activations(self) -> dict[str, str]:
         """For an output that has no head, any such node whose values it only moves, picks or averages."""
-        found = {output: self._origin(name, lambda layer: layer.selects) for output, name in self.outputs.items()}
+        found = {output: self._origin(name, lambda layer: layer.keeps_range) for output, name in self.outputs.items()}
         return {out: node.name for out, node in found.items() if isinstance(node.layer, HEADS) and not self.heads[out]}
 
     def _head(self, output: str) -> Node | None:
@@ -172,7 +172,7 @@ class Network:
                 trace.output_masks[output] = mask
             if head := self._head(output):
                 trace.logits[output] = (head.kind, trace.values[head.inputs[0]].reshape(trace.values[name].shape))
-        trace.buried = self.buried
+        trace.earlier_activations = self.earlier_activations
         return trace
 
     def initial_weights(self, seed: int) -> dict[str, Array]:

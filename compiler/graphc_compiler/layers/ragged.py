@@ -1,4 +1,4 @@
-"""Where each row's text lies in a padded sequence, and moving it. Steps are axis 1, and places are whole floats."""
+"""Finds and moves the real steps of padded sequences, which differ by row. Time is axis 1; positions are floats."""
 
 import math
 from typing import NamedTuple
@@ -20,15 +20,15 @@ from graphc_compiler.ir import (
     to_int,
     where,
 )
-from graphc_compiler.layers.sequences import masked, spread
+from graphc_compiler.layers.sequences import expand_like, masked
 
 
-def places(count: int) -> Tensor:
+def arange(count: int) -> Tensor:
     return to_float(iota((count,), 0))
 
 
 def quotient(x: Tensor, divisor: int) -> Tensor:
-    """Of a whole number that is not negative, rounded down."""
+    """`x // divisor`, for floats that hold whole numbers of at least zero."""
     return x if divisor == 1 else to_float(to_int((x + 0.5) * (1 / divisor)))
 
 
@@ -41,15 +41,15 @@ class Extent(NamedTuple):
     @staticmethod
     def of(mask: Tensor) -> Extent:
         steps = mask.shape[1]
-        stop = where(mask, places(steps) + 1, 0).max(1, keepdims=True)
-        start = where(stop > 0, steps - where(mask, steps - places(steps), 0).max(1, keepdims=True), 0)
+        stop = where(mask, arange(steps) + 1, 0).max(1, keepdims=True)
+        start = where(stop > 0, steps - where(mask, steps - arange(steps), 0).max(1, keepdims=True), 0)
         return Extent(start, stop - start)
 
     def mask(self, steps: int) -> Tensor:
-        return (self.start <= places(steps)) & (places(steps) < self.start + self.length)
+        return (self.start <= arange(steps)) & (arange(steps) < self.start + self.length)
 
     def resized(self, start: Tensor, length: Tensor) -> Extent:
-        """A row that has no text gets none."""
+        """Another extent, in which a row that was all padding stays empty."""
         return Extent(start, where(self.length > 0, maximum(length, 0), 0))
 
 
@@ -58,13 +58,13 @@ def padded_steps(x: Tensor, before: int, after: int, fill: float = 0.0) -> Tenso
 
 
 def shifted(x: Tensor, offset: Tensor, offsets: range, steps: int, fill: float) -> Tensor:
-    """So many steps of each row, from its own `offset`, which is one of `offsets`. It moves by one bit at a time."""
+    """`x[row, offset[row]:][:steps]` for offsets within `offsets`, as one conditional shift for each bit of them."""
     moves = [2**bit for bit in reversed(range((len(offsets) - 1).bit_length()))]
     needed = steps + sum(moves)
     x = padded_steps(x, -offsets.start, max(needed + offsets.start - x.shape[1], 0), fill)
     x, left = slice_axis(x, 1, 0, needed), offset - offsets.start
     for move in moves:
-        x = where(spread(left >= move, x), slice_axis(x, 1, move, None), slice_axis(x, 1, 0, -move))
+        x = where(expand_like(left >= move, x), slice_axis(x, 1, move, None), slice_axis(x, 1, 0, -move))
         left = where(left >= move, left - move, left)
     return x
 
@@ -84,16 +84,16 @@ def mixed_steps(weights: Tensor, x: Tensor) -> Tensor:
     return contract("bot,bt...->bo...", weights, x)
 
 
-class Packing:
-    """Brings each row's real steps to its front, which closes the gaps between them."""
+class Compaction:
+    """Moves each row's real steps to its front, which closes the gaps between them, and moves results back."""
 
     def __init__(self, mask: Tensor) -> None:
-        steps, self._old = places(mask.shape[1]), mask
+        steps, self._old = arange(mask.shape[1]), mask
         self.mask = steps < to_float(mask).sum(1, keepdims=True)
         self._moves = to_float(equal(expand_dims(where(mask, positions(mask), -1), 1), expand_dims(steps, 1)))
 
-    def pack(self, x: Tensor) -> Tensor:
+    def compact(self, x: Tensor) -> Tensor:
         return mixed_steps(self._moves, masked(x, self._old))
 
-    def unpack(self, x: Tensor) -> Tensor:
+    def restore(self, x: Tensor) -> Tensor:
         return contract("bot,bo...->bt...", self._moves, x)

@@ -1,4 +1,4 @@
-"""Views, placements and contractions, whose index arithmetic ONNX spells as chains of simpler operators."""
+"""Translates the IR's View, Place and Contract, each of which takes a chain of ONNX's simpler operators."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _BEFORE_FIRST = -(2**63)
 
 
 def unrepeated(view: IndexMap) -> Shape:
-    """A view's shape with size one where it only repeats."""
+    """A view's shape, with size one along the axes that it only broadcasts."""
     return tuple(size if step else 1 for size, step in zip(view.shape, view.steps, strict=True))
 
 
@@ -25,7 +25,7 @@ def is_broadcast(view: IndexMap, base: Shape) -> bool:
     return list(view.steps) == steps and unrepeated(view)[added:] == base
 
 
-def read(graph: Graph, x: str, base: Shape, view: IndexMap) -> str:
+def translate_view(graph: Graph, x: str, base: Shape, view: IndexMap) -> str:
     """The view, at its unrepeated shape: pick from each axis of the base, split the picks, and put them in order."""
     moving = {axis: step for axis, step in enumerate(view.steps) if step}
     order = sorted(moving, key=lambda axis: (moving[axis][0], -abs(moving[axis][1])))
@@ -53,8 +53,8 @@ def _pick(graph: Graph, x: str, axis: int, size: int, indices: Array) -> str:
     )
 
 
-def write(graph: Graph, place: Place, parts: Sequence[str], result: Tensor) -> str:
-    """A Place comes from `concat`, `pad` or `unwindow`."""
+def translate_place(graph: Graph, place: Place, parts: Sequence[str], result: Tensor) -> str:
+    """As Concat, Pad or ScatterElements, for a Place that came from `concat`, `pad` or `unwindow`."""
     first, *others = place.maps
     if others:
         return graph.add("Concat", *parts, axis=np.flatnonzero(others[0].start)[0])
@@ -76,8 +76,8 @@ def write(graph: Graph, place: Place, parts: Sequence[str], result: Tensor) -> s
     return graph.reshape(total, (rows, size), place.shape)
 
 
-def multiply(graph: Graph, product: Contract, operands: Sequence[str], result: Tensor) -> str:
-    """As a MatMul, which every runtime has and few have Einsum."""
+def translate_contract(graph: Graph, product: Contract, operands: Sequence[str], result: Tensor) -> str:
+    """As a MatMul, since few runtimes have Einsum."""
     left, right = product.left, product.right
     sizes = dict(zip(left + right, result.inputs[0].shape + result.inputs[1].shape, strict=True))
     shared = [letter for letter in product.result if letter in left and letter in right]

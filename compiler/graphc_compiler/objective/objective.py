@@ -1,4 +1,4 @@
-"""From a traced network and its heads to the functions that train and judge it."""
+"""Joins a traced network and its heads into the IR functions that train it, evaluate it and predict with it."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,19 +24,19 @@ from graphc_compiler.ir import (
     tracing,
 )
 from graphc_compiler.layers.scope import Trace, reads_rows
+from graphc_compiler.objective.all_reduce import AllReduce, sharded_penalties
 from graphc_compiler.objective.confusion import Confusion
 from graphc_compiler.objective.head import Head
-from graphc_compiler.objective.metrics import Metric, Sample, actual_and_predicted, average
+from graphc_compiler.objective.metrics import Metric, ScoredRows, actual_and_predicted, average
 from graphc_compiler.objective.optimizers import Optimizer
 from graphc_compiler.objective.pair import Pair
-from graphc_compiler.objective.shared_sums import Sums, share_of
 from graphc_compiler.objective.transforms import Moment, Parameter, clip_gradients
 from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Shape
 
 
-class Run(Protocol):
+class RunResult(Protocol):
     """What running a function over some rows gave."""
 
     @property
@@ -51,26 +51,26 @@ class Run(Protocol):
 class TrainingStep:
     function: Function
     moments: dict[str, Moment]
-    """The optimizer's arrays. Their bias correction takes it that they hold `initial` at step zero."""
+    """The optimizer's arrays, by name. Bias correction assumes that they hold `initial` at step zero."""
 
 
 @dataclass(frozen=True)
-class SharedStep:
+class DataParallelStep:
     gradients: Function
-    """Run on each share of a batch, it writes `sums`, which are moments."""
+    """Runs on each shard of a batch, and writes the moments that `sums` lists."""
     update: Function
-    """Takes the step, once `sums` have been added up over all shares. It reads no data."""
+    """Takes the step, once `sums` have been added up over all shards. It reads no data."""
     sums: dict[str, Shape]
     survey: Function
-    """Where activations are penalized, it runs on each share first, and writes `surveyed`, to be added up likewise."""
+    """If activations are penalized, runs on each shard first and writes `surveyed`, to be added up likewise."""
     surveyed: dict[str, Shape]
 
 
 class _Term:
-    """One head's share of the loss: the mean of `values`, each of which counts for 1 or for its `count`."""
+    """One head's term of the loss: the sum of `values`, over the sum of `count` or, with none, over their number."""
 
-    def __init__(self, pair: Pair) -> None:
-        self.head, self.count, self.weights = pair.head, None, None
+    def __init__(self, head: Head, pair: Pair) -> None:
+        self.head, self.count, self.weights = head, None, None
         self.values = self.head.loss.forward(pair)
         if not self.values.batched:
             raise ShapeError(f"the loss `{self.head.loss.kind}` must give values for each row, not {self.values}")
@@ -80,23 +80,23 @@ class _Term:
             weight = pair.weight
             self.values = self.values * weight.reshape(weight.shape[: self.values.rank])
         if weighting := pair.weighting:
-            self.weights = weighting.fitted(self.values)
+            self.weights = weighting.weights_for(self.values)
             self.count = self.weights if self.count is None else weighting.applied(self.count)
             self.values = weighting.applied(self.values)
 
     @property
     def factor(self) -> float:
-        """The head's weight, shared among the values that have one count between them."""
+        """The head's weight, divided by the number of values for each element of `count`."""
         sharing = 1 if self.count is None else math.prod(self.values.shape) / math.prod(self.count.shape)
         return self.head.weight / sharing
 
     def of_each_row(self) -> Tensor:
-        """The mean of the row's values that count."""
+        """Each row's loss: the weighted mean of its values."""
         mean = _row_mean(self.values) * self.head.weight
         return mean if self.weights is None else mean / maximum(_row_mean(self.weights), 1e-30)
 
     def weighted_mean(self) -> Tensor:
-        """The division is a scalar's, so the backward pass starts from one number and not from a pass over rows."""
+        """The batch's loss. Only a scalar is divided, so the backward pass starts without a pass over the rows."""
         total = count(self.values, None) if self.count is None else maximum(self.count.sum(), 1e-30)
         return self.values.sum() * (self.factor / total)
 
@@ -108,18 +108,18 @@ class Objective:
         self.trace = trace
         with tracing(Origin("loss")):
             weightings = [Weighting.of(trace, head) for head in heads]
-        self._pairs = [Pair(trace, head, weighting) for head, weighting in zip(heads, weightings, strict=True)]
+        self._pairs = {head: head.pair(trace, weighting) for head, weighting in zip(heads, weightings, strict=True)}
 
     @property
     def higher_is_better(self) -> dict[str, bool]:
-        """By the name of every score."""
-        losses = ["loss", *(self._name(pair.head, "loss") for pair in self._pairs)]
+        """Whether a rise is a gain, by the name of each score."""
+        losses = ["loss", *(self._name(head, "loss") for head in self._pairs)]
         metrics = {name: metric.higher_is_better for name, (_, metric, _) in self._measures.items()}
         return dict.fromkeys(losses, False) | metrics
 
     @cached_property
     def activation_penalties(self) -> list[Tensor]:
-        """They belong to a batch as a whole, and need not be a mean over its rows."""
+        """The penalties that read the data. Each belongs to a batch as a whole, and need not be a mean over rows."""
         return list(filter(reads_rows, self.trace.penalties))
 
     def training(
@@ -131,41 +131,40 @@ class Objective:
 
     def shared_training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
-    ) -> SharedStep:
-        """The same step in two halves, for a batch whose rows are shared among processes.
+    ) -> DataParallelStep:
+        """The training step in two halves, for a batch whose rows are sharded among processes.
 
-        A share cannot know what the whole batch's loss is divided by, so it gives sums and their divisors apart.
+        A shard cannot know what the whole batch's loss is divided by, so it gives sums and their divisors apart.
         """
-        written, surveyed = Sums("sum"), Sums("survey")
-        added_up = written.added_up
+        all_reduce, for_penalties = AllReduce("sum"), AllReduce("penalty sum")
         of_weights = [penalty for penalty in self.trace.penalties if penalty not in self.activation_penalties]
         with tracing(Origin("loss")):
-            rows = added_up(row_count())
+            rows = all_reduce(row_count())
             plain = [_row_mean(t.values).sum() * t.head.weight for t in self._terms if t.count is None]
             sums = [(_total(plain), rows)] if plain else []
             for term in self._terms:
                 if term.count is not None:
-                    sums.append((term.values.sum() * term.factor, maximum(added_up(term.count.sum()), 1e-30)))
+                    sums.append((term.values.sum() * term.factor, maximum(all_reduce(term.count.sum()), 1e-30)))
             if self.activation_penalties:
-                sums.append((_total(share_of(self.activation_penalties, surveyed.added_up)), constant(1)))
+                sums.append((_total(sharded_penalties(self.activation_penalties, for_penalties)), constant(1)))
             penalty = _total(of_weights) if of_weights else None
         parts = [] if penalty is None else [self._gradients(penalty)]
         for total, divisor in sums:
-            shares = self._gradients(total)
+            of_shard = self._gradients(total)
             with tracing(Origin("optimizer", "update")):
-                parts.append({name: added_up(x) * (1 / divisor) for name, x in shares.items() if x is not None})
+                parts.append({name: all_reduce(x) * (1 / divisor) for name, x in of_shard.items() if x is not None})
         with tracing(Origin("optimizer", "update")):
             found = {name: [x for part in parts if (x := part.get(name)) is not None] for name in self.trace.weights}
             whole = {name: _total(each) for name, each in found.items() if each}
-            state = {old: added_up(new * row_count()) / rows for old, new in self.trace.updates.items()}
+            state = {old: all_reduce(new * row_count()) / rows for old, new in self.trace.updates.items()}
         updates, _ = self._descent(whole, optimizer, clip_norm, clip_value)
         scores = self.evaluation()
-        return SharedStep(
-            Function(scores.outputs, scores.totals, written.updates),
+        return DataParallelStep(
+            Function(scores.outputs, scores.totals, all_reduce.updates),
             Function(updates=state | updates),
-            written.shapes,
-            Function(updates=surveyed.updates),
-            surveyed.shapes,
+            all_reduce.shapes,
+            Function(updates=for_penalties.updates),
+            for_penalties.shapes,
         )
 
     def _descent(
@@ -196,9 +195,9 @@ class Objective:
         with tracing(Origin("metrics")):
             totals = {name: values.sum(0) for values, name in self._summed.items()}
             outputs = {name: values for values, name in self._kept.items()}
-            for pair in self._pairs if confusion else ():
+            for head, pair in self._pairs.items() if confusion else ():
                 if (classes := actual_and_predicted(pair)) is not None:
-                    outputs[f"confusion of {pair.head.output}"] = classes
+                    outputs[f"confusion of {head.output}"] = classes
         return Function(outputs, totals)
 
     def row_losses(self) -> Function:
@@ -206,12 +205,12 @@ class Objective:
             return Function({"loss": _total(term.of_each_row() for term in self._terms)})
 
     def prediction(self, *, probabilities: bool = False) -> Function:
-        """The outputs, a regression's in its own units. With `probabilities`, a classifier's have had their link."""
+        """The outputs, unscaled to the target's units. With `probabilities`, a classifier's logits become those."""
         outputs = dict(self.trace.outputs)
-        for head in (pair.head for pair in self._pairs):
-            pair = Pair(self.trace, head)  # whatever its weight, every element gets a prediction
+        for head in self._pairs:
+            pair = head.pair(self.trace)  # whatever its weight, every element gets a prediction
             with tracing(Origin(head.output)):
-                if probabilities and (head.task == "classification" or head.loss.expects == pair.link):
+                if probabilities and (head.task == "classification" or head.expects == pair.link):
                     outputs[head.output] = pair.probabilities
                 if np.any(np.not_equal(head.scale, 1)) or np.any(head.offset):
                     outputs[head.output] = outputs[head.output] * table(head.scale) + table(head.offset)
@@ -228,14 +227,14 @@ class Objective:
 
     def scorer(
         self, data: Mapping[str, Array], rows: Array | None = None, weights: Mapping[str, Array] | None = None
-    ) -> Callable[[Run], dict[str, float]]:
+    ) -> Callable[[RunResult], dict[str, float]]:
         """A function from a run of `training` or `evaluation` over these rows to its loss and metrics.
 
         The network's `weights` are needed only if a layer makes its padding mask from them.
         """
-        samples = {pair: Sample(pair, data, rows, weights or {}) for pair in self._pairs}
+        scored = {pair: ScoredRows(pair, data, rows, weights or {}) for pair in self._pairs.values()}
 
-        def score(run: Run) -> dict[str, float]:
+        def score(run: RunResult) -> dict[str, float]:
             rows, scores = float(run.rows), {"loss": 0.0}
             means = {values: run.totals[name] / rows for values, name in self._summed.items()}
             for term in self._terms:
@@ -247,33 +246,33 @@ class Objective:
             for name, (pair, metric, measured) in self._measures.items():
                 values = [run.outputs[self._kept[x]] if metric.keeps_rows else means[x] for x in measured]
                 finish = _finish_weighted if pair.weighting else type(metric).finish
-                scores[name] = finish(metric, samples[pair], values)
+                scores[name] = finish(metric, scored[pair], values)
             return scores
 
         return score
 
-    def confusion(self, run: Run) -> dict[str, Confusion]:
+    def confusion(self, run: RunResult) -> dict[str, Confusion]:
         """By output, the counts of each actual and predicted class in a run of `evaluation(confusion=True)`."""
-        found = {pair: run.outputs.get(f"confusion of {pair.head.output}") for pair in self._pairs}
-        return {pair.head.output: Confusion(x, pair.classes) for pair, x in found.items() if x is not None}
+        found = {head: run.outputs.get(f"confusion of {head.output}") for head in self._pairs}
+        return {head.output: Confusion(x, self._pairs[head].classes) for head, x in found.items() if x is not None}
 
     @cached_property
     def _terms(self) -> list[_Term]:
         with tracing(Origin("loss")):
-            return [_Term(pair) for pair in self._pairs]
+            return [_Term(head, pair) for head, pair in self._pairs.items()]
 
     @cached_property
     def _measures(self) -> dict[str, tuple[Pair, Metric, Sequence[Tensor]]]:
         with tracing(Origin("metrics")):
             return {
-                self._name(pair.head, metric.label): (pair, metric, _measure(metric, pair))
-                for pair in self._pairs
-                for metric in pair.head.metrics
+                self._name(head, metric.label): (pair, metric, _measure(metric, pair))
+                for head, pair in self._pairs.items()
+                for metric in head.metrics
             }
 
     @cached_property
     def _summed(self) -> dict[Tensor, str]:
-        """The name of each tensor's total. One that the loss and several metrics need is added up once."""
+        """The tensors to sum over rows, each with the name of its total. A tensor with several uses is summed once."""
         names = self._measured(keeps_rows=False)
         for term in self._terms:
             names[term.values] = self._name(term.head, "loss")
@@ -307,22 +306,24 @@ class Objective:
 
 
 def _measure(metric: Metric, pair: Pair) -> Sequence[Tensor]:
-    """Where elements have weights, each of the metric's tensors is followed by its own."""
+    """The metric's tensors. If elements have weights, each tensor is followed by its weights."""
     measured, weighting = metric.measure(pair), pair.weighting
     if not weighting:
         return measured
-    return [part for x in measured for part in (x if metric.keeps_rows else weighting.applied(x), weighting.fitted(x))]
+    return [
+        part for x in measured for part in (x if metric.keeps_rows else weighting.applied(x), weighting.weights_for(x))
+    ]
 
 
-def _finish_weighted(metric: Metric, sample: Sample, values: Sequence[Array]) -> float:
-    """From what `_measure` asked for. NaN if nothing counts."""
+def _finish_weighted(metric: Metric, scored: ScoredRows, values: Sequence[Array]) -> float:
+    """The score, from the values of `_measure`'s tensors and weights. NaN if all weights are zero."""
     if not values[1].any():
         return math.nan
     measured = [
         x[weights > 0] if metric.keeps_rows else x.sum(tuple(range(weights.ndim))) / weights.sum()
         for x, weights in zip(values[::2], values[1::2], strict=True)
     ]
-    return metric.finish(sample, measured)
+    return metric.finish(scored, measured)
 
 
 def _row_mean(x: Tensor) -> Tensor:

@@ -1,0 +1,37 @@
+"""What one output of a network is compared with, and how. Losses and metrics read this, so it names none of them."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from graphc_compiler.ir import Tensor
+
+type Task = Literal["classification", "regression"]
+type Expectation = Literal["values", "softmax", "sigmoid", "margins", "ranking"]
+"""How a loss reads an output: as it is, through exactly one softmax or sigmoid, by sign, or as two rival scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class Supervision:
+    output: str
+    target: Tensor
+    """Class labels in int32, or float32 values of the output's shape."""
+    task: Task
+    _: KW_ONLY
+    positive: int = 1
+    """Which of two classes the metrics count as positive."""
+    offset: ArrayLike = 0.0
+    scale: ArrayLike = 1.0
+    """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""
+    element_weights: Tensor | None = None
+    """How much each row counts in the loss and metrics or, with more of the output's axes, each of its steps."""
+
+    @property
+    def expects(self) -> Expectation:
+        return "values"
+
+    @property
+    def class_weights(self) -> Sequence[float] | None:
+        return None
