@@ -4,18 +4,17 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import cast
 
 from fuzz import layers
 from fuzz.case import Node as Written
 from fuzz.case import options_of
 from fuzz.sizes import Sizes
+from graphc_compiler.diagnostics import Source, Span
 from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.layers.scope import Trace, layer
 from graphc_compiler.network import tracer
-from graphc_compiler.spec import Node
-from graphc_compiler.spec.entries import Entry
+from graphc_compiler.network.node import Declaration, Node
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Shape
 
@@ -59,7 +58,7 @@ class Network:
         trial = replace(trace, values=dict(trace.values), weights=dict(trace.weights), masks=dict(trace.masks))
         try:
             built = layer.build({kind: options})
-            node = Node(name, built, sources, options.get("share", name), False, (), cast(Entry, None))
+            node = Node(name, built, sources, options.get("share", name), Declaration(kind, Span(Source("fuzz"))))
             tracer.apply(trial, node, built, inputs)
         except GraphcError:
             return False

@@ -136,6 +136,10 @@ def given_options(instance: Any) -> dict[str, Any]:
     return {name: value for name, (value, default) in values.items() if repr(value) != repr(default)}
 
 
+def with_options[D: Definition](instance: D, options: Mapping[str, Any]) -> D:
+    return dataclasses.replace(instance, **options)
+
+
 def spell(instance: Any) -> Spelling:
     """How a spec writes `instance`: the inverse of `Registry.build`."""
     options = given_options(instance)

@@ -8,7 +8,7 @@ from graphc_compiler import limits
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.initializers import initializer
 from graphc_compiler.layers.scope import Layer, layer
-from graphc_compiler.spec.schema import describe, options_schema
+from graphc_compiler.spec.schema.generation import describe, options_schema
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPECS_PAGE = (DOCS / "specs.md").read_text()

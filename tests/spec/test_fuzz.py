@@ -14,7 +14,7 @@ from graphc_compiler.definition import options_of
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec import InputFacts, SpecError, parse_spec
 from graphc_compiler.spec.lints import lint
-from graphc_compiler.spec.sections import DATA, SPEC, TRAIN
+from graphc_compiler.spec.schema.sections import DATA, SPEC, TRAIN
 from support.specs import outline, spec_of
 
 fuzz = settings(

@@ -225,13 +225,54 @@ def test_one_written_node_cannot_take_two_sizes_from_the_data():
         spec.resolve({"x": InputFacts((4,))}, {"a": 2, "b": 3})
 
 
-def test_equal_layers_are_sketched_once_with_the_weights_of_a_whole_trace():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "vars: {out: {units: auto, activation: tanh}}\nnodes: [input: x, dense: $out]",
+        "vars: {out: {dense: auto}, first: {name: x}}\nnodes: [input: $first, $out]",
+        "vars: {size: 3}\nnodes: [input: {name: x, dtype: int32}, embedding: $size, dense: auto]",
+        "nodes: [input: x, dense: {name: a, units: auto, activation: tanh}, dense: {share: a, from: x}]",
+        "nodes: [input: x, dense: {name: a, units: auto}, dense: {share: a, units: auto, from: x}]",
+        "blocks: {head: [dense: auto]}\nnodes: [input: x, head: {name: a}, head: {share: a, from: x}]",
+        "blocks: {head: {nodes: {dense: auto}}}\nnodes: [input: x, head]",
+    ],
+)
+def test_a_sized_spec_is_written_as_it_is_held(text):
+    spec = spec_of(text)
+    before = spec.to_json()
+    resolved = spec.resolve({"x": InputFacts((np.int64(4),), vocab_size=9)}, dict.fromkeys(spec.network.outputs, 2))
+    assert repr(outline(spec_of(resolved.to_yaml()))) == repr(outline(resolved))
+    assert [node.kind for node in resolved.network.nodes.values()] == [n.kind for n in spec.network.nodes.values()]
+    assert resolved.reading is spec.reading
+    assert spec.to_json() == before
+
+
+def test_a_sized_spec_keeps_its_variables():
+    spec = spec_of("vars: {size: 3}\nnodes: [input: x, embedding: $size]")
+    resolved = spec.resolve({"x": InputFacts((4,), "int32", vocab_size=9)}, {})
+    assert resolved.overridden(["vars.size=5"]).network.types["embedding_0"].weights == {"kernel": (9, 5)}
+
+
+def test_a_recorded_parameter_is_checked_once_the_sizes_are_known():
+    spec = spec_of("nodes: [input: x, reshape: [2, 2], dense: 2]\ntrain: {record: [dense_0.kernel, dense_0.gamma]}")
+    with pytest.raises(SpecError, match=r"no parameter `dense_0.gamma`\n.*spec.yaml:2:34"):
+        spec.resolve({"x": InputFacts((4,))}, {})
+
+
+@pytest.mark.parametrize("name", ["dense: 2", "flatten", "resize: 2", "attention", "layer_norm"])
+def test_a_size_that_a_spec_could_not_state_is_refused(name):
+    spec = spec_of(f"nodes: [input: x, {name}]")
+    with pytest.raises(SpecError, match=r"`shape` must be a whole number of at least 1.*\n.*spec.yaml:1:9"):
+        spec.resolve({"x": InputFacts((0, 0))}, {})
+
+
+def test_equal_layers_are_traced_once_with_the_weights_of_a_whole_trace():
     network = spec_of(
         "nodes: [input: {shape: [4]}, dense: 4, batch_norm, dense: 4, batch_norm: {frozen: true}, batch_norm,"
         " dense: {share: dense_0}, dense: {share: dense_0}, dense: 2, dense: 4]"
     ).network
-    sketched, traced = (
+    quick, traced = (
         [(key, weight.node, weight.tensor.shape, weight.trainable) for key, weight in trace.weights.items()]
         for trace in (network.sketch, network.trace(training=True))
     )
-    assert sketched == traced
+    assert quick == traced

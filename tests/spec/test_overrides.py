@@ -1,6 +1,8 @@
+import pickle
+
 import pytest
 
-from graphc_compiler.spec import SpecError
+from graphc_compiler.spec import SpecError, train_with_defaults
 from support.specs import errors_of, outline, spec_of
 
 SPEC = """
@@ -82,3 +84,24 @@ def test_a_replaced_section_is_checked_and_reads_back():
     assert outline(spec_of(replaced.to_yaml())) == outline(replaced)
     with pytest.raises(SpecError, match="there is no parameter"):
         spec.replace(train={"record": ["dense_9.bias"]})
+
+
+def test_what_a_replaced_section_leaves_alone_keeps_its_variables_and_its_place():
+    spec = spec_of(SPEC, "train.batch_size=$width", "train.early_stopping=true")
+    replaced = spec.replace(train={**spec.train, "early_stopping": 1})
+    assert replaced.span("train", "optimizer") == spec.span("train", "optimizer")
+    assert replaced.span("train", "early_stopping").line is None
+    assert repr(replaced.overridden(["vars.width=5"]).train) == repr({**replaced.train, "batch_size": 5})
+
+
+def test_a_pickled_spec_is_a_plain_document():
+    spec = spec_of(SPEC).replace(train={"epochs": 2})
+    packed = pickle.dumps(spec)
+    assert (packed.count(b"graphc"), b"pathlib" in packed) == (1, False)
+    copy = pickle.loads(packed)
+    assert (outline(copy), copy.to_json(), copy.folder) == (outline(spec), spec.to_json(), spec.folder)
+
+
+def test_defaults_fill_in_only_what_a_train_section_leaves_out():
+    expected = {"optimizer": "adam", "batch_size": 32, "epochs": 3, "seed": 0, "shuffle": True}
+    assert train_with_defaults({"epochs": 3}) == expected

@@ -19,8 +19,8 @@ needs_mermaid = pytest.mark.skipif(not MERMAID.exists(), reason="run `npm ci` in
 DRAW = "async text => { document.body.innerHTML = (await mermaid.render('graph', text)).svg }"
 
 
-def hostile_spec():
-    layers = [{"dense": {"name": name, "units": 1}} for name in HOSTILE]
+def hostile_spec(*more):
+    layers = [{"dense": {"name": name, "units": 1}} for name in (*HOSTILE, *more)]
     return parse_spec(
         {"name": "</title></svg><script>alert(1)</script>", "nodes": [{"input": {"name": "x", "shape": [1]}}, *layers]},
         "test",
@@ -28,12 +28,12 @@ def hostile_spec():
 
 
 def parts(picture, kind):
-    return ElementTree.fromstring(picture).findall(f"{{*}}g[@class='{kind}']")
+    return ElementTree.fromstring(picture).findall(f".//{{*}}g[@class='{kind}']")
 
 
 def corners(node):
-    x, y, width, height = (float(node[0].get(key)) for key in ("x", "y", "width", "height"))
-    return x, y, x + width, y + height
+    xs, ys = zip(*(map(float, point.split(",")) for point in re.findall(r"[-\d.,]+", node[0].get("d"))), strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 @pytest.mark.parametrize("path", SPECS, ids=lambda path: path.stem)
@@ -48,7 +48,7 @@ def test_svg_has_a_separate_box_for_each_node_and_an_arrow_for_each_edge(path):
         x, y = map(float, point.split(","))
         return next(n for n, box in enumerate(boxes) if box[0] - 2 < x < box[2] + 2 and box[1] - 2 < y < box[3] + 2)
 
-    ends = [(line.get("d")[1:].split()[0], head.get("points").split()[0]) for line, head in parts(picture, "edge")]
+    ends = [(line.get("d")[1:].split("C")[0], head.get("points").split()[1]) for line, head in parts(picture, "edge")]
     drawn = [f"n{box_at(start)} --> n{box_at(tip)}" for start, tip in ends]
     assert sorted(drawn) == sorted(line.strip() for line in text.splitlines() if "-->" in line)
 
@@ -61,13 +61,13 @@ def test_svg_needs_no_program_on_the_path():
 
 
 def test_names_stay_text_and_inside_their_boxes(page):
-    spec = hostile_spec()
+    spec = hostile_spec(r"\N \G \l", "a\0b", "a  b", "全角の名前" * 4)
     page.set_content(svg(spec))
     names = [f"{shown(name)} ({node.kind})" for name, node in spec.network.nodes.items()]
     assert page.locator(".node text:first-of-type").all_text_contents() == names
     assert page.locator("title").text_content() == spec.name
     assert page.locator(".node").evaluate_all(
-        "nodes => nodes.every(node => node.getBBox().width <= node.firstChild.getBBox().width + 0.1)"
+        "nodes => nodes.every(node => node.getBBox().width <= node.firstElementChild.getBBox().width + 0.1)"
     )
 
 

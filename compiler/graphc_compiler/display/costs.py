@@ -8,16 +8,16 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.recurrence import loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import topological_order
+from graphc_compiler.network import Network
 from graphc_compiler.objective import Optimizer
 from graphc_compiler.objective.transforms import moments_per_weight
-from graphc_compiler.spec import Network
 from graphc_runtime.typing import Shape
 
 BYTES_PER_VALUE = 4
 
 
 def _size(shape: Shape) -> int:
-    """For one example."""
+    """The number of values in one example."""
     return abs(math.prod(shape))
 
 

@@ -8,9 +8,8 @@ from typing import Any
 from graphc_compiler.definition import given_options
 from graphc_compiler.display import costs
 from graphc_compiler.objective import optimizer
-from graphc_compiler.spec import Spec
-from graphc_compiler.spec.sections import TRAIN
-from graphc_compiler.spec.stand_ins import StandIn
+from graphc_compiler.spec import Spec, train_with_defaults
+from graphc_compiler.spec.stand_ins import Missing
 
 _SHOWN_ELSEWHERE = ("name", "shape", "share", "frozen", "activation")
 
@@ -52,10 +51,10 @@ def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
                 "flops": None if flops is None else flops[name],
             }
         )
-    train = {key: spec.train.get(key, TRAIN["properties"][key]["default"]) for key in ("batch_size", "optimizer")}
+    train = train_with_defaults(spec.train)
     rows = batch or (train["batch_size"] if train["batch_size"] != "full" else None)
     method, parameters = spec.build(optimizer, train["optimizer"]), _total(node["parameters"] for node in nodes)
-    is_known = network.complete and not isinstance(method, StandIn)
+    is_known = network.complete and not isinstance(method, Missing)
     return {
         "name": spec.name,
         "nodes": nodes,

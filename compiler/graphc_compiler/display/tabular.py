@@ -5,6 +5,8 @@ from html import escape
 from itertools import zip_longest
 from typing import Any
 
+from rich import filesize
+
 from graphc_compiler.display.summary import shape_text, summarize
 from graphc_compiler.spec import Spec
 from graphc_runtime.wording import one_line, printable, text_table
@@ -69,13 +71,6 @@ def _number(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
 
 
-def _bytes(number: int) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if number >= size:
-            return f"{number / size:,.1f} {unit}"
-    return f"{number} bytes"
-
-
 def _totals(summary: Mapping[str, Any]) -> list[str]:
     if summary["flops"] is None:
         known = sum(node["parameters"] or 0 for node in summary["nodes"])
@@ -86,5 +81,5 @@ def _totals(summary: Mapping[str, Any]) -> list[str]:
     memory = "depends on the number of rows; give one with `--batch`"
     if summary["training_bytes"] is not None:
         setting = f"{summary['optimizer']} and batches of {summary['batch_size']:,}"
-        memory = f"about {_bytes(summary['training_bytes'])}, with {setting}"
+        memory = f"about {filesize.decimal(summary['training_bytes'])}, with {setting}"
     return [parameters, f"FLOPs: {summary['flops']:,} to predict one example", f"Training memory: {memory}"]

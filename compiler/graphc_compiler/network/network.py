@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphc_compiler.diagnostics import Diagnostic, SpecError, error
+from graphc_compiler.diagnostics import SpecError, error
 from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.layers.activations import Identity, LogSoftmax, Sigmoid, Softmax
 from graphc_compiler.layers.dropout import Dropout
@@ -15,47 +15,44 @@ from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Trace
 from graphc_compiler.layers.shaping import Flatten, Reshape
 from graphc_compiler.network import tracer
-from graphc_compiler.network.shapes import PartialShape, infer, open_options, option_from_data
-from graphc_compiler.spec.nodes import Node
+from graphc_compiler.network.node import Node
+from graphc_compiler.network.shapes import PartialShape, infer
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import quoted
 
 if TYPE_CHECKING:
     import networkx
 
-HEADS = (Softmax, LogSoftmax, Sigmoid)
-"""The layers that make probabilities. A cross-entropy is computed from the input of the one that an output ends in."""
-KEEP_ORDER = (Identity, Dropout, Flatten, Reshape)
-"""The layers that, in prediction, give their input's values in the same order."""
+PROBABILITY_LAYERS = (Softmax, LogSoftmax, Sigmoid)
+"""If an output ends in one of these, a cross-entropy is computed from that layer's input, the logits."""
+PASS_THROUGH_LAYERS = (Identity, Dropout, Flatten, Reshape)
+"""In prediction, these give their input's values in the same order."""
 
 
 class Network:
-    def __init__(self, nodes: dict[str, Node], outputs: dict[str, str], problems: list[Diagnostic]) -> None:
+    def __init__(self, nodes: dict[str, Node], outputs: dict[str, str]) -> None:
         self.nodes = nodes
         self.outputs = outputs
-        """The node that holds each output's value: its activation, if it has one."""
+        """The node that holds each output's value, which is its activation if it has one."""
         self.inputs = {name: node.layer for name, node in nodes.items() if isinstance(node.layer, Input)}
-        self.vocabularies = self._vocabularies()
-        """The nodes whose values are indices, each with the nodes that look them up."""
-        self.types, self.sketch = infer(nodes, self.vocabularies, problems)
-        """Each node's type, and a trace of only shapes and weights, in which sizes that wait for data are guesses."""
+        self.embeddings = self._embeddings()
+        """For each node whose values are indices, the nodes that look them up."""
+        self.types, self.sketch, self.problems = infer(nodes, self.embeddings)
+        """Each node's type; a trace that is right only in shapes and weights, with open sizes guessed; mismatches."""
 
-    def _vocabularies(self) -> dict[str, list[Node]]:
+    def _embeddings(self) -> dict[str, list[Node]]:
         readers: dict[str, dict[str, Node]] = {}
         for name, node in reversed(self.nodes.items()):
-            further = {name: node} if option_from_data(node.layer, "vocabulary") else readers.get(name)
-            for source in node.inputs if further else ():
-                readers.setdefault(source, {}).update(further or {})
+            if further := {name: node} if "vocabulary" in node.data_options else readers.get(name):
+                for source in node.inputs:
+                    readers.setdefault(source, {}).update(further)
         return {name: list(nodes.values()) for name, nodes in readers.items()}
 
     @cached_property
     def waiting(self) -> list[Node]:
         """The nodes that cannot be traced until the data has been seen."""
-        return [
-            node
-            for node in self.nodes.values()
-            if open_options(node.layer) or (isinstance(node.layer, Input) and node.layer.shape is None)
-        ]
+        shapeless = {name for name, layer in self.inputs.items() if layer.shape is None}
+        return [node for name, node in self.nodes.items() if node.open_options or name in shapeless]
 
     @property
     def complete(self) -> bool:
@@ -70,31 +67,32 @@ class Network:
     def index_limits(self) -> dict[str, int | None]:
         """The inputs that embeddings read, each with the smallest vocabulary that they state."""
         limits = {}
-        for name in filter(self.vocabularies.__contains__, self.inputs):
-            layers = [node.layer for node in self.vocabularies[name]]
-            sizes = [getattr(layer, option_from_data(layer, "vocabulary") or "") for layer in layers]
+        for name in filter(self.embeddings.__contains__, self.inputs):
+            sizes = [getattr(node.layer, node.data_options["vocabulary"]) for node in self.embeddings[name]]
             limits[name] = min((size for size in sizes if isinstance(size, int)), default=None)
         return limits
 
     @cached_property
     def heads(self) -> dict[str, str | None]:
         """The `softmax`, `log_softmax` or `sigmoid` that each output ends in."""
-        return {output: node.kind if (node := self._head(output)) else None for output in self.outputs}
+        return {output: node.kind if (node := self._final_activation(output)) else None for output in self.outputs}
 
     @cached_property
     def earlier_activations(self) -> dict[str, str]:
-        """For an output that has no head, any such node whose values it only moves, picks or averages."""
-        found = {output: self._origin(name, lambda layer: layer.keeps_range) for output, name in self.outputs.items()}
-        return {out: node.name for out, node in found.items() if isinstance(node.layer, HEADS) and not self.heads[out]}
+        """For an output that ends in none of those, any such node whose values it only moves, picks or averages."""
+        plain = {output: name for output, name in self.outputs.items() if not self.heads[output]}
+        found = {output: self._behind(name, lambda layer: layer.keeps_range) for output, name in plain.items()}
+        return {output: node.name for output, node in found.items() if isinstance(node.layer, PROBABILITY_LAYERS)}
 
-    def _head(self, output: str) -> Node | None:
-        node = self._origin(self.outputs[output], lambda layer: isinstance(layer, KEEP_ORDER))
+    def _final_activation(self, output: str) -> Node | None:
+        node = self._behind(self.outputs[output], lambda layer: isinstance(layer, PASS_THROUGH_LAYERS))
         if isinstance(node.layer, Softmax | LogSoftmax):
             own, final = (self.sketch.values[name].shape for name in (node.name, self.outputs[output]))
             return node if node.layer.axis in (-1, len(own) - 1) and own[-1] == final[-1] else None
         return node if isinstance(node.layer, Sigmoid) else None
 
-    def _origin(self, name: str, passes: Callable[[Layer], bool]) -> Node:
+    def _behind(self, name: str, passes: Callable[[Layer], bool]) -> Node:
+        """The first node whose layer does not pass, going back from `name` along first inputs."""
         node = self.nodes[name]
         while node.layer and passes(node.layer):
             node = self.nodes[node.inputs[0]]
@@ -106,7 +104,7 @@ class Network:
 
     @cached_property
     def output_masks(self) -> dict[str, Tensor]:
-        """Of the placeholders, by output."""
+        """The padding mask of each output that has one, as a function of the placeholders."""
         return self.trace().output_masks
 
     @cached_property
@@ -123,10 +121,8 @@ class Network:
 
         graph: networkx.DiGraph[str] = networkx.DiGraph()
         for name, node in self.nodes.items():
-            shape = self.shapes[name]
-            graph.add_node(
-                name, op=node.kind, shape=shape and shape[1:], dtype=self.types[name].dtype, layer=node.layer
-            )
+            shape, dtype = self.shapes[name], self.types[name].dtype
+            graph.add_node(name, op=node.kind, shape=shape and shape[1:], dtype=dtype, layer=node.layer)
             graph.add_edges_from((source, name) for source in node.inputs)
         return graph
 
@@ -138,20 +134,14 @@ class Network:
         }
 
     def require_complete(self) -> None:
-        help = "state it in the spec, or train the model first"
-        missing = [(node, next(iter(open_options(node.layer).values()), "shape")) for node in self.waiting]
-        if missing:
-            raise SpecError(
-                *(
-                    error(
-                        "needs-data",
-                        f"the `{option}` of {quoted(node.name)} is not known until data is read",
-                        node.span,
-                        help=help,
-                    )
-                    for node, option in missing
-                )
-            )
+        problems = []
+        for node in self.waiting:
+            option = next(iter(node.open_options.values()), "shape")
+            message = f"the `{option}` of {quoted(node.name)} is not known until data is read"
+            help = "state it in the spec, or train the model first"
+            problems.append(error("needs-data", message, node.span, help=help))
+        if problems:
+            raise SpecError(*problems)
 
     def trace(
         self,
@@ -170,8 +160,8 @@ class Network:
             trace.outputs[output] = trace.values[name]
             if (mask := trace.masks.get(name)) is not None and trace.values[name].rank > mask.rank:
                 trace.output_masks[output] = mask
-            if head := self._head(output):
-                trace.logits[output] = (head.kind, trace.values[head.inputs[0]].reshape(trace.values[name].shape))
+            if final := self._final_activation(output):
+                trace.logits[output] = (final.kind, trace.values[final.inputs[0]].reshape(trace.values[name].shape))
         trace.earlier_activations = self.earlier_activations
         return trace
 

@@ -1,21 +1,21 @@
-"""Infers shapes by tracing, even where some wait for data or follow a mistake.
+"""Infers shapes by tracing, even where some sizes wait for data or follow a mistake.
 
-What is not known is guessed, twice. A size that comes out the same both times is known, and so is a failure that
-happens on the same shapes both times and that no other guess at the rank avoids.
+The network is traced twice, with two different guesses for every unknown size. A size that comes out the same both
+times is known. A failure is real if it happens on the same shapes both times, and no guess at unknown ranks avoids it.
 """
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from graphc_compiler import limits
-from graphc_compiler.definition import options_of
+from graphc_compiler.definition import options_of, with_options
 from graphc_compiler.diagnostics import Diagnostic, Label, error, past_limit
 from graphc_compiler.ir import BATCH, DType, Tensor, format_shape, placeholder
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Scope, Trace, Weight
 from graphc_compiler.network import tracer
-from graphc_compiler.spec.nodes import Node
+from graphc_compiler.network.node import Node, Reference
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Shape
 from graphc_runtime.wording import quoted
@@ -27,22 +27,6 @@ _GUESSES = (48, 96)
 _RANKS = (1, 2, 3)
 
 
-def option_from_data(layer: Layer | None, source: str) -> str | None:
-    """The option that the data can set from `source`: the target's "width", or the input's "vocabulary"."""
-    return _data_options(type(layer)).get(source) if layer else None
-
-
-def open_options(layer: Layer | None) -> dict[str, str]:
-    """The options that wait for data, by what they take from it."""
-    options = _data_options(type(layer)) if layer else {}
-    return {source: name for source, name in options.items() if getattr(layer, name) in (None, "auto")}
-
-
-def _data_options(definition: type) -> dict[str, str]:
-    options = options_of(definition).items()
-    return {source: name for name, option in options if (source := option.metadata.get("from_data"))}
-
-
 @dataclass(frozen=True)
 class NodeType:
     shape: PartialShape | None
@@ -52,7 +36,7 @@ class NodeType:
 
 
 @dataclass
-class Attempt:
+class _Attempt:
     """A trace with one guess for everything that is not known."""
 
     trace: Trace = field(default_factory=lambda: Trace(training=True))
@@ -67,8 +51,11 @@ class Attempt:
 type Apply = Callable[[Trace, Node, Layer, Sequence[Tensor]], list[Weight]]
 
 
-class _Skimmer:
-    """Traces equal layers once for each type of input. Its trace is right in shapes and weights, and nothing else."""
+class _ShapeTracer:
+    """A quick `tracer.apply`, which traces equal layers once for each type of input, and reuses the result.
+
+    The trace that it leaves has the right shapes and weights, but does not compute the network.
+    """
 
     def __init__(self) -> None:
         self.seen: dict[object, tuple[str, list[Weight]]] = {}
@@ -88,8 +75,8 @@ class _Skimmer:
         return scope.used
 
 
-def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int, apply: Apply) -> Attempt:
-    attempt = Attempt()
+def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, rank: int, apply: Apply) -> _Attempt:
+    attempt = _Attempt()
     values, parameters = attempt.trace.values, 0
 
     def data(node: Node, shape: Shape | None, dtype: DType | None) -> Tensor:
@@ -101,8 +88,8 @@ def _attempt(nodes: Mapping[str, Node], indices: Collection[str], size: int, ran
         layer, inputs = node.layer, [values[source] for source in node.inputs]
         if isinstance(layer, Input):
             inputs = [data(node, tuple(layer.shape) if layer.shape else None, layer.dtype)]
-        elif layer and (waiting := open_options(layer)):
-            layer, attempt.guessed = replace(layer, **dict.fromkeys(waiting.values(), size)), True  # type: ignore[arg-type]
+        elif layer and (waiting := node.open_options):
+            layer, attempt.guessed = with_options(layer, dict.fromkeys(waiting.values(), size)), True
         try:
             if layer:
                 attempt.weights[name] = apply(attempt.trace, node, layer, inputs)
@@ -123,13 +110,11 @@ def _agreed(first: Shape, second: Shape) -> PartialShape | None:
     return tuple(size if size == other else None for size, other in zip(first, second, strict=True))
 
 
-def infer(
-    nodes: Mapping[str, Node], indices: Collection[str], problems: list[Diagnostic]
-) -> tuple[dict[str, NodeType], Trace]:
-    """Each node's type, and a trace of shapes and weights, with unknown sizes guessed. `indices` feed embeddings."""
+def infer(nodes: Mapping[str, Node], indices: Collection[str]) -> tuple[dict[str, NodeType], Trace, list[Diagnostic]]:
+    """Each node's type, a trace of shapes and weights, and the mismatches. The nodes in `indices` feed embeddings."""
 
-    def attempt(size: int, rank: int) -> Attempt:
-        return _attempt(nodes, indices, size, rank, _Skimmer())
+    def attempt(size: int, rank: int) -> _Attempt:
+        return _attempt(nodes, indices, size, rank, _ShapeTracer())
 
     attempts = {1: attempt(_GUESSES[0], 1)}
     if attempts[1].failures:
@@ -138,7 +123,7 @@ def infer(
     first = attempts[rank]
     second = attempt(_GUESSES[1], rank) if first.guessed else first
 
-    types = {}
+    types, problems = {}, []
     for name, node in nodes.items():
         failures = [each.failures.get(name) for each in (first, second, *attempts.values())]
         if all(failures) and (failure := first.failures[name]):
@@ -151,10 +136,9 @@ def infer(
         }
         value, traced = first.trace.values[name], name in first.weights and name in second.weights
         shape = _agreed(value.shape, second.trace.values[name].shape) if traced else None
-        types[name] = NodeType(
-            shape, value.dtype, weights, {w.name for w in first.weights.get(name, []) if w.trainable}
-        )
-    return types, first.trace
+        trainable = {weight.name for weight in first.weights.get(name, []) if weight.trainable}
+        types[name] = NodeType(shape, value.dtype, weights, trainable)
+    return types, first.trace, problems
 
 
 def guessed_trace(nodes: Mapping[str, Node], indices: Collection[str]) -> Trace | None:
@@ -164,15 +148,14 @@ def guessed_trace(nodes: Mapping[str, Node], indices: Collection[str]) -> Trace 
 
 
 def _diagnose(node: Node, failure: GraphcError, shapes: list[Shape]) -> Diagnostic:
-    option = node.entry.spelled.options.get(getattr(failure, "option", None) or "")
-    place = Label(option.span if option else node.span)
-    sources = node.entry.sources or [Label(node.span, name) for name in node.inputs]
+    place = Label(node.span_of(getattr(failure, "option", None) or ""))
+    sources = node.entry.sources or [Reference(node.span, name) for name in node.inputs]
     inputs = [
         Label(span, f"{quoted(name)} is {format_shape(shape)}")
         for (span, name), shape in zip(sources, shapes, strict=False)
     ]
     if len(inputs) == 1 and inputs[0].span == node.span:
         place, inputs = place._replace(text=f"its input {inputs[0].text}"), []
-    uses = [Label(group.span, "in this use of the block") for group in node.groups[-1:]]
+    uses = [Label(block.span, "in this use of the block") for block in node.blocks[-1:]]
     code = "input-count" if isinstance(failure, tracer.InputCountError) else "shape-mismatch"
     return error(code, str(failure), place, *inputs, *uses, help=getattr(failure, "help", None))

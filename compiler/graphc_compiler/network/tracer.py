@@ -1,4 +1,4 @@
-"""Applies nodes to tensors."""
+"""Applies one node's layer to tensors, and checks what goes in and what comes out."""
 
 import inspect
 import math
@@ -12,7 +12,7 @@ from graphc_compiler import limits
 from graphc_compiler.ir import Origin, Tensor, format_shape, tracing
 from graphc_compiler.layers.ragged import Compaction
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, Trace, Weight
-from graphc_compiler.spec.nodes import Node
+from graphc_compiler.network.node import Node
 from graphc_runtime.wording import counted
 
 
@@ -33,16 +33,11 @@ def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> l
     """Add `node` to the trace, and give the weights that it used."""
     fewest, most = input_counts(type(layer).forward)
     if not fewest <= len(inputs) <= most:
-        wanted = (
-            counted(fewest, "input")
-            if fewest == most
-            else f"{fewest} {'or more' if most == math.inf else f'to {most}'} inputs"
-        )
-        help = (
-            "name them, as in `from: [a, b]`"
-            if len(inputs) < fewest
-            else "join them first, with `concatenate` or `add`"
-        )
+        upper = "or more" if most == math.inf else f"to {most}"
+        wanted = counted(fewest, "input") if fewest == most else f"{fewest} {upper} inputs"
+        help = "name them, as in `from: [a, b]`"
+        if len(inputs) > most:
+            help = "join them first, with `concatenate` or `add`"
         raise InputCountError(f"`{layer.kind}` takes {wanted}, but is given {len(inputs)}", help=help)
     masks = tuple(trace.masks.get(source) for source in node.inputs)
     scope = Scope(trace, node.name, node.owner, node.frozen, masks)
@@ -56,20 +51,16 @@ def apply(trace: Trace, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> l
         raise LayerError(f"{format_shape(result.shape)} is past the limit of {limits.SIZE:,} values in one example")
     trace.values[node.name] = result
     if node.name not in trace.masks and result.rank > 2:
-        trace.masks[node.name] = next(
-            (mask for mask in masks if mask is not None and mask.shape == result.shape[:2]), None
-        )
-    if (
-        not layer.reads_neighbors
-        and scope.mask in trace.masks_with_gaps
-        and (mask := trace.masks.get(node.name)) is not None
-    ):
+        fitting = (mask for mask in masks if mask is not None and mask.shape == result.shape[:2])
+        trace.masks[node.name] = next(fitting, None)
+    keeps_gaps = scope.mask in trace.masks_with_gaps and not layer.reads_neighbors
+    if keeps_gaps and (mask := trace.masks.get(node.name)) is not None:
         trace.masks_with_gaps.add(mask)
     return scope.used
 
 
 def _forward(scope: Scope, layer: Layer, inputs: Sequence[Tensor]) -> Any:
-    """A layer that slides is given its sequence with no gaps. Steps that keep their places then go back to them."""
+    """A layer that reads neighbouring steps gets them with no gaps between. If it keeps the mask, the gaps return."""
     if not layer.reads_neighbors or scope.mask is None or scope.mask not in scope.trace.masks_with_gaps:
         return layer.forward(scope, *inputs)
     compaction = Compaction(scope.mask)

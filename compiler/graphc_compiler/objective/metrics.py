@@ -103,7 +103,7 @@ class ScoredRows:
             yield [values[x] for x in tensors]
 
     def _weighted_variance(self, target: Tensor, weights: Tensor) -> Array:
-        """The variance over all the axes that have weights, so that the step at which a value stands does not matter."""
+        """The variance over all axes that have weights, so that the step at which a value stands does not matter."""
         origin, total, sums = None, 0.0, np.zeros((2, *target.shape[weights.rank :]))
         for values, shares in self._chunks([target, weights], max(1, _CHUNK // math.prod(target.shape[1:]))):
             values, shares = values[shares > 0].astype(np.float64), shares[shares > 0].astype(np.float64)

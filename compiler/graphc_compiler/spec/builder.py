@@ -14,13 +14,13 @@ from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.base import CallSite, Connectable, Layer, Symbol
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import layer
+from graphc_compiler.spec.config import ParsedConfig
 from graphc_compiler.spec.located import Located, locate, span_of
-from graphc_compiler.spec.naming import name_nodes
-from graphc_compiler.spec.parse import Spec, parse_spec
-from graphc_compiler.spec.schema import Schema
-from graphc_compiler.spec.sections import DATA, TRAIN
-from graphc_compiler.spec.spelling import Spelled
-from graphc_compiler.spec.validation import Checker
+from graphc_compiler.spec.nodes.naming import name_nodes
+from graphc_compiler.spec.schema.checker import Checker
+from graphc_compiler.spec.schema.generation import Schema
+from graphc_compiler.spec.schema.sections import DATA, TRAIN
+from graphc_compiler.spec.spec import Spec, parse_spec
 from graphc_runtime.wording import quoted
 
 
@@ -65,9 +65,9 @@ def build_spec(outputs: Symbol | Sequence[Symbol] | Mapping[str, Symbol]) -> Spe
     renamed = {id(symbol): name for name, symbol in outputs.items()} if isinstance(outputs, Mapping) else {}
     if 0 < len(renamed) < len(results):
         _refuse("one output node is given two names", here)
-    writer = _Writer()
-    nodes, names = writer.nodes(results, {}, renamed)
-    document: dict[str, Any] = {"blocks": writer.blocks, "nodes": nodes}
+    recorder = _Recorder()
+    nodes, names = recorder.nodes(results, {}, renamed)
+    document: dict[str, Any] = {"blocks": recorder.blocks, "nodes": nodes}
     if len(results) > 1:
         document["outputs"] = [Located(names[id(result)], here) for result in results]
     return parse_spec(locate(document, here, literal=True), here.source.name)
@@ -77,37 +77,39 @@ def _refuse(message: str, span: Span, help: str | None = None) -> NoReturn:
     raise SpecError(error("invalid-network", message, span, help=help))
 
 
-class _Writer:
+class _Recorder:
+    """Writes symbols down as a list of nodes, and their blocks as `blocks`. Symbols and layers go by their ids."""
+
     def __init__(self) -> None:
         self.blocks: dict[str, Located] = {}
         self.kinds: dict[tuple[str, str], str] = {}
-        """The name under `blocks` of each distinct body."""
-        self.homes: dict[int, tuple[Connectable, object]] = {}
-        """For each layer met, the list of nodes that it stands in."""
+        """The name under `blocks` of each distinct kind and list of nodes."""
+        self.lists: dict[int, tuple[Connectable, object]] = {}
+        """For each layer met, the list of nodes that it stands in, known by that list's `given`."""
         self.depth = 0
 
     def nodes(
         self, results: list[Symbol], given: dict[int, str], renamed: Mapping[int, str]
     ) -> tuple[list[Located], dict[int, str]]:
-        """The entries that `results` need, and the name of each symbol. `given` names the inputs of a block."""
-        symbols = _ancestors(results, given)
+        """The list of nodes that `results` need, and each symbol's name. `given` names a block's inputs."""
+        symbols = _upstream(results, given)
         owners: dict[int, Symbol] = {}
-        spellings: dict[int, Spelled] = {}
+        configs: dict[int, ParsedConfig] = {}
         for symbol in symbols:
             owner = owners.setdefault(id(symbol.producer), symbol)
-            self.check_home(symbol, given)
-            spelled = self.spell(symbol) if owner is symbol else spellings[id(owner)]
-            options = spelled.options if owner is symbol else spelled.options.without("name")
+            self.check_list(symbol, given)
+            config = self.config(symbol) if owner is symbol else configs[id(owner)]
+            options = config.options if owner is symbol else config.options.without("name")
             if id(symbol) in renamed:
-                name = locate(renamed[id(symbol)], spelled.span, literal=True)
+                name = locate(renamed[id(symbol)], config.span, literal=True)
                 options = options.with_entries(options.entries | {"name": name})
-            spellings[id(symbol)] = spelled._replace(options=options)
-        own_names = (own for own, _ in name_nodes(list(spellings.values()), self.blocks))
-        names = given | dict(zip(spellings, own_names, strict=True))
+            configs[id(symbol)] = config._replace(options=options)
+        own_names = (own for own, _ in name_nodes(list(configs.values()), self.blocks))
+        names = given | dict(zip(configs, own_names, strict=True))
 
         entries, above = [], "in" if given else None
         for symbol in symbols:
-            (kind, span, options), owner = spellings[id(symbol)], owners[id(symbol.producer)]
+            (kind, span, options), owner = configs[id(symbol)], owners[id(symbol.producer)]
             items, sources = dict(options.value), [names[id(source)] for source in symbol.inputs]
             if sources != ([] if isinstance(symbol.producer, Input) else [above]):
                 call = span_of(symbol.site)
@@ -118,26 +120,28 @@ class _Writer:
             above = names[id(symbol)]
         return entries, names
 
-    def check_home(self, symbol: Symbol, given: dict[int, str]) -> None:
+    def check_list(self, symbol: Symbol, given: dict[int, str]) -> None:
         if given and isinstance(symbol, Input):
             help = "pass it to the block as a further input, as in `my_block()(x, memory)`"
             _refuse("a block reads a node from outside it", span_of(symbol.site), help)
-        if self.homes.setdefault(id(symbol.producer), (symbol.producer, given))[1] is not given:
+        if self.lists.setdefault(id(symbol.producer), (symbol.producer, given))[1] is not given:
             help = "make the layer inside the block's function; to share weights, apply one block twice"
             _refuse("one layer cannot stand both in a block and elsewhere", span_of(symbol.site), help)
 
-    def spell(self, symbol: Symbol) -> Spelled:
-        step = symbol.producer
-        assert isinstance(step, Layer | Block)
-        span = span_of(vars(step)["site"])
-        if isinstance(step, Block):
-            options = {key: getattr(step, key) for key in ("name", "repeat", "share", "frozen")}
+    def config(self, symbol: Symbol) -> ParsedConfig:
+        producer = symbol.producer
+        assert isinstance(producer, Layer | Block)
+        span = span_of(vars(producer)["site"])
+        if isinstance(producer, Block):
+            options = {key: getattr(producer, key) for key in ("name", "repeat", "share", "frozen")}
             options = {key: value for key, value in options.items() if value != getattr(Block, key)}
-            return Spelled(self.define(step, len(symbol.inputs), span), span, locate(options, span, literal=True))
-        if vars(type(step)).get("kind") not in layer.kinds:
-            message = f"{quoted(type(step).__name__)} is not a registered layer"
+            return ParsedConfig(
+                self.define(producer, len(symbol.inputs), span), span, locate(options, span, literal=True)
+            )
+        if vars(type(producer)).get("kind") not in layer.kinds:
+            message = f"{quoted(type(producer).__name__)} is not a registered layer"
             _refuse(message, span, 'decorate its class with `@gc.layer("NAME")`')
-        return Spelled(step.kind, span, locate(given_options(step), span, literal=True))
+        return ParsedConfig(producer.kind, span, locate(given_options(producer), span, literal=True))
 
     def define(self, use: Block, count: int, span: Span) -> str:
         inputs = [Symbol(use, ()) for _ in range(count)]
@@ -158,7 +162,7 @@ class _Writer:
         return self.kinds[key]
 
 
-def _ancestors(results: Iterable[Symbol], given: Mapping[int, str]) -> list[Symbol]:
+def _upstream(results: Iterable[Symbol], given: Mapping[int, str]) -> list[Symbol]:
     """`results` and all that they read, short of the `given`, in the order that they were made."""
     found, pending = {}, list(results)
     while pending:

@@ -5,10 +5,10 @@ from typing import Any
 from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer, layer
-from graphc_compiler.spec.entries import activation_schema, node_schema
+from graphc_compiler.spec.nodes.entries import activation_schema, node_schema
 from graphc_compiler.spec.plugins import load_plugins
-from graphc_compiler.spec.schema import Schema, options_schema, record
-from graphc_compiler.spec.sections import BLOCK, SPEC
+from graphc_compiler.spec.schema.generation import Schema, options_schema, record
+from graphc_compiler.spec.schema.sections import BLOCK, SPEC
 
 _VARIABLE = {"$ref": "#/$defs/variable"}
 _NODES = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/node"}}
@@ -16,9 +16,9 @@ _NODES = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/node"}}
 
 def editor_schema() -> Schema:
     load_plugins()
-    writer = _Writer()
+    converter = _Converter()
     block = BLOCK | {"properties": BLOCK["properties"] | {"nodes": _NODES}}
-    sections = {key: writer.standard(schema) for key, schema in SPEC["properties"].items()}
+    sections = {key: converter.lenient(schema) for key, schema in SPEC["properties"].items()}
     sections["nodes"] = SPEC["properties"]["nodes"] | _NODES
     sections["blocks"] = SPEC["properties"]["blocks"] | {"additionalProperties": {"anyOf": [block, _NODES]}}
     spec = record(sections, SPEC["required"])
@@ -31,20 +31,22 @@ def editor_schema() -> Schema:
         **spec,
         "if": {"required": ["blocks"]},
         "else": {"properties": {"nodes": kinds}},
-        "$defs": {"node": writer.node(), **writer.definitions},
+        "$defs": {"node": converter.node(), **converter.definitions},
     }
 
 
-class _Writer:
+class _Converter:
+    """Rewrites graphc's schemas as standard ones, and collects the `$defs` that they refer to."""
+
     def __init__(self) -> None:
         self.definitions: dict[str, Schema] = {"variable": {"type": "string", "pattern": r"^\$[^$]"}}
 
-    def standard(self, schema: Schema) -> Schema:
-        """`schema` without graphc's own keywords, and with the other ways in which a value may be written."""
+    def lenient(self, schema: Schema) -> Schema:
+        """`schema` without graphc's own keywords, and allowing a variable and every short form of the value."""
         notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
         if "registry" in schema:
             return notes | self.registry(schema["registry"])
-        own, types = self.exact(schema), schema.get("type", ())
+        own, types = self.strict(schema), schema.get("type", ())
         others: list[Schema] = [_VARIABLE]
         if "shorthand" in schema:
             others.append(own["properties"][schema["shorthand"]])
@@ -54,11 +56,11 @@ class _Writer:
             others.append(own["items"])
         return notes | {"anyOf": [own, *others]} if own else notes
 
-    def exact(self, schema: Schema) -> Schema:
+    def strict(self, schema: Schema) -> Schema:
         own = {key: value for key, value in schema.items() if key not in ("description", "default", "shorthand")}
         for key in ("items", "additionalProperties"):
             if own.get(key):
-                own[key] = self.standard(own[key])
+                own[key] = self.lenient(own[key])
         if "properties" in own:
             own["properties"] = {key: self.option(key, child) for key, child in own["properties"].items()}
         return own
@@ -66,21 +68,21 @@ class _Writer:
     def option(self, name: str, schema: Schema) -> Schema:
         """An option that every node has is written once."""
         if schema != node_schema(Layer)["properties"].get(name):
-            return self.standard(schema)
-        self.definitions[name] = self.standard(schema)
+            return self.lenient(schema)
+        self.definitions[name] = self.lenient(schema)
         return {"$ref": f"#/$defs/{name}"}
 
     def options(self, schema: Schema, first: str | None) -> Schema:
         """What may follow a kind: its options, the first of them, or nothing."""
-        in_full = self.exact(schema)
-        if "required" in in_full and "share" in in_full["properties"]:
-            in_full["anyOf"] = [{"required": in_full.pop("required")}, {"required": ["share"]}]
-        short = [in_full["properties"][first]] if first else []
+        option_map = self.strict(schema)
+        if "required" in option_map and "share" in option_map["properties"]:
+            option_map["anyOf"] = [{"required": option_map.pop("required")}, {"required": ["share"]}]
+        short = [option_map["properties"][first]] if first else []
         short += [] if "required" in schema else [{"type": "null"}]
         return {
             "description": schema.get("description", ""),
             "if": {"type": "object"},
-            "then": in_full,
+            "then": option_map,
             "else": {"anyOf": short},
         }
 
@@ -96,8 +98,8 @@ class _Writer:
 
     def node(self) -> Schema:
         kinds = {kind: self.options(node_schema(cls), first_option(cls)) for kind, cls in layer.kinds.items()}
-        in_full = self.exact(activation_schema())
-        kinds["activation"] = {"description": "An activation.", "anyOf": [self.registry(activations), in_full]}
+        option_map = self.strict(activation_schema())
+        kinds["activation"] = {"description": "An activation.", "anyOf": [self.registry(activations), option_map]}
         return {
             "type": ["string", "object"],
             "examples": list(kinds),

@@ -1,4 +1,4 @@
-"""What `graphc check` finds in a spec that can be read: what is unlikely to be meant, or cannot be trained."""
+"""Finds what is unlikely to be meant in a valid spec, or cannot be trained. `graphc check` and `fit` report it."""
 
 import operator
 from collections.abc import Iterator
@@ -11,25 +11,26 @@ from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
 from graphc_compiler.layers.base import layer
 from graphc_compiler.layers.dense import Dense
 from graphc_compiler.layers.normalization import BatchNorm
-from graphc_compiler.network.network import HEADS, KEEP_ORDER, Network
+from graphc_compiler.network.network import PASS_THROUGH_LAYERS, PROBABILITY_LAYERS, Network
+from graphc_compiler.network.node import Node
 from graphc_compiler.network.shapes import guessed_trace
 from graphc_compiler.objective import default_metrics, loss, metric
 from graphc_compiler.objective.schedules import Decay, schedule
-from graphc_compiler.spec.nodes import Node
-from graphc_compiler.spec.parse import Spec
-from graphc_compiler.spec.sections import TRAIN
+from graphc_compiler.spec.schema.sections import train_with_defaults
+from graphc_compiler.spec.spec import Spec
 from graphc_runtime.wording import joined, quoted
 
 
 def lint(spec: Spec) -> list[Diagnostic]:
-    checks = (_unused_nodes, _needless_layers, _cancelled_biases, _unreached_parameters, _idle_options, _habits)
-    of_the_network = (found for check in checks for found in check(spec.network))
-    return in_order([*spec.unused, *of_the_network, *_unfit_logits(spec), *_unknown_scores(spec), *_early_decay(spec)])
+    checks = (_unused_nodes, _needless_layers, _cancelled_biases, _unreached_parameters, _foreign_habits)
+    found = [each for check in checks for each in check(spec.network)]
+    found += [each for check in (_idle_freezing, _unfit_logits, _unknown_scores, _early_decay) for each in check(spec)]
+    return in_order([*spec.reading.unused, *found])
 
 
 def _local(node: Node) -> str:
-    """Its name within its block, so that every copy of the block gives the same warning."""
-    return quoted(node.entry.name)
+    """The node's name within its block, so that every copy of the block gives the same warning."""
+    return quoted(node.name.rpartition("/")[2])
 
 
 def _needed(network: Network) -> set[str]:
@@ -44,7 +45,7 @@ def _only_reader(network: Network, name: str) -> Node | None:
     """The one node that uses `name`'s values, passing over any that only move or drop them."""
     while len(network.readers[name]) == 1 and name not in network.outputs.values():
         (reader,) = network.readers[name]
-        if not isinstance(reader.layer, KEEP_ORDER):
+        if not isinstance(reader.layer, PASS_THROUGH_LAYERS):
             return reader
         name = reader.name
     return None
@@ -68,15 +69,11 @@ def _needless_layers(network: Network) -> Iterator[Diagnostic]:
         places = Label(reader.span), Label(node.span, "follows this")
         # Layers of different kinds, or with groups, are a known way to factor one large map into small ones.
         is_grouped = any(getattr(one, "groups", 1) != 1 for one in (first, second))
-        if (
-            first.linear
-            and second.linear
-            and not is_grouped
-            and (type(first) is type(second) or isinstance(second, Dense))
-        ):
+        is_alike = type(first) is type(second) or isinstance(second, Dense)
+        if first.linear and second.linear and is_alike and not is_grouped:
             message = f"{_local(node)} and {_local(reader)} are linear with nothing between, so they act as one layer"
             yield warning("linear-pair", message, *places, help=f"give {_local(node)} an `activation`, such as `relu`")
-        if isinstance(first, Softmax | Sigmoid) and isinstance(second, HEADS):
+        if isinstance(first, Softmax | Sigmoid) and isinstance(second, PROBABILITY_LAYERS):
             message = f"`{second.kind}` is applied to values that `{first.kind}` has made probabilities already"
             yield warning("squashed-twice", message, *places, help="keep one of the two")
 
@@ -85,12 +82,8 @@ def _cancelled_biases(network: Network) -> Iterator[Diagnostic]:
     for name, node in network.nodes.items():
         if not (node.layer and node.layer.linear and getattr(node.layer, "use_bias", False)):
             continue
-        readers = network.readers[name]
-        if (
-            readers
-            and all(one.layer and one.layer.subtracts_mean for one in readers)
-            and name not in network.outputs.values()
-        ):
+        readers = [] if name in network.outputs.values() else network.readers[name]
+        if readers and all(reader.layer and reader.layer.subtracts_mean for reader in readers):
             message = f"the bias of {_local(node)} has no effect, since `{readers[0].kind}` subtracts the mean"
             yield warning("useless-bias", message, node.span, readers[0].span, help="set `use_bias: false`")
 
@@ -99,7 +92,7 @@ def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
     built_in = set(layer.built_in.values())  # each of these passes gradients on, so there is no need to trace them
     if all(type(node.layer) in built_in for node in network.nodes.values()):
         return
-    if not (trace := guessed_trace(network.nodes, network.vocabularies)):
+    if not (trace := guessed_trace(network.nodes, network.embeddings)):
         return
     needed = _needed(network)
     weights = [weight for weight in trace.weights.values() if weight.trainable and weight.node in needed]
@@ -107,9 +100,8 @@ def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
     if not totals:
         return
     unreached: dict[str, list[str]] = {}
-    for weight, gradient in zip(
-        weights, gradients(reduce(operator.add, totals), [w.tensor for w in weights]), strict=True
-    ):
+    found = gradients(reduce(operator.add, totals), [weight.tensor for weight in weights])
+    for weight, gradient in zip(weights, found, strict=True):
         if gradient is None:
             unreached.setdefault(weight.node, []).append(quoted(weight.name))
     for name, names in unreached.items():
@@ -117,32 +109,27 @@ def _unreached_parameters(network: Network) -> Iterator[Diagnostic]:
         yield warning("no-gradient", message, network.nodes[name].span, help="set `frozen: true` if that is meant")
 
 
-def _idle_options(network: Network) -> Iterator[Diagnostic]:
-    for name, node in network.nodes.items():
-        if node.entry.frozen and network.shapes[name] and not network.types[name].weights:
-            span = node.entry.spelled.options.key_span("frozen")
-            yield warning(
-                "unused", f"{_local(node)} has no weights to freeze", span, help="freeze the layers that have"
-            )
+def _idle_freezing(spec: Spec) -> Iterator[Diagnostic]:
+    for name, entry in spec.reading.entries.items():
+        if entry.frozen and spec.network.shapes[name] and not spec.network.types[name].weights:
+            message, span = f"{quoted(entry.name)} has no weights to freeze", entry.config.options.key_span("frozen")
+            yield warning("unused", message, span, help="freeze the layers that have")
 
 
-def _habits(network: Network) -> Iterator[Diagnostic]:
-    """What means something else in Keras or PyTorch."""
+def _foreign_habits(network: Network) -> Iterator[Diagnostic]:
+    """Finds what would be right in Keras or PyTorch, but means something else here."""
     for name, node in network.nodes.items():
-        options = node.entry.spelled.options
         if isinstance(node.layer, BatchNorm) and 0.5 < node.layer.momentum < 1:
             message = f"the running statistics of {_local(node)} will follow little but the last batch"
-            help = (
-                f"it is the weight of each new batch, as in PyTorch; for Keras's, write {1 - node.layer.momentum:.3g}"
-            )
-            yield warning("momentum", message, options.at(["momentum"]).span, help=help)
+            ours = 1 - node.layer.momentum
+            help = f"it is the weight of each new batch, as in PyTorch; for Keras's, write {ours:.3g}"
+            yield warning("momentum", message, node.span_of("momentum"), help=help)
         if name in network.inputs and name.isdigit() and network.inputs[name].shape is None:
-            message, help = (
-                f"{quoted(name)} is the name of this input",
-                f"for a shape, write `input: {{shape: [{name}]}}`",
-            )
-            yield warning("numeric-name", message, options.at(["name"]).span, help=help)
-        if isinstance(node.layer, ReLU) and (reader := _only_reader(network, name)) and isinstance(reader.layer, HEADS):
+            message = f"{quoted(name)} is the name of this input"
+            help = f"for a shape, write `input: {{shape: [{name}]}}`"
+            yield warning("numeric-name", message, node.span_of("name"), help=help)
+        reader = _only_reader(network, name) if isinstance(node.layer, ReLU) else None
+        if reader and isinstance(reader.layer, PROBABILITY_LAYERS):
             yield _clipped_logits(node, f"`{reader.kind}`")
 
 
@@ -154,11 +141,11 @@ def _clipped_logits(relu: Node, reader: str) -> Diagnostic:
 def _unfit_logits(spec: Spec) -> Iterator[Diagnostic]:
     network = spec.network
     for output, name in network.outputs.items():
-        spelling = spec.train.get("losses", {}).get(output, {}).get("loss") or spec.train.get("loss")
-        if not spelling or (chosen := spec.build(loss, spelling)).expects not in ("softmax", "sigmoid"):
+        config = spec.train.get("losses", {}).get(output, {}).get("loss") or spec.train.get("loss")
+        if not config or (chosen := spec.build(loss, config)).expects not in ("softmax", "sigmoid"):
             continue
-        if buried := network.earlier_activations.get(output):
-            yield error("misfit", str(chosen.misfit(output, None, None, buried)), network.nodes[buried].span)
+        if earlier := network.earlier_activations.get(output):
+            yield error("misfit", str(chosen.misfit(output, None, None, earlier)), network.nodes[earlier].span)
         if isinstance(network.nodes[name].layer, ReLU):
             yield _clipped_logits(network.nodes[name], f"`{chosen.kind}`")
 
@@ -179,17 +166,14 @@ def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
         if isinstance(options, dict) and (monitor := options.get("monitor", "loss")) not in known:
             is_metric = monitor.removeprefix("val_") in metric.kinds and len(outputs) == 1
             help = "list it under `metrics`" if is_metric else name_hint(monitor, known, "scores")
-            span = spec.document.at(("train", *path, "monitor")).span
+            span = spec.span("train", *path, "monitor")
             yield error("unknown-score", f"there is no score {quoted(monitor)}", span, help=help)
 
 
 def _early_decay(spec: Spec) -> Iterator[Diagnostic]:
-    train = spec.train
-    epochs, decay = (
-        train.get("epochs", TRAIN["properties"]["epochs"]["default"]),
-        spec.build(schedule, train.get("schedule", "constant")),
-    )
-    if isinstance(decay, Decay) and decay.steps and decay.steps <= epochs and train.get("batch_size") != "full":
+    train = train_with_defaults(spec.train)
+    decay = spec.build(schedule, train.get("schedule", "constant"))
+    if isinstance(decay, Decay) and decay.steps and decay.steps <= train["epochs"] and train["batch_size"] != "full":
         message = f"`steps` counts batches and not epochs, so the decay is over at batch {decay.steps:,}"
-        span = spec.document.at(("train", "schedule", decay.kind, "steps")).span
+        span = spec.span("train", "schedule", decay.kind, "steps")
         yield warning("early-decay", message, span, help="leave it out, and the decay lasts the whole run")

@@ -19,6 +19,9 @@ from graphc_compiler.layers.base import CallSite
 VARIABLE = re.compile(r"(\$+)[^\W\d][\w-]*")
 """With one dollar, a use of a variable. With more, text that has one fewer."""
 
+type KeyPath = tuple[str | int, ...]
+"""The map keys and list positions that lead to a value."""
+
 _COLLECTIONS = (list, dict)
 
 
@@ -28,7 +31,7 @@ class Located:
     """A scalar, a list of Located, or a dict of them."""
     span: Span
     text: str | None = None
-    """How an unquoted scalar was written."""
+    """How an unquoted scalar was written, such as `010` for the number 10."""
     keys: Mapping[str, Span] = dataclasses.field(default_factory=dict)
     size: int = 1
     depth: int = 0
@@ -68,7 +71,7 @@ class Located:
         return self.value
 
     def as_text(self) -> str:
-        """A scalar where a name is wanted: `010` stays `010`, here and wherever the document is written again."""
+        """The scalar, where a name is wanted: `010` stays `010`. From now on, `plain` gives that text too."""
         if isinstance(self.value, str):
             return self.value
         self.read_as_text = True
@@ -80,7 +83,7 @@ class Located:
         return None if child is None or child.value is None else child
 
     def at(self, path: Iterable[str | int]) -> Located:
-        """As far along `path` as there is anything."""
+        """The value at `path` or, if there is none, the last value on the way there."""
         found = self
         for step in path:
             children = dict(enumerate(found.value)) if isinstance(found.value, list) else found.entries
@@ -96,6 +99,16 @@ class Located:
         """This map with other entries. It is not changed in place, since an alias may stand for it elsewhere."""
         keys = {key: span for key, span in self.keys.items() if items.get(key) is not None}
         return Located(dict(items), self.span, keys=keys)
+
+    def with_value(self, path: KeyPath, value: Located) -> Located:
+        """A copy with `value` in place of what is at `path`."""
+        match path:
+            case (int(index), *rest):
+                item = self.items[index].with_value(tuple(rest), value)
+                return Located([*self.items[:index], item, *self.items[index + 1 :]], self.span)
+            case (str(key), *rest):
+                return self.with_entries(self.entries | {key: self.entries[key].with_value(tuple(rest), value)})
+        return value
 
     def without(self, *keys: str) -> Located:
         return self.with_entries({key: child for key, child in self.value.items() if key not in keys})
@@ -118,9 +131,8 @@ def locate(value: Any, span: Span, *, literal: bool = False, depth: int = 0) -> 
         return locate(child, span, literal=literal, depth=depth + 1)
 
     if isinstance(value, Mapping):
-        return Located(
-            {json.dumps(key) if isinstance(key, bool) else str(key): inner(child) for key, child in value.items()}, span
-        )
+        keys = (json.dumps(key) if isinstance(key, bool) else str(key) for key in value)
+        return Located(dict(zip(keys, map(inner, value.values()), strict=True)), span)
     if isinstance(value, list | tuple | range):
         return Located([inner(child) for child in value], span)
     if isinstance(value, str):

@@ -47,9 +47,8 @@ def read_source(path: Path) -> Source:
     except OSError as failure:
         raise SpecError(error("unreadable", f"cannot read the spec: {failure.strerror}", whole)) from None
     except UnicodeDecodeError as failure:
-        before = Source("", failure.object[: failure.start].decode(errors="replace")).lines
         source = Source(str(path), content.decode(errors="replace"))
-        span = Span(source, len(before) - 1, len(before[-1]), len(before[-1]) + 1)
+        span = _character_after(failure.object[: failure.start].decode(errors="replace"), source)
         raise SpecError(error("encoding", "the spec is not UTF-8 text", span, help="save it as UTF-8")) from None
 
 
@@ -69,9 +68,13 @@ def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Loc
         raise SpecError(*problems, error("syntax", message, spans[0], *context, help=help)) from None
     except yaml.reader.ReaderError, UnicodeError:
         stray = yaml.reader.Reader.NON_PRINTABLE.search(source.text)
-        before = Source("", source.text[: stray.start() if stray else 0]).lines
-        span = Span(source, len(before) - 1, len(before[-1]), len(before[-1]) + 1)
+        span = _character_after(source.text[: stray.start() if stray else 0], source)
         raise SpecError(error("syntax", "a spec cannot hold this character", span, help="delete it")) from None
+
+
+def _character_after(text: str, source: Source) -> Span:
+    lines = Source("", text).lines
+    return Span(source, len(lines) - 1, len(lines[-1]), len(lines[-1]) + 1)
 
 
 class _Composer:
@@ -131,9 +134,8 @@ class _Composer:
         """Within brackets, YAML cuts `(28, 28)` at the comma, and each piece would be a mistake of its own."""
         if match := _TUPLE.match(self.source.line(span.line or 0), span.start):
             help = f"write a list, as in `[{', '.join(re.findall('[-0-9]+', match[0]))}]`"
-            raise SpecError(
-                *self.problems, error("syntax", "YAML has no tuples", span._replace(stop=match.end()), help=help)
-            )
+            whole = span._replace(stop=match.end())
+            raise SpecError(*self.problems, error("syntax", "YAML has no tuples", whole, help=help))
 
     def collection(self, opening: Any, span: Span, depth: int) -> Located:
         children: list[Located] = []
@@ -154,10 +156,8 @@ class _Composer:
             if not key.is_scalar:
                 self.problems.append(error("syntax", "a key must be a name, not a list or a map", key.span))
             elif name in keys:
-                first, again = Label(keys[name], "first given here"), Label(key.span, "given again")
-                self.problems.append(
-                    error("duplicate-key", f"{quoted(name)} is given twice", again, first, help="keep one")
-                )
+                both = Label(key.span, "given again"), Label(keys[name], "first given here")
+                self.problems.append(error("duplicate-key", f"{quoted(name)} is given twice", *both, help="keep one"))
             elif key.text == "<<":
                 keys[name], merged = key.span, value.value if isinstance(value.value, list) else [value]
             else:

@@ -1,4 +1,4 @@
-"""What only training and scoring need may be missing where a saved model is used. These take its place."""
+"""Lets a saved model predict where the user's own loss, metric, optimizer or schedule is not defined."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,52 +15,54 @@ from graphc_runtime.wording import quoted
 
 @dataclass(frozen=True, eq=False)
 class ModelFile(Source):
-    """Every kind that it names existed when it was saved."""
+    """A saved model, as the source of a spec. A kind that is unknown here is missing, and not misspelled."""
 
     loss_expects: Mapping[str, str] = field(default_factory=dict)
-    """By kind. It is all that prediction asks of a loss."""
+    """The `expects` of each loss, by kind, which is all that prediction needs of a loss."""
 
 
-class StandIn(Definition):
+class Missing(Definition):
+    """Takes the place of a definition that is missing, and fails only when it is used."""
+
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
-        noun = next(registry.noun for registry, stand_in in STAND_INS.items() if stand_in is type(self))
+        noun = next(registry.noun for registry, missing in MAY_BE_MISSING.items() if missing is type(self))
         raise GraphcError(
             f"this needs the {noun} {quoted(self.kind)}, which the model was trained with but is not defined here\n"
             f"help: {how_to_register(noun, self.kind)}\nhelp: or choose another {noun}"
         )
 
 
-class _Loss(StandIn, Loss):
-    forward = StandIn.refuse
+class _MissingLoss(Missing, Loss):
+    forward = Missing.refuse
 
 
-class _Metric(StandIn, Metric):
+class _MissingMetric(Missing, Metric):
     task = "regression"  # such metrics apply to any output
-    measure = StandIn.refuse
+    measure = Missing.refuse
 
 
-class _Optimizer(StandIn, Optimizer):
-    transform = StandIn.refuse
+class _MissingOptimizer(Missing, Optimizer):
+    transform = Missing.refuse
 
 
-class _Schedule(StandIn, Schedule):
-    factors = StandIn.refuse
+class _MissingSchedule(Missing, Schedule):
+    factors = Missing.refuse
 
 
-STAND_INS: Mapping[Registry[Any], type[StandIn]] = {
-    loss: _Loss,
-    metric: _Metric,
-    optimizer: _Optimizer,
-    schedule: _Schedule,
+MAY_BE_MISSING: Mapping[Registry[Any], type[Missing]] = {
+    loss: _MissingLoss,
+    metric: _MissingMetric,
+    optimizer: _MissingOptimizer,
+    schedule: _MissingSchedule,
 }
 
 
-def build_or_stand_in(registry: Registry[Any], spelling: Spelling, source: Source) -> Any:
-    kind = spelling if isinstance(spelling, str) else next(iter(spelling))
+def build_or_missing(registry: Registry[Any], config: Spelling, source: Source) -> Any:
+    kind = config if isinstance(config, str) else next(iter(config))
     if kind in registry.kinds or not isinstance(source, ModelFile):
-        return registry.build(spelling)
-    stand_in = STAND_INS[registry]()
-    vars(stand_in)["kind"] = kind
+        return registry.build(config)
+    missing = MAY_BE_MISSING[registry]()
+    vars(missing)["kind"] = kind
     if registry is loss:
-        vars(stand_in)["expects"] = source.loss_expects.get(kind, Loss.expects)
-    return stand_in
+        vars(missing)["expects"] = source.loss_expects.get(kind, Loss.expects)
+    return missing

@@ -11,11 +11,12 @@ from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
 from graphc_compiler.layers.activations import activations
+from graphc_compiler.network.node import Reference
+from graphc_compiler.spec.config import ParsedConfig, parse_config
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.plugins import how_to_register, load_plugins
-from graphc_compiler.spec.schema import Schema, child_schema, describe, options_schema
-from graphc_compiler.spec.spelling import Spelled, take_apart
-from graphc_compiler.spec.stand_ins import STAND_INS, ModelFile
+from graphc_compiler.spec.schema.generation import Schema, child_schema, describe, options_schema
+from graphc_compiler.spec.stand_ins import MAY_BE_MISSING, ModelFile
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import counted, joined, quoted
 
@@ -28,7 +29,7 @@ def _is_number(checker: object, value: object) -> bool:
 
 
 def _registry(validator: object, registry: object, value: object, schema: object) -> Iterator[ValidationError]:
-    yield ValidationError("left for the schema of its kind")
+    yield ValidationError("not a mistake: this hands the config to `Checker.check`, which knows its place")
 
 
 _Validator = validators.extend(  # type: ignore[no-untyped-call]
@@ -53,13 +54,13 @@ class Checker:
 
     def __init__(self, problems: list[Diagnostic]) -> None:
         self.problems = problems
-        self.excused: set[Located] = set()
+        self.reported: set[Located] = set()
         """Values whose mistake has been reported already."""
         self.failures = 0
         self.valid: dict[tuple[int, str], tuple[Schema, Any]] = {}
-        """What has passed, since networks repeat their layers. Holding the schema keeps its id from being reused."""
+        """A cache of values that passed, since networks repeat layers. Holding a schema keeps its id from reuse."""
         self.built: dict[int, Any] = {}
-        """The instance that each of those makes, by its id."""
+        """The instance built from each of those values, by the value's id."""
 
     def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
         self.problems.append(error(code, message, *places, help=help))
@@ -69,7 +70,7 @@ class Checker:
 
     def check(self, value: Located, schema: Schema, name: str, span: Span | None = None) -> Any:
         """`name` is what messages call the value, and `span` where they point if it lacks a key."""
-        before, value = self.failures, _as_meant(value, schema)
+        before, value = self.failures, _coerced(value, schema)
         holder = {name: value.plain()}
         if known := self.valid.get(question := (id(schema), repr(holder[name]))):
             return known[1]
@@ -80,10 +81,10 @@ class Checker:
             for step in path:
                 place, own, parent, key = place.value[step], child_schema(own, step), parent[key], step
             subject = next((step for step in reversed(path) if isinstance(step, str)), name)
-            if place in self.excused:
+            if place in self.reported:
                 self.failures += 1
             elif found.validator == "registry":
-                parent[key] = self.spelling(place, own["registry"])
+                parent[key] = self.check_config(place, own["registry"])
             elif found.validator == "additionalProperties":
                 self.unknown_keys(place, list(own["properties"]), subject)
             elif found.validator == "required":
@@ -118,11 +119,11 @@ class Checker:
                 help = f"{quoted(key)} is {describe(known[key])}"
                 self.report("missing-key", f"{_subject(owner)} needs {quoted(key)}", span, help=help)
 
-    def spelled(self, value: Located, noun: str, kinds: list[str]) -> Spelled | None:
-        """`value` taken apart, whether or not its kind exists."""
-        if value in self.excused:
+    def parse(self, value: Located, noun: str, kinds: list[str]) -> ParsedConfig | None:
+        """`value` as a config, whether or not its kind exists."""
+        if value in self.reported:
             self.failures += 1
-        elif found := take_apart(value):
+        elif found := parse_config(value):
             return found
         elif value.entries:
             message, key, help = _misplaced(value, noun, kinds)
@@ -132,58 +133,57 @@ class Checker:
             self.report("invalid-value", f"the {noun} cannot be {_show(value)}", value.span, help=help)
         return None
 
-    def definition(self, spelled: Spelled, registry: Registry[Any], also: tuple[str, ...] = ()) -> type | None:
+    def definition(self, config: ParsedConfig, registry: Registry[Any], also: tuple[str, ...] = ()) -> type | None:
         """The class of a kind. `also` lists other names that may stand in its place."""
-        if not _is_defined(spelled.kind, registry):
+        if not _is_defined(config.kind, registry):
             known = [*registry.kinds, *also]
             listed = [kind for kind in known if registry is activations or kind not in activations.kinds]
-            is_saved = isinstance(spelled.span.source, ModelFile)
-            help = how_to_register(registry.noun, spelled.kind) if is_saved else kind_hint(spelled.kind, known, listed)
-            self.report("unknown-kind", f"there is no {registry.noun} {quoted(spelled.kind)}", spelled.span, help=help)
-        return registry.kinds.get(spelled.kind)
+            is_saved = isinstance(config.span.source, ModelFile)
+            help = how_to_register(registry.noun, config.kind) if is_saved else kind_hint(config.kind, known, listed)
+            self.report("unknown-kind", f"there is no {registry.noun} {quoted(config.kind)}", config.span, help=help)
+        return registry.kinds.get(config.kind)
 
-    def options(self, spelled: Spelled, first: str | None) -> Located | None:
-        options = spelled.in_full(first)
+    def options(self, config: ParsedConfig, first: str | None) -> Located | None:
+        options = config.option_map(first)
         if options is None:
-            help = lone_value_hint(spelled.kind, [], spelled.options.value)
-            self.report("invalid-value", f"{quoted(spelled.kind)} takes no value", spelled.options.span, help=help)
+            help = lone_value_hint(config.kind, [], config.options.value)
+            self.report("invalid-value", f"{quoted(config.kind)} takes no value", config.options.span, help=help)
         return options
 
-    def instance(self, registry: Registry[Any], spelled: Spelled, schema: Schema) -> tuple[Any, Any]:
-        """The instance that a kind and its options in full make, and those options."""
-        options = self.check(spelled.options, schema, spelled.kind, spelled.span)
+    def instance(self, registry: Registry[Any], config: ParsedConfig, schema: Schema) -> tuple[Any, Any]:
+        """The instance that a config with a map of options describes, and those options as plain values."""
+        options = self.check(config.options, schema, config.kind, config.span)
         if id(options) in self.built:
             return self.built[id(options)], options
         if options is not None:
             try:
-                fields = options_schema(registry.kinds[spelled.kind])["properties"]
-                self.built[id(options)] = registry.build(
-                    {spelled.kind: {k: options[k] for k in options if k in fields}}
-                )
+                fields = options_schema(registry.kinds[config.kind])["properties"]
+                self.built[id(options)] = registry.build({config.kind: {k: options[k] for k in options if k in fields}})
                 return self.built[id(options)], options
             except GraphcError as failure:
-                place = spelled.options.get(getattr(failure, "option", None) or "") or spelled
+                place = config.options.get(getattr(failure, "option", None) or "") or config
                 self.report("invalid-value", str(failure), place.span, help=getattr(failure, "help", None))
         return None, None
 
-    def spelling(self, value: Located, registry: Registry[Any]) -> Any:
-        spelled = self.spelled(value, registry.noun, list(registry.kinds))
-        may_be_missing = spelled and registry in STAND_INS and isinstance(spelled.span.source, ModelFile)
-        if spelled and may_be_missing and not _is_defined(spelled.kind, registry):
+    def check_config(self, value: Located, registry: Registry[Any]) -> Any:
+        config = self.parse(value, registry.noun, list(registry.kinds))
+        may_be_missing = config and registry in MAY_BE_MISSING and isinstance(config.span.source, ModelFile)
+        if config and may_be_missing and not _is_defined(config.kind, registry):
             return value.plain()
-        if not spelled or not (definition := self.definition(spelled, registry)):
+        if not config or not (definition := self.definition(config, registry)):
             return None
-        if not (written := self.options(spelled, first_option(definition))):
+        if not (written := self.options(config, first_option(definition))):
             return None
-        _, options = self.instance(registry, spelled._replace(options=written), options_schema(definition))
-        return {spelled.kind: options} if options else spelled.kind
+        _, options = self.instance(registry, config._replace(options=written), options_schema(definition))
+        return {config.kind: options} if options else config.kind
 
-    def names(self, value: Located | None) -> list[Label]:
+    def names(self, value: Located | None) -> list[Reference]:
         """The items of a list of names, less those that are mistakes."""
         items = value.items if value else []
-        return [Label(item.span, item.as_text()) for item in items if item.is_scalar and item not in self.excused]
+        return [Reference(item.span, item.as_text()) for item in items if item.is_scalar and item not in self.reported]
 
     def finish(self) -> None:
+        """Raises the mistakes, if there are any."""
         if self.problems:
             raise SpecError(*self.problems)
 
@@ -213,15 +213,13 @@ def _requirement(value: Located, schema: Schema, found: ValidationError) -> str:
 
 
 def _misplaced(value: Located, noun: str, kinds: list[str]) -> tuple[str, str, str]:
-    """For a map of several keys in place of a spelling: the message, the key to point at, and help."""
+    """For a map of several keys in place of a config: the message, the key to point at, and help."""
     kind = next((key for key in value.entries if key in kinds), None)
     others = [key for key in value.entries if key != kind]
     if kind is None or ("type" in others and kind == "activation"):
         # As in `{type: dense, units: 3}` or `{name: adam, lr: 0.1}`.
         first, second = list(value.entries)[:2]
-        if noun == "loss" and all(
-            isinstance(child.value, str) and child.value in kinds for child in value.entries.values()
-        ):
+        if noun == "loss" and all(child.value in kinds for child in value.entries.values()):
             return "`loss` is one loss for all outputs", first, "for a loss by output, write `losses`"
         kind = nearest(str(value.entries[first].value), kinds) if value.entries[first].is_scalar else None
         help = f"write it as {quoted(f'{kind}: {{{second}: ...}}' if kind else 'KIND: {option: value}')}"
@@ -236,20 +234,20 @@ def _subject(name: str) -> str:
     return quoted(name) if name else "a spec"
 
 
-def _as_meant(value: Located, schema: Schema) -> Located:
-    """`value`, with what YAML cannot know settled by the schema.
+def _coerced(value: Located, schema: Schema) -> Located:
+    """`value`, converted to the types that the schema asks for wherever YAML's own reading is ambiguous.
 
     A name keeps its written text, `1e3` is a whole number, one item is a list, and a null option is one left out.
     """
     types, content = schema.get("type", ()), value.value
     if "shorthand" in schema and not (isinstance(content, dict) and content.keys() & schema["properties"].keys()):
-        return _as_meant(Located({schema["shorthand"]: value}, value.span), schema)
+        return _coerced(Located({schema["shorthand"]: value}, value.span), schema)
     if isinstance(content, dict) and "object" in types:
         optional = schema.get("properties", {}).keys() - schema.get("required", ())
         kept = {key: child for key, child in content.items() if child.value is not None or key not in optional}
-        return value.with_entries({key: _as_meant(child, child_schema(schema, key)) for key, child in kept.items()})
+        return value.with_entries({key: _coerced(child, child_schema(schema, key)) for key, child in kept.items()})
     if isinstance(content, list) and "array" in types:
-        return Located([_as_meant(child, schema.get("items", {})) for child in content], value.span)
+        return Located([_coerced(child, schema.get("items", {})) for child in content], value.span)
     if content is None and ("null" in types or not value.text):
         return value
     if isinstance(content, float) and content.is_integer() and "integer" in types and "number" not in types:
@@ -258,5 +256,5 @@ def _as_meant(value: Located, schema: Schema) -> Located:
     if value.is_scalar and is_text and not {"number", "integer", "boolean"} & set(types):
         return value if isinstance(content, str) else Located(value.as_text(), value.span)
     if set(types) - {"null"} <= {"array", "object"} and "array" in types and not isinstance(content, list):
-        return _as_meant(Located([value], value.span), schema)
+        return _coerced(Located([value], value.span), schema)
     return value

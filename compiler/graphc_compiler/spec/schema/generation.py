@@ -14,7 +14,7 @@ from graphc_runtime.wording import joined, quoted
 type Schema = dict[str, Any]
 """JSON Schema with two more keywords.
 
-`registry` asks for a spelling of that Registry, which is checked against the schema of the kind that it names.
+`registry` asks for a config of one of that Registry's kinds, which is checked against the kind's own schema.
 `shorthand` names the key of a map whose value may stand for the whole map.
 """
 

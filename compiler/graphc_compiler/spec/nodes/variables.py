@@ -1,4 +1,4 @@
-"""`$name`, which stands for a whole value."""
+"""Replaces each `$name` by the value of that variable."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from graphc_compiler import limits
 from graphc_compiler.diagnostics import past_limit
 from graphc_compiler.hints import nearest
 from graphc_compiler.spec.located import VARIABLE, Located
-from graphc_compiler.spec.validation import Checker
+from graphc_compiler.spec.schema.checker import Checker
 from graphc_runtime.wording import quoted
 
 type Variables = Mapping[str, Located]
@@ -52,5 +52,5 @@ class Substituter:
         else:
             help = f"define it under `vars:`, or write {quoted(f'${content}')} for text that starts with a dollar"
         self.checker.report("unknown-variable", f"there is no variable {quoted(content)}", value.span, help=help)
-        self.checker.excused.add(value)
+        self.checker.reported.add(value)
         return value

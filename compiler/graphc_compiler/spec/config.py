@@ -1,4 +1,4 @@
-"""The one way in which nodes, losses, optimizers and the like are written."""
+"""Configs: the one way in which a document writes a node, a loss, an optimizer or the like."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,15 @@ from graphc_compiler.diagnostics import Span
 from graphc_compiler.spec.located import Located
 
 
-class Spelled(NamedTuple):
+class ParsedConfig(NamedTuple):
     """`kind`, `kind: first_option` or `kind: {option: value}`, taken apart."""
 
     kind: str
     span: Span
     options: Located
 
-    def in_full(self, first: str | None) -> Located | None:
-        """The options as a map, given the one that a lone value sets. None if there is a value and no such option."""
+    def option_map(self, first: str | None) -> Located | None:
+        """The options as a map, in which a lone value is the option `first`. None if that is needed and absent."""
         if isinstance(self.options.value, dict):
             return self.options
         if self.options.value is None:
@@ -22,10 +22,10 @@ class Spelled(NamedTuple):
         return Located({first: self.options}, self.options.span) if first else None
 
 
-def take_apart(value: Located) -> Spelled | None:
+def parse_config(value: Located) -> ParsedConfig | None:
     if isinstance(value.value, str):
-        return Spelled(value.value, value.span, Located(None, value.span))
+        return ParsedConfig(value.value, value.span, Located(None, value.span))
     if isinstance(value.value, dict) and len(value.value) == 1:
         ((kind, options),) = value.value.items()
-        return Spelled(kind, value.key_span(kind), options)
+        return ParsedConfig(kind, value.key_span(kind), options)
     return None

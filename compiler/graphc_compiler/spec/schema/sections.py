@@ -1,11 +1,11 @@
-"""The keys of a spec, but for what stands inside a node."""
+"""The schema of every key of a spec outside its nodes. The defaults of training stand here, and only here."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from graphc_compiler.objective import loss, metric, optimizer
 from graphc_compiler.objective.schedules import schedule
-from graphc_compiler.spec.schema import Schema, either, record, schema_of
+from graphc_compiler.spec.schema.generation import Schema, either, record, schema_of
 
 VERSION = 1
 
@@ -165,3 +165,8 @@ SPEC = record(
     },
     ["nodes"],
 )
+
+
+def train_with_defaults(train: Mapping[str, Any]) -> dict[str, Any]:
+    """A valid `train` section, with the default of each key that it leaves out."""
+    return {**{key: schema["default"] for key, schema in TRAIN["properties"].items() if "default" in schema}, **train}

@@ -1,20 +1,18 @@
 """The items of a list of nodes, before blocks are written out, and the schemas that they are held to."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
-from graphc_compiler.diagnostics import Label
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer
-from graphc_compiler.spec.schema import Schema, options_schema, record
-from graphc_compiler.spec.sections import FROM, REPEAT
-from graphc_compiler.spec.spelling import Spelled
+from graphc_compiler.network.node import Declaration, Reference
+from graphc_compiler.spec.config import ParsedConfig
+from graphc_compiler.spec.located import KeyPath, Located
+from graphc_compiler.spec.schema.generation import Schema, options_schema, record
+from graphc_compiler.spec.schema.sections import FROM, REPEAT
 
-type Path = tuple[str | int, ...]
-
-PLACEMENT = ("name", "from", "share", "frozen")
+COMMON_OPTIONS = ("name", "from", "share", "frozen")
 """The options that every node has."""
 
 BLOCK_INPUT = re.compile(r"in(?:_([0-9]{1,4}))?")
@@ -23,34 +21,42 @@ BLOCK_INPUT = re.compile(r"in(?:_([0-9]{1,4}))?")
 
 @dataclass(eq=False)
 class Entry:
-    spelled: Spelled
-    """Of no kind after some mistakes."""
-    path: Path
-    """Where it stands in the document."""
+    """One item of a list of nodes: a layer, or a use of a block. The reader of the list fills it in step by step."""
+
+    path: KeyPath
+    written: Located
+    substituted: Located
+    """`written`, with its variables replaced by their values."""
+    config: ParsedConfig
+    """With a map of all its options, inherited ones too. Its kind is empty after some mistakes."""
     name: str
-    content: Layer | Body | None = None
+    content: Layer | NodeList | None = None
     """None after a mistake."""
-    sources: list[Label] = field(default_factory=list)
-    """The name of each entry that it reads, and where that was said."""
+    sources: list[Reference] = field(default_factory=list)
     owner: Entry | None = None
-    inherited: Collection[str] = ()
-    """The options that it takes from its owner."""
+    """The entry that its `share` names."""
     frozen: bool = False
     repeat: int = 1
     activation: Entry | None = None
 
+    @cached_property
+    def declaration(self) -> Declaration:
+        kind, span, options = self.config
+        spans = {key: value.span for key in options.entries if (value := options.get(key))}
+        return Declaration(kind, span, spans, self.sources, self.activation is not None)
+
 
 @dataclass
-class Body:
-    """A list of nodes: the spec's own, or a block's with its variables set."""
+class NodeList:
+    """The spec's own `nodes`, or a block's with its variables set."""
 
     entries: list[Entry]
     """In running order."""
     last: Entry
     size: int
-    """Its nodes, with blocks written out."""
+    """The number of nodes, with blocks and repeats written out."""
     depth: int
-    """The blocks within one another that it holds."""
+    """How deeply blocks are nested in it."""
 
 
 @cache
