@@ -5,7 +5,7 @@ import pytest
 
 import graphc as gc
 from graphc import ops
-from graphc_compiler.ir.elementwise import TRANSLATIONS as FUNCTIONS
+from graphc_compiler.ir.elementwise import RULES as FUNCTIONS
 from graphc_compiler.ir.elementwise import apply
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.layers.scope import layer

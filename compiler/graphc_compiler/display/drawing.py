@@ -26,8 +26,7 @@ class Figure:
 
 def drawing(spec: Spec, batch: int | None) -> tuple[list[Figure], Arrows]:
     """What every diagram shows: the outermost figures, and the arrows between nodes, by id."""
-    network, graph = spec.network, spec.network.graph
-    page, boxes = Figure("", []), dict[str, Figure]()
+    network, page, boxes = spec.network, Figure("", []), dict[str, Figure]()
     ids: dict[tuple[str, ...], str] = {}
     drawn_as: dict[str, str] = {}
     for name, node in network.nodes.items():
@@ -40,13 +39,14 @@ def drawing(spec: Spec, batch: int | None) -> tuple[list[Figure], Arrows]:
                     boxes[block.name] = Figure(f"b{len(boxes)}", [f"{title} ({block.block}){times}"])
                     box.members.append(boxes[block.name])
                 box = boxes[block.name]
-            lines = [f"{place[-1]} ({node.kind})", shape_text(graph.nodes[name]["shape"], batch)]
+            shape = network.shapes[name]
+            lines = [f"{place[-1]} ({node.kind})", shape_text(shape and shape[1:], batch)]
             if has_weights := bool(network.types[name].weights):
                 lines += [f"shares {node.owner}"] * (node.owner != name) + ["frozen"] * node.frozen
             box.members.append(Figure(ids[place], lines, name in network.inputs, has_weights))
         drawn_as[name] = ids[place]
-    first_copies = [name for name, node in network.nodes.items() if not any(block.copy for block in node.blocks)]
-    arrows = [(drawn_as[source], drawn_as[reader]) for reader in first_copies for source in graph.predecessors(reader)]
+    first_copies = [node for node in network.nodes.values() if not any(block.copy for block in node.blocks)]
+    arrows = [(drawn_as[name], drawn_as[node.name]) for node in first_copies for name in dict.fromkeys(node.inputs)]
     return page.members, arrows
 
 

@@ -5,7 +5,7 @@
 """
 
 from graphc_compiler.network.network import Network
-from graphc_compiler.network.node import Node
+from graphc_compiler.network.node import Node, Reference
 from graphc_compiler.network.sizing import InputFacts
 
-__all__ = ["InputFacts", "Network", "Node"]
+__all__ = ["InputFacts", "Network", "Node", "Reference"]

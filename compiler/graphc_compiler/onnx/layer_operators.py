@@ -13,8 +13,7 @@ from graphc_compiler.layers import catalog as layers
 from graphc_compiler.layers.scope import Layer, Trace, Weight
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.layers.windows import RaggedWindows, Windows, space_of
-from graphc_compiler.network import tracer
-from graphc_compiler.network.node import Node
+from graphc_compiler.network import Node, tracer
 from graphc_compiler.onnx import recurrent_operators
 from graphc_compiler.onnx.graph import operator
 from graphc_runtime.typing import Shape

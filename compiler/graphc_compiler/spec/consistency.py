@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from graphc_compiler.hints import name_hint
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.network.network import Network
-from graphc_compiler.network.node import Reference
+from graphc_compiler.network import Network, Reference
 from graphc_compiler.network.sizing import Sizes, sized_by_target
 from graphc_compiler.spec.located import Located, locate
 from graphc_compiler.spec.schema.checker import Checker

@@ -8,11 +8,11 @@ from graphc_compiler.diagnostics import Diagnostic, Label, error, in_order, warn
 from graphc_compiler.hints import name_hint
 from graphc_compiler.ir import gradients
 from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
-from graphc_compiler.layers.base import layer
 from graphc_compiler.layers.dense import Dense
 from graphc_compiler.layers.normalization import BatchNorm
+from graphc_compiler.layers.scope import layer
+from graphc_compiler.network import Node
 from graphc_compiler.network.network import PASS_THROUGH_LAYERS, PROBABILITY_LAYERS, Network
-from graphc_compiler.network.node import Node
 from graphc_compiler.network.shapes import guessed_trace
 from graphc_compiler.objective import default_metrics, loss, metric
 from graphc_compiler.objective.schedules import Decay, schedule

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphc_compiler.diagnostics import Diagnostic, SpecError, error, warning
-from graphc_compiler.network.network import Network
-from graphc_compiler.network.node import Reference
+from graphc_compiler.network import Network, Reference
 from graphc_compiler.spec.consistency import check_auto_widths, check_sections
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.nodes.edges import report_unknown_node

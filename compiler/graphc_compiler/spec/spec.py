@@ -12,9 +12,8 @@ from typing import Any
 
 from graphc_compiler.definition import Registry, Spelling
 from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError, error
-from graphc_compiler.network.network import Network
-from graphc_compiler.network.node import Reference
-from graphc_compiler.network.sizing import InputFacts, decide_sizes, with_sizes
+from graphc_compiler.network import InputFacts, Network, Reference
+from graphc_compiler.network.sizing import decide_sizes, with_sizes
 from graphc_compiler.spec.consistency import check_recorded, check_sections, check_sizes
 from graphc_compiler.spec.located import KeyPath, Located, locate
 from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml

@@ -5,8 +5,7 @@ from typing import Any
 
 from graphc_compiler.definition import first_option
 from graphc_compiler.diagnostics import Span, SpecError, error
-from graphc_compiler.network.network import Network
-from graphc_compiler.network.node import Node
+from graphc_compiler.network import Network, Node
 from graphc_compiler.spec.config import parse_config
 from graphc_compiler.spec.located import KeyPath, Located, locate
 from graphc_compiler.spec.nodes.entries import Entry

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from graphc_compiler import limits
 from graphc_compiler.diagnostics import Label, past_limit
 from graphc_compiler.hints import name_hint
-from graphc_compiler.network.node import Reference
+from graphc_compiler.network import Reference
 from graphc_compiler.spec.nodes.entries import BLOCK_INPUT, Entry
 from graphc_compiler.spec.nodes.naming import given_name
 from graphc_compiler.spec.schema.checker import Checker

@@ -1,16 +1,13 @@
-"""The items of a list of nodes, before blocks are written out, and the schemas that they are held to."""
+"""The items of a list of nodes, before blocks are written out."""
 
 import re
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
-from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer
 from graphc_compiler.network.node import Declaration, Reference
 from graphc_compiler.spec.config import ParsedConfig
 from graphc_compiler.spec.located import KeyPath, Located
-from graphc_compiler.spec.schema.generation import Schema, options_schema, record
-from graphc_compiler.spec.schema.sections import FROM, REPEAT
 
 COMMON_OPTIONS = ("name", "from", "share", "frozen")
 """The options that every node has."""
@@ -57,22 +54,3 @@ class NodeList:
     """The number of nodes, with blocks and repeats written out."""
     depth: int
     """How deeply blocks are nested in it."""
-
-
-@cache
-def node_schema(definition: type) -> Schema:
-    schema = options_schema(definition)
-    return schema | {"properties": schema["properties"] | {"from": FROM}}
-
-
-def activation_schema() -> Schema:
-    """The options of an `activation` node, before its function is known."""
-    options: dict[str, Schema] = {}
-    for definition in activations.kinds.values():
-        options = node_schema(definition)["properties"] | options
-    return record({"function": {"registry": activations}, **options}, ["function"])
-
-
-def use_schema(variables: list[str]) -> Schema:
-    """The options of a use of a block that has these variables."""
-    return record({name: {} for name in variables} | {"repeat": REPEAT} | node_schema(Layer)["properties"])

@@ -8,19 +8,12 @@ from graphc_compiler.layers.scope import layer
 from graphc_compiler.spec.config import ParsedConfig
 from graphc_compiler.spec.located import KeyPath, Located
 from graphc_compiler.spec.nodes.edges import connect
-from graphc_compiler.spec.nodes.entries import (
-    COMMON_OPTIONS,
-    Entry,
-    NodeList,
-    activation_schema,
-    node_schema,
-    use_schema,
-)
+from graphc_compiler.spec.nodes.entries import COMMON_OPTIONS, Entry, NodeList
 from graphc_compiler.spec.nodes.naming import activation_option, as_layer, name_nodes
 from graphc_compiler.spec.nodes.variables import Substituter, Variables
 from graphc_compiler.spec.nodes.weight_sharing import share_weights
 from graphc_compiler.spec.schema.checker import Checker
-from graphc_compiler.spec.schema.sections import BLOCK
+from graphc_compiler.spec.schema.sections import BLOCK, activation_schema, node_schema, use_schema
 from graphc_runtime.wording import quoted
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from graphc_compiler.network.node import Reference
+from graphc_compiler.network import Reference
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.nodes.edges import report_unknown_node
 from graphc_compiler.spec.nodes.entries import COMMON_OPTIONS, Entry

@@ -11,7 +11,7 @@ from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.diagnostics import Diagnostic, Label, Span, SpecError, error
 from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.network.node import Reference
+from graphc_compiler.network import Reference
 from graphc_compiler.spec.config import ParsedConfig, parse_config
 from graphc_compiler.spec.located import Located
 from graphc_compiler.spec.plugins import how_to_register, load_plugins
@@ -57,6 +57,7 @@ class Checker:
         self.reported: set[Located] = set()
         """Values whose mistake has been reported already."""
         self.failures = 0
+        """A count of mistakes, which includes those that were met again and not reported again."""
         self.valid: dict[tuple[int, str], tuple[Schema, Any]] = {}
         """A cache of values that passed, since networks repeat layers. Holding a schema keeps its id from reuse."""
         self.built: dict[int, Any] = {}
@@ -72,7 +73,7 @@ class Checker:
         """`name` is what messages call the value, and `span` where they point if it lacks a key."""
         before, value = self.failures, _coerced(value, schema)
         holder = {name: value.plain()}
-        if known := self.valid.get(question := (id(schema), repr(holder[name]))):
+        if known := self.valid.get(cache_key := (id(schema), repr(holder[name]))):
             return known[1]
         wrong: set[tuple[str | int, ...]] = set()
         for found in _Validator(schema).iter_errors(holder[name]):
@@ -99,7 +100,7 @@ class Checker:
                 self.report("invalid-value", f"{subject} {message}", place.span, help=help)
         if self.failures > before:
             return None
-        self.valid[question] = schema, holder[name]
+        self.valid[cache_key] = schema, holder[name]
         return holder[name]
 
     def unknown_keys(self, value: Located, known: list[str], owner: str) -> None:

@@ -1,11 +1,14 @@
-"""The schema of every key of a spec outside its nodes. The defaults of training stand here, and only here."""
+"""The schema of each section of a spec, and of its nodes. The defaults of training stand here, and only here."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any, Literal
 
+from graphc_compiler.layers.activations import activations
+from graphc_compiler.layers.scope import Layer
 from graphc_compiler.objective import loss, metric, optimizer
 from graphc_compiler.objective.schedules import schedule
-from graphc_compiler.spec.schema.generation import Schema, either, record, schema_of
+from graphc_compiler.spec.schema.generation import Schema, either, options_schema, record, schema_of
 
 VERSION = 1
 
@@ -139,8 +142,8 @@ _RANGE = record(
     ["low", "high"],
 )
 
-FROM = _key("The node or nodes that it reads. By default, the one above.", _Names, minItems=1)
-REPEAT = _key("How many copies to chain, each with weights of its own.", int, default=1, minimum=1)
+_FROM = _key("The node or nodes that it reads. By default, the one above.", _Names, minItems=1)
+_REPEAT = _key("How many copies to chain, each with weights of its own.", int, default=1, minimum=1)
 
 _NODES = _key("The nodes of the network.", {"type": ["array"], "minItems": 1})
 
@@ -170,3 +173,22 @@ SPEC = record(
 def train_with_defaults(train: Mapping[str, Any]) -> dict[str, Any]:
     """A valid `train` section, with the default of each key that it leaves out."""
     return {**{key: schema["default"] for key, schema in TRAIN["properties"].items() if "default" in schema}, **train}
+
+
+@cache
+def node_schema(definition: type) -> Schema:
+    schema = options_schema(definition)
+    return schema | {"properties": schema["properties"] | {"from": _FROM}}
+
+
+def activation_schema() -> Schema:
+    """The options of an `activation` node, before its function is known."""
+    options: dict[str, Schema] = {}
+    for definition in activations.kinds.values():
+        options = node_schema(definition)["properties"] | options
+    return record({"function": {"registry": activations}, **options}, ["function"])
+
+
+def use_schema(variables: list[str]) -> Schema:
+    """The options of a use of a block that has these variables."""
+    return record({name: {} for name in variables} | {"repeat": _REPEAT} | node_schema(Layer)["properties"])
