@@ -9,7 +9,7 @@ from fuzz import layers
 from fuzz.case import Node as Written
 from fuzz.case import options_of
 from fuzz.sizes import Sizes
-from graphc_compiler.diagnostics import Source, Span
+from graphc_compiler.diagnostics import SourceFile, Span
 from graphc_compiler.ir import BATCH, Tensor, placeholder
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.layers.scope import Trace, layer
@@ -58,7 +58,7 @@ class Network:
         trial = replace(trace, values=dict(trace.values), weights=dict(trace.weights), masks=dict(trace.masks))
         try:
             built = layer.build({kind: options})
-            node = Node(name, built, sources, options.get("share", name), Declaration(kind, Span(Source("fuzz"))))
+            node = Node(name, built, sources, options.get("share", name), Declaration(kind, Span(SourceFile("fuzz"))))
             tracer.apply(trial, node, built, inputs)
         except GraphcError:
             return False

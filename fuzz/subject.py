@@ -23,7 +23,7 @@ class Subject:
     def __init__(self, case: Case) -> None:
         spec = parse_spec(case.spec, f"seed {case.seed}")
         self.case, self.network, self._config = case, spec.network, TrainConfig.of(spec, spec.train)
-        self.weights = Store({name: weight.tensor.shape for name, weight in self.network.sketch.weights.items()})
+        self.weights = Store({name: weight.tensor.shape for name, weight in self.network.shape_trace.weights.items()})
         self._preprocessing = Preprocessing.plain(signature_of(spec, self._config))
         self._programs = Programs(self.network, self.weights, self._preprocessing, {}, self._config)
 
@@ -73,5 +73,5 @@ class Subject:
             return generator.random((rows, *target.shape), np.float32)
         if self.case.labels or not loss or loss.expects not in ("softmax", "sigmoid"):
             return generator.integers(0, target.width, (rows, *target.shape), np.int32)
-        shares = generator.random((rows, *self.network.sketch.values[name].shape[1:]), np.float32) + 0.01
+        shares = generator.random((rows, *self.network.shape_trace.values[name].shape[1:]), np.float32) + 0.01
         return np.asarray(shares / shares.sum(-1, keepdims=True)) if loss.expects == "softmax" else shares / 1.01

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc_compiler.definition import spell
+from graphc_compiler.definition import config_of
 from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.objective.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 from graphc_compiler.spec import Spec
@@ -27,7 +27,7 @@ def _plain(value: Any) -> Any:
     """JSON knows neither NumPy's numbers, nor paths, nor objects such as optimizers."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    return str(value) if isinstance(value, PurePath) else spell(value)
+    return str(value) if isinstance(value, PurePath) else config_of(value)
 
 
 def merge_sections(*sections: Mapping[str, Any]) -> dict[str, Any]:

@@ -48,10 +48,10 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
         return None
     (features,), ((output, target),) = preprocessing.inputs.values(), preprocessing.targets.items()
     nodes = [node for node in network.nodes.values() if node.kind not in ("input", "flatten", "dropout")]
-    nodes = nodes[:-1] if network.heads[output] else nodes
-    if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or network.sketch.values[nodes[0].name].rank != 2:
+    nodes = nodes[:-1] if network.final_activations[output] else nodes
+    if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or network.shape_trace.values[nodes[0].name].rank != 2:
         return None
-    if network.heads[output] and target.scale:
+    if network.final_activations[output] and target.scale:
         return None
 
     kernel = programs.weights[f"{nodes[0].owner}.kernel"].astype(np.float64)
@@ -68,7 +68,7 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
         names = [f"{name}[t-{lag}]" for lag in range(preprocessing.window, 0, -1) for name in names]
     outputs = target.classes[-len(intercept) :] if target.classes else target.columns
     return {
-        "of": "logits" if target.task == "classification" or network.heads[output] else "prediction",
+        "of": "logits" if target.task == "classification" or network.final_activations[output] else "prediction",
         "outputs": list(map(str, outputs if len(outputs) == len(intercept) else range(len(intercept)))),
         "coefficients": dict(zip(names, coefficients.tolist(), strict=True)),
         "intercept": intercept.tolist(),

@@ -45,7 +45,7 @@ def serialize(state: ModelState) -> bytes:
     targets = zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True)
     metadata = {
         "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
-        "outputs": {y.name: _describe_output(target, network.heads[target.name]) for y, target in targets},
+        "outputs": {y.name: _describe_output(target, network.final_activations[target.name]) for y, target in targets},
     }
     properties = {key: json.dumps(value) for key, value in metadata.items()}
     _require_room(size + sum(map(len, properties.values())), "the weights, categories and labels")

@@ -13,7 +13,7 @@ from graphc_compiler.cpu.target import host
 from graphc_runtime.execution.cache import cached
 from graphc_runtime.execution.native import LoadedBinary
 from graphc_runtime.execution.program import Probe
-from graphc_runtime.trainer.loop import Run
+from graphc_runtime.trainer.loop import TrainingRun
 
 _CHAINS = 12
 """Enough independent sums to hide the latency of an FMA on two units."""
@@ -43,7 +43,7 @@ def measure_peak() -> float:
     return 2 * count * len(values) / min(times)
 
 
-def profile(engine: Engine, run: Run, seconds: float) -> Profile:
+def profile(engine: Engine, run: TrainingRun, seconds: float) -> Profile:
     """The clock itself costs some nanoseconds a call, which is taken off by scaling to the time of an untimed step."""
     timed = Engine(
         engine.function,
@@ -60,7 +60,7 @@ def profile(engine: Engine, run: Run, seconds: float) -> Profile:
     return Profile(list(kernels), rows, threads, measure_peak())
 
 
-def _time_steps(engine: Engine, run: Run, seconds: float) -> tuple[float, float, int]:
+def _time_steps(engine: Engine, run: TrainingRun, seconds: float) -> tuple[float, float, int]:
     """A step's median time, mean rows and usual threads. The rate is zero, so that random data cannot diverge."""
     count, step, rows, times, threads = 1, 0, 0, list[float](), list[int]()
     while sum(times[1:]) < seconds:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from graphc_compiler.spec.located import VARIABLE
+from graphc_compiler.spec.document.located import VARIABLE
 from graphc_runtime.data import Dataset, Number, TargetEncoding
 
 SCHEMA = Path(__file__).resolve().parent / "spec.schema.json"

@@ -15,7 +15,7 @@ from graphc import optimizers
 from graphc.config import TrainConfig, as_overrides
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
-from graphc_compiler.definition import Spelling, spell
+from graphc_compiler.definition import Config, config_of
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
 from graphc_runtime.data import is_frame
@@ -42,7 +42,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
     spec: FilePath | Mapping[str, Any] | Spec | Symbol | None = None
     _: dataclasses.KW_ONLY
     hidden_layer_sizes: int | Sequence[int] = (100,)
-    activation: Spelling = "relu"
+    activation: Config = "relu"
     dropout: float = 0.0
     loss: Any = None
     optimizer: Any = None
@@ -94,7 +94,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return spec
 
     def _default_spec(self) -> dict[str, Any]:
-        nodes: list[Spelling] = [{"input": {"name": "X", "dtype": "float32"}}]
+        nodes: list[Config] = [{"input": {"name": "X", "dtype": "float32"}}]
         for units in np.atleast_1d(self.hidden_layer_sizes).tolist():
             nodes.append({"dense": {"units": units, "activation": self.activation}})
             nodes += [{"dropout": float(self.dropout)}] if self.dropout else []
@@ -107,7 +107,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         train = {**spec.train, **check_train({**train, "seed": self._seed()})}
         if self.learning_rate is not None:
             optimizer = dataclasses.replace(TrainConfig.of(spec, train).optimizer, learning_rate=self.learning_rate)
-            train |= check_train({"optimizer": spell(optimizer)})
+            train |= check_train({"optimizer": config_of(optimizer)})
         data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
         if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
             data["target"] = [f"<y{column}>" for column in range(y[0].size)]

@@ -13,7 +13,7 @@ from graphc_compiler.hints import key_hint
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import joined, quoted
 
-type Spelling = str | Mapping[str, Any]
+type Config = str | Mapping[str, Any]
 """A definition as plain data: `kind`, `{kind: first_option}` or `{kind: {option: value}}`."""
 
 
@@ -140,7 +140,7 @@ def with_options[D: Definition](instance: D, options: Mapping[str, Any]) -> D:
     return dataclasses.replace(instance, **options)
 
 
-def spell(instance: Any) -> Spelling:
+def config_of(instance: Any) -> Config:
     """How a spec writes `instance`: the inverse of `Registry.build`."""
     options = given_options(instance)
     return {instance.kind: options} if options else instance.kind
@@ -184,7 +184,7 @@ class Registry[T]:
         """graphc's own classes, by their names in Python."""
         return {cls.__name__: cls for cls in self.kinds.values() if _is_built_in(cls)}
 
-    def build(self, config: Spelling | T) -> T:
+    def build(self, config: Config | T) -> T:
         """The instance that a valid config describes. Anything that is built already is returned as it is."""
         if not isinstance(config, str | Mapping):
             return config

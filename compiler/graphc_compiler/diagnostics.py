@@ -15,7 +15,7 @@ _EXCERPT_WIDTH = 160
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourceFile:
     """Text that a spec came from: a file, a `--set` argument or a line of Python."""
 
     name: str
@@ -33,7 +33,7 @@ class Source:
 class Span(NamedTuple):
     """A stretch of one line, counted from zero. With no line it is the whole source; with no stop, the line's rest."""
 
-    source: Source
+    source: SourceFile
     line: int | None = None
     start: int = 0
     stop: int | None = None
@@ -42,7 +42,7 @@ class Span(NamedTuple):
         return self.source.name if self.line is None else f"{self.source.name}:{self.line + 1}:{self.start + 1}"
 
 
-class Label(NamedTuple):
+class SpanLabel(NamedTuple):
     """A span to underline, and the words to print beside it."""
 
     span: Span
@@ -53,7 +53,7 @@ class Label(NamedTuple):
 class Diagnostic:
     code: str
     message: str
-    labels: tuple[Label, ...]
+    labels: tuple[SpanLabel, ...]
     """The first label is the place of the mistake."""
     help: str | None = None
     severity: Literal["error", "warning"] = "error"
@@ -95,11 +95,11 @@ class Diagnostic:
         return "\n".join(map(printable, lines))
 
 
-def error(code: str, message: str, *places: Span | Label, help: str | None = None) -> Diagnostic:
-    return Diagnostic(code, message, tuple(Label(at) if isinstance(at, Span) else at for at in places), help)
+def error(code: str, message: str, *places: Span | SpanLabel, help: str | None = None) -> Diagnostic:
+    return Diagnostic(code, message, tuple(SpanLabel(at) if isinstance(at, Span) else at for at in places), help)
 
 
-def warning(code: str, message: str, *places: Span | Label, help: str | None = None) -> Diagnostic:
+def warning(code: str, message: str, *places: Span | SpanLabel, help: str | None = None) -> Diagnostic:
     return Diagnostic(code, message, error(code, message, *places).labels, help, "warning")
 
 

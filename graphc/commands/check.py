@@ -17,7 +17,7 @@ def check(
     """Report every error and warning in specs, without compiling."""
     from graphc.commands.reading import read_spec
     from graphc.commands.train_checks import check_losses_and_metrics
-    from graphc_compiler.diagnostics import Source, Span, error, in_order, render
+    from graphc_compiler.diagnostics import SourceFile, Span, error, in_order, render
     from graphc_compiler.spec import SpecError
     from graphc_compiler.spec.lints import lint
     from graphc_runtime.wording import counted
@@ -30,7 +30,7 @@ def check(
         except SpecError as failure:
             found = failure.diagnostics
         except GraphcError as failure:  # as of a damaged model file, which should not hide the files after it
-            found = [error("unreadable", str(failure), Span(Source(str(path))))]
+            found = [error("unreadable", str(failure), Span(SourceFile(str(path))))]
         everything += found
         if not as_json:
             if found:

@@ -36,8 +36,8 @@ def compile(
     overrides: Overrides = None,
 ) -> None:
     """Compile a spec's training step, and write it as a Numba module with `forward` and `backward`."""
-    from graphc.core.state import load_state
-    from graphc.tools.rehearsal import rehearse
+    from graphc.fitting.dry_run import plan_dry_run
+    from graphc.state.serialization import load_state
     from graphc_compiler.cpu.target import target_named
     from graphc_runtime.execution.cache import cached
     from graphc_runtime.system import files
@@ -47,7 +47,7 @@ def compile(
             raise typer.BadParameter(f"{emit} comes after every pass, so --before and --after do not apply to it")
         emit = emit or Emitted.kernels
     state = load_state(spec, overrides or ())
-    engine, run = rehearse(state, read_data=read_data)
+    engine, run = plan_dry_run(state, read_data=read_data)
     data, sizes = engine.ready(run.data), (run.batches.size, len(run.batches.rows))
     compilation = engine.compilation(engine.feeds(data), engine.capacity(*sizes), target_named(target))
     form = emit or Emitted.python

@@ -17,10 +17,10 @@ def profile(
 ) -> None:
     """Time each kernel of a training step, on the spec's data or on random rows."""
     from graphc import profiling
-    from graphc.core.state import load_state
-    from graphc.tools.rehearsal import rehearse
+    from graphc.fitting.dry_run import plan_dry_run
+    from graphc.state.serialization import load_state
 
-    summary = _summarize(profiling.profile(*rehearse(load_state(spec, overrides or ()), read_data=True), seconds))
+    summary = _summarize(profiling.profile(*plan_dry_run(load_state(spec, overrides or ()), read_data=True), seconds))
     if as_json:
         print_json(summary)
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from graphc.config import OutputConfig, TrainConfig
-from graphc_compiler.diagnostics import Diagnostic, Label, Span, error
+from graphc_compiler.diagnostics import Diagnostic, Span, SpanLabel, error
 from graphc_compiler.spec import Spec
 
 
@@ -14,11 +14,11 @@ def check_losses_and_metrics(spec: Spec) -> list[Diagnostic]:
 
 def _check_output(spec: Spec, output: str, config: OutputConfig) -> Iterator[Diagnostic]:
     network = spec.network
-    node, ending = network.outputs[output], network.heads[output]
-    shape, here = network.shapes[node], Label(network.nodes[node].span, "the output")
+    node, ending = network.outputs[output], network.final_activations[output]
+    shape, here = network.shapes[node], SpanLabel(network.nodes[node].span, "the output")
     width = (1, *shape[1:])[-1] if shape else None
 
-    if config.loss and (message := config.loss.misfit(output, ending, width)):
+    if config.loss and (message := config.loss.mismatch(output, ending, width)):
         yield error("misfit", message, _place(spec, output, "loss"), here)
 
     # With several outputs, each takes only the metrics that suit it.

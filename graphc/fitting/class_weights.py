@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.programs.masks import real_steps
-from graphc_compiler.spec import Network
+from graphc_compiler.network import Network
 from graphc_runtime.data import DataSplit, Preprocessing, real_part
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import listed

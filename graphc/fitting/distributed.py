@@ -132,22 +132,22 @@ class DistributedTraining(Training):
         programs = Programs(
             state.spec.network, run.weights, local.dataset.preprocessing, state.class_weights, config, first_row
         )
-        step = programs.objective(local.dataset.train, training=True).shared_training(
+        step = programs.objective(local.dataset.train, training=True).data_parallel_training(
             config.optimizer, config.section.get("clip_norm"), config.section.get("clip_value")
         )
         # The optimizer's moments come first, so that a checkpoint holds what one process's would.
         own = {**run.optimizer.moments.shapes, _FIRST_ROW: (1,)}
-        memory = Store(own | step.surveyed | step.sums)
+        memory = Store(own | step.penalty_sums | step.sums)
         optimizer = replace(run.optimizer, moments=Store(run.optimizer.moments.shapes, start_of=memory))
         optimizer.moments.flat[:] = run.optimizer.moments.flat
-        edges = [Store(shapes, start_of=memory).flat.size for shapes in (own, own | step.surveyed)]
+        edges = [Store(shapes, start_of=memory).flat.size for shapes in (own, own | step.penalty_sums)]
         _, surveyed, sums = np.split(memory.flat, edges)
 
         engine = partial(Engine, weights=run.weights, moments=memory, threads=config.threads)
         survey, gradients = (
-            engine(f, batch_size=-(-batches.size // WORLD.size)) for f in (step.survey, step.gradients)
+            engine(f, batch_size=-(-batches.size // WORLD.size)) for f in (step.penalty_pass, step.gradients)
         )
-        self._passes = [(survey, surveyed)] * bool(step.surveyed) + [(gradients, sums)]
+        self._passes = [(survey, surveyed)] * bool(step.penalty_sums) + [(gradients, sums)]
         """The programs that run on a shard, each with the sums that are then added up over the ranks."""
         self._update = engine(step.update, batch_size=1)
         self._shard = Shard(batches, WORLD.rank, WORLD.size, gradients.rows_of)

@@ -43,7 +43,9 @@ def _random_rows(state: ModelState) -> tuple[dict[str, NDArray[Any]], dict[str, 
         )
     for output in signature.outputs:
         *positions, width = output.shape or (1,)
-        if output.task == "classification" and (width == 1 or state.spec.network.heads[output.name] != "sigmoid"):
+        if output.task == "classification" and (
+            width == 1 or state.spec.network.final_activations[output.name] != "sigmoid"
+        ):
             y[output.name] = generator.integers(0, max(width, 2), (rows, *positions))
         else:
             values = generator.random((rows, *positions, width))

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphc.programs import feed
 from graphc.state import ModelState
-from graphc_compiler.definition import spell
+from graphc_compiler.definition import config_of
 from graphc_runtime.data import Dataset
 from graphc_runtime.storage.model_file import fingerprint
 from graphc_runtime.typing import Arrays
@@ -20,7 +20,7 @@ def run_fingerprints(state: ModelState, dataset: Dataset, of_data: list[str]) ->
     """A fingerprint of each thing that a resumed run must keep, under the name that a user knows it by."""
     network = state.spec.network
     # Only the options that were given count, so that a later release can add one and still resume this run.
-    nodes = [repr((name, spell(n.layer), n.inputs, n.owner, n.frozen)) for name, n in network.nodes.items()]
+    nodes = [repr((name, config_of(n.layer), n.inputs, n.owner, n.frozen)) for name, n in network.nodes.items()]
     parts: dict[str, Any] = {
         "`nodes`": nodes,
         "`outputs`": network.outputs,

@@ -15,9 +15,9 @@ from graphc.programs import Programs, feed
 from graphc.state import ModelState
 from graphc.state.data_shapes import size_network
 from graphc.state.weights import draw_weights, store_of
+from graphc_compiler.network import Network
 from graphc_compiler.objective import Optimizer, TrainingStep
 from graphc_compiler.objective.transforms import moments_per_weight
-from graphc_compiler.spec import Network
 from graphc_runtime.data import DataSplit
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Batches
@@ -70,7 +70,7 @@ def _programs(
 
 def _require_memory_to_train(network: Network, optimizer: Optimizer, *, allocates: bool) -> None:
     """A run keeps the optimizer's moments, and a snapshot of them and of the weights, which it also `allocates`."""
-    sizes = [(math.prod(weight.tensor.shape), weight.trainable) for weight in network.sketch.weights.values()]
+    sizes = [(math.prod(weight.tensor.shape), weight.trainable) for weight in network.shape_trace.weights.values()]
     weights, trained = sum(size for size, _ in sizes), sum(size for size, trainable in sizes if trainable)
     values = (2 if allocates else 1) * weights + 2 * trained * moments_per_weight(optimizer.transform())
     help = "use smaller layers, or an optimizer that keeps less, such as `sgd`"
@@ -119,7 +119,11 @@ def _batches(network: Network, config: TrainConfig, split: DataSplit) -> Batches
 def _normalizes_over_rows(network: Network) -> str | None:
     """A node that gets one value per channel from each row, and so can find no variance in a single row."""
     for name, node in network.nodes.items():
-        if node.kind == "batch_norm" and not node.frozen and math.prod(network.sketch.values[name].shape[1:-1]) == 1:
+        if (
+            node.kind == "batch_norm"
+            and not node.frozen
+            and math.prod(network.shape_trace.values[name].shape[1:-1]) == 1
+        ):
             return name
     return None
 

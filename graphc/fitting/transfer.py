@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graphc.state.serialization import read_model
-from graphc_compiler.spec import Network
+from graphc_compiler.network import Network
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.wording import listed

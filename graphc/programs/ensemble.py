@@ -12,9 +12,8 @@ from graphc.config import TrainConfig
 from graphc.programs.single import Outputs, Programs, run_over
 from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, to_float, tracing
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.objective import Pair
+from graphc_compiler.network import Network
 from graphc_compiler.objective.confusion import Confusion
-from graphc_compiler.spec import Network
 from graphc_runtime.data import DataSplit, Preprocessing, RowError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.loop import Scores
@@ -41,7 +40,7 @@ class Ensemble(Programs):
         self.members = [Programs(network, weights, preprocessing, class_weights, config) for weights in members]
         first = self.members[0]
         trace = first._trace()
-        pairs = {name: Pair(trace, first.fitted_head(name)) for name in trace.outputs}
+        pairs = {name: first.fitted_head(name).pair(trace) for name in trace.outputs}
         self._links = {name: pair.link for name, pair in pairs.items()}
         self._averaged = {
             name: pairs[name].probabilities.reshape(output.shape) if self._links[name] else output
@@ -84,7 +83,7 @@ class Ensemble(Programs):
     def _trace_from_mean(self) -> Trace:
         trace = Trace(training=False)
         for name, link in self._links.items():
-            mean, ending = placeholder("data", name, self._averaged[name].shape), self.network.heads[name]
+            mean, ending = placeholder("data", name, self._averaged[name].shape), self.network.final_activations[name]
             with tracing(Origin(name)):
                 logits = _logits(mean, link) if link else mean
             trace.outputs[name] = mean if ending in ("softmax", "sigmoid") else logits

@@ -7,7 +7,8 @@ import numpy as np
 
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.interpreter import interpret
-from graphc_compiler.spec import InputFacts, Network, Spec
+from graphc_compiler.network import InputFacts, Network
+from graphc_compiler.spec import Spec
 from graphc_runtime.data import InputEncoding
 from graphc_runtime.typing import Arrays
 

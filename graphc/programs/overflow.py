@@ -21,7 +21,7 @@ from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.views import Place, Reshape, View
 from graphc_compiler.layers.activations import Exp
 from graphc_compiler.layers.scope import Trace, layer
-from graphc_compiler.spec import Network
+from graphc_compiler.network import Network
 from graphc_runtime.data import first_non_finite
 from graphc_runtime.execution.batches import Result
 from graphc_runtime.execution.store import Store

@@ -15,9 +15,9 @@ from graphc.programs.overflow import CheckedEngine
 from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, tracing
 from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
+from graphc_compiler.network import Network
 from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
 from graphc_compiler.objective.confusion import Confusion
-from graphc_compiler.spec import Network
 from graphc_runtime.data import DataSplit, Preprocessing, RowError, find_non_finite, overflow_in
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Result
@@ -88,7 +88,7 @@ class Programs:
         nodes = self.network.nodes
         if not isinstance(node, str) or node not in nodes:
             raise GraphcError(f"the model has no node {quoted(str(node))}; {suggestion(str(node), nodes)}")
-        if activated and nodes[node].entry.activation:
+        if activated and nodes[node].declaration.activation:
             node = next(name for name, reader in nodes.items() if node in reader.inputs)
         engine = self._cached_engine(("activations", node), lambda: Function({node: self._trace().values[node]}))
         return _outputs(engine, split)[node]
@@ -182,7 +182,7 @@ class Programs:
             config.loss or default_loss(trace, output, task),
             metrics,
             config.weight,
-            self.class_weights.get(output),
+            class_weights=self.class_weights.get(output),
             positive=1 if encoding.positive is None else encoding.positive,
             offset=encoding.offset or 0.0,
             scale=encoding.scale or 1.0,

@@ -3,7 +3,8 @@
 from graphc.config import TrainConfig
 from graphc.programs.masks import RealStepsOf, input_facts
 from graphc_compiler.layers.activations import activations
-from graphc_compiler.spec import Network, Spec
+from graphc_compiler.network import Network
+from graphc_compiler.spec import Spec
 from graphc_runtime.data import Dataset, DataSplit, InputSignature, OutputSignature, Preprocessing, Signature
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import listed
@@ -24,7 +25,7 @@ def signature_of(spec: Spec, config: TrainConfig) -> Signature:
     outputs = []
     for name, node in network.outputs.items():
         loss, shape = config.outputs[name].loss, network.shapes.get(node)
-        task = (loss.task if loss else None) or ("classification" if network.heads[name] else None)
+        task = (loss.task if loss else None) or ("classification" if network.final_activations[name] else None)
         # A standardized target would be out of reach of an output that ends in relu or sigmoid.
         last = network.nodes[node].kind
         keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
@@ -41,7 +42,10 @@ def size_network(spec: Spec, config: TrainConfig, preprocessing: Preprocessing) 
     """The spec, with the input shapes, vocabulary sizes and `units: auto` that the encoded data decides."""
     widths = {}
     for name, target in preprocessing.targets.items():
-        binary = "sigmoid" in (spec.network.heads[name], getattr(config.outputs[name].loss, "expects", None))
+        binary = "sigmoid" in (
+            spec.network.final_activations[name],
+            getattr(config.outputs[name].loss, "expects", None),
+        )
         widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
     resolved = spec.resolve(input_facts(preprocessing.inputs), widths)
     require_agreement(resolved.network, preprocessing)
@@ -62,7 +66,7 @@ def require_agreement(network: Network, preprocessing: Preprocessing) -> None:
         if (encoding.shape, encoding.dtype) != (x.shape[1:], x.dtype) or not in_range:
             raise GraphcError(f"the data is encoded in a way that does not fit input `{name}`")
     for name, node in network.outputs.items():
-        target, units = targets[name], abs(network.sketch.values[node].shape[-1])
+        target, units = targets[name], abs(network.shape_trace.values[node].shape[-1])
         if target.dtype == "int32" and target.width != max(units, 2):
             raise GraphcError(f"the target has {target.width:,} classes, but output `{name}` has {units:,} units")
 

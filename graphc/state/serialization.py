@@ -17,7 +17,7 @@ from graphc.state.data_shapes import require_agreement
 from graphc.state.model_state import ModelState
 from graphc.state.weights import require_finite, store_of
 from graphc_compiler.spec import Spec, load_spec, parse_spec
-from graphc_compiler.spec.stand_ins import ModelFile
+from graphc_compiler.spec.schema.missing import ModelFile
 from graphc_runtime.data import Preprocessing
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
@@ -122,7 +122,7 @@ def _read_spec(saved: Mapping[str, Any], origin: str, folder: Path, overrides: S
 
 def _read_state(spec: Spec, config: TrainConfig, saved: Mapping[str, Any], arrays: Arrays, origin: str) -> ModelState:
     def weights_under(prefix: str) -> Store:
-        weights = Store({name: weight.tensor.shape for name, weight in spec.network.sketch.weights.items()})
+        weights = Store({name: weight.tensor.shape for name, weight in spec.network.shape_trace.weights.items()})
         for name, shape in weights.shapes.items():
             found = arrays.get(prefix + name)
             if found is None or found.shape != shape or found.dtype != np.float32:

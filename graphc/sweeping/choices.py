@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphc.extras import needs_extra
-from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError
+from graphc_compiler.diagnostics import Diagnostic, SourceFile, Span, SpecError
 from graphc_compiler.spec import Spec
-from graphc_compiler.spec.located import locate
-from graphc_compiler.spec.reader import read_yaml
+from graphc_compiler.spec.document.located import locate
+from graphc_compiler.spec.document.yaml_text import read_yaml
 from graphc_runtime.errors import GraphcError
 
 type Choice = dict[str, Any]
@@ -27,7 +27,7 @@ def parse_grid(options: Sequence[str]) -> dict[str, list[Any]]:
     for option in options:
         key, _, values = option.partition("=")
         problems: list[Diagnostic] = []
-        found = read_yaml(Source("--over", f"{key}=[{values}]"), problems, len(key) + 1)
+        found = read_yaml(SourceFile("--over", f"{key}=[{values}]"), problems, len(key) + 1)
         if problems:
             raise SpecError(*problems)
         grid.setdefault(key.strip(), []).extend(found.plain())
@@ -52,7 +52,7 @@ def waves(spec: Spec, over: Mapping[str, Iterable[Any]], trials: int | None, see
 
 def _distinct(key: str, values: Iterable[Any]) -> list[Any]:
     is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    plain = locate(list(values), Span(Source("over"))).plain() if is_list else []
+    plain = locate(list(values), Span(SourceFile("over"))).plain() if is_list else []
     if not plain:
         raise GraphcError(f"the grid needs a list of values for `{key}`")
     return list({json.dumps(value): value for value in plain}.values())

@@ -19,7 +19,9 @@ def weights_of(model):
 
 def pytorch_step(network, arrays, x, y, dtype):
     weights = {key: torch.tensor(array, dtype=dtype) for key, array in arrays.items()}
-    trained = {key: weights[key].requires_grad_() for key, weight in network.sketch.weights.items() if weight.trainable}
+    trained = {
+        key: weights[key].requires_grad_() for key, weight in network.shape_trace.weights.items() if weight.trainable
+    }
     inputs = {"x": torch.tensor(x, dtype=dtype if x.dtype.kind == "f" else torch.int64)}
     loss = F.cross_entropy(apply_pytorch(network, inputs, weights, True, 0).flatten(0, -2), torch.tensor(y).flatten())
     found = torch.autograd.grad(loss, list(trained.values()))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from graphc.core.state import store_of
 from graphc.engine import Engine
+from graphc.state.weights import store_of
 from graphc_compiler.ir import Function, constant, gradients, to_float
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.spec import parse_spec

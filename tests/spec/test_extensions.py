@@ -13,8 +13,8 @@ from graphc_compiler.layers.scope import layer
 from graphc_compiler.objective import loss, metric, optimizer
 from graphc_compiler.objective.schedules import schedule
 from graphc_compiler.spec import build_spec
-from graphc_compiler.spec.editor_schema import editor_schema
 from graphc_compiler.spec.lints import lint
+from graphc_compiler.spec.schema.editor import editor_schema
 from support.commands import graphc
 from support.models import fit, write_blobs
 from support.specs import errors_of, spec_of

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from graphc_compiler import display
 from graphc_compiler.definition import options_of
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec import InputFacts, SpecError, parse_spec
+from graphc_compiler.network import InputFacts
+from graphc_compiler.spec import SpecError, parse_spec
 from graphc_compiler.spec.lints import lint
 from graphc_compiler.spec.schema.sections import DATA, SPEC, TRAIN
 from support.specs import outline, spec_of

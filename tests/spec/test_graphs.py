@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from graphc_compiler.ir.interpreter import interpret
-from graphc_compiler.spec import InputFacts, SpecError, parse_spec
+from graphc_compiler.network import InputFacts
+from graphc_compiler.spec import SpecError, parse_spec
 from support.specs import errors_of, outline, run, spec_of
 
 RESIDUAL = """
@@ -141,7 +142,7 @@ def test_adding_a_layer_leaves_the_other_weights_as_they_were():
 def test_logits_are_found_behind_the_last_activation(ending, head):
     network = spec_of(f"nodes: [input: {{shape: [2, 4]}}, dense: 3, {ending}]").network
     trace = network.trace()
-    assert list(network.heads.values()) == [head]
+    assert list(network.final_activations.values()) == [head]
     assert list(trace.logits.values()) == ([(head, trace.values["dense_0"])] if head else [])
 
 
@@ -185,7 +186,7 @@ def test_the_data_fills_in_what_the_spec_leaves_open():
     resolved = spec.resolve(facts, {"twin": 3, "price": 1})
     trace = resolved.network.trace()
     assert {name: tensor.shape[1:] for name, tensor in trace.outputs.items()} == {"twin": (3,), "price": (1,)}
-    assert resolved.network.heads == {"twin": "softmax", "price": None}
+    assert resolved.network.final_activations == {"twin": "softmax", "price": None}
     assert resolved.network.index_limits == {"words": 50}
     assert trace.masks["embedding_0"] is not None
     assert outline(parse_spec(resolved.to_json(), "model")) == outline(resolved)
@@ -273,6 +274,6 @@ def test_equal_layers_are_traced_once_with_the_weights_of_a_whole_trace():
     ).network
     quick, traced = (
         [(key, weight.node, weight.tensor.shape, weight.trainable) for key, weight in trace.weights.items()]
-        for trace in (network.sketch, network.trace(training=True))
+        for trace in (network.shape_trace, network.trace(training=True))
     )
     assert quick == traced

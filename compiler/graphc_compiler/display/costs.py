@@ -44,7 +44,7 @@ def flops(network: Network) -> Counter[str]:
 
 def training_bytes(network: Network, optimizer: Optimizer, batch: int) -> int:
     """An estimate: the weights, their gradients and moments, and each node's result and its gradient for a batch."""
-    trace, moments = network.sketch, moments_per_weight(optimizer.transform())
+    trace, moments = network.shape_trace, moments_per_weight(optimizer.transform())
     weights = sum(
         _size(weight.tensor.shape) * (2 + moments if weight.trainable else 1) for weight in trace.weights.values()
     )

@@ -9,7 +9,7 @@ from graphc_compiler.definition import given_options
 from graphc_compiler.display import costs
 from graphc_compiler.objective import optimizer
 from graphc_compiler.spec import Spec, train_with_defaults
-from graphc_compiler.spec.stand_ins import Missing
+from graphc_compiler.spec.schema.missing import Missing
 
 _SHOWN_ELSEWHERE = ("name", "shape", "share", "frozen", "activation")
 

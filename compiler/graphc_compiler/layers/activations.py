@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from graphc_compiler import ir
-from graphc_compiler.definition import Registry, Spelling, option
+from graphc_compiler.definition import Config, Registry, option
 from graphc_compiler.ir import Tensor
 from graphc_compiler.layers.scope import Layer, LayerError, Scope, layer
 from graphc_compiler.layers.sequences import masked
@@ -13,7 +13,7 @@ from graphc_compiler.layers.shaping import feature_axis
 
 activations = Registry[Layer]("activation", Layer)
 
-type ActivationOption = Annotated[Spelling | Layer | None, activations]
+type ActivationOption = Annotated[Config | Layer | None, activations]
 """An option named `activation` with this type becomes a node of its own."""
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Protocol
 
 import numpy as np
 
-from graphc_compiler.definition import Definition, Registry, Spelling, option
+from graphc_compiler.definition import Config, Definition, Registry, option
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Shape
 
@@ -16,7 +16,7 @@ class Draw(Protocol):
 
 initializer = Registry[Draw]("initializer")
 
-type Initializer = Annotated[Spelling | Draw, initializer]
+type Initializer = Annotated[Config | Draw, initializer]
 
 _TRUNCATED_STD = 0.87962566103423978
 """The standard deviation of a unit normal that is cut at two."""

@@ -37,7 +37,7 @@ class Network:
         self.inputs = {name: node.layer for name, node in nodes.items() if isinstance(node.layer, Input)}
         self.embeddings = self._embeddings()
         """For each node whose values are indices, the nodes that look them up."""
-        self.types, self.sketch, self.problems = infer(nodes, self.embeddings)
+        self.types, self.shape_trace, self.problems = infer(nodes, self.embeddings)
         """Each node's type; a trace that is right only in shapes and weights, with open sizes guessed; mismatches."""
 
     def _embeddings(self) -> dict[str, list[Node]]:
@@ -73,21 +73,21 @@ class Network:
         return limits
 
     @cached_property
-    def heads(self) -> dict[str, str | None]:
+    def final_activations(self) -> dict[str, str | None]:
         """The `softmax`, `log_softmax` or `sigmoid` that each output ends in."""
         return {output: node.kind if (node := self._final_activation(output)) else None for output in self.outputs}
 
     @cached_property
     def earlier_activations(self) -> dict[str, str]:
         """For an output that ends in none of those, any such node whose values it only moves, picks or averages."""
-        plain = {output: name for output, name in self.outputs.items() if not self.heads[output]}
+        plain = {output: name for output, name in self.outputs.items() if not self.final_activations[output]}
         found = {output: self._behind(name, lambda layer: layer.keeps_range) for output, name in plain.items()}
         return {output: node.name for output, node in found.items() if isinstance(node.layer, PROBABILITY_LAYERS)}
 
     def _final_activation(self, output: str) -> Node | None:
         node = self._behind(self.outputs[output], lambda layer: isinstance(layer, PASS_THROUGH_LAYERS))
         if isinstance(node.layer, Softmax | LogSoftmax):
-            own, final = (self.sketch.values[name].shape for name in (node.name, self.outputs[output]))
+            own, final = (self.shape_trace.values[name].shape for name in (node.name, self.outputs[output]))
             return node if node.layer.axis in (-1, len(own) - 1) and own[-1] == final[-1] else None
         return node if isinstance(node.layer, Sigmoid) else None
 
@@ -100,7 +100,7 @@ class Network:
 
     @cached_property
     def has_padded_output(self) -> bool:
-        return any(self.sketch.masks.get(name) is not None for name in self.outputs.values())
+        return any(self.shape_trace.masks.get(name) is not None for name in self.outputs.values())
 
     @cached_property
     def output_masks(self) -> dict[str, Tensor]:
@@ -169,7 +169,7 @@ class Network:
         """Each weight is drawn from the seed and its own name, so adding a layer leaves the others as they were."""
         self.require_complete()
         weights = {}
-        for key, weight in self.sketch.weights.items():
+        for key, weight in self.shape_trace.weights.items():
             rng = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
             values = weight.initializer(rng, weight.tensor.shape)
             weights[key] = np.array(np.broadcast_to(values, weight.tensor.shape), np.float32, order="C")

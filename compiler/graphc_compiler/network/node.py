@@ -46,7 +46,7 @@ class Node:
     inputs: tuple[str, ...]
     owner: str
     """The node that owns the weights: this node, unless it shares another's."""
-    entry: Declaration
+    declaration: Declaration
     frozen: bool = False
     blocks: tuple[BlockCopy, ...] = ()
     """The blocks around the node, outermost first."""
@@ -55,14 +55,14 @@ class Node:
 
     @property
     def kind(self) -> str:
-        return self.entry.kind
+        return self.declaration.kind
 
     @property
     def span(self) -> Span:
-        return self.entry.span
+        return self.declaration.span
 
     def span_of(self, option: str) -> Span:
-        return self.entry.options.get(option, self.span)
+        return self.declaration.options.get(option, self.span)
 
     @property
     def data_options(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from graphc_compiler import limits
 from graphc_compiler.definition import options_of, with_options
-from graphc_compiler.diagnostics import Diagnostic, Label, error, past_limit
+from graphc_compiler.diagnostics import Diagnostic, SpanLabel, error, past_limit
 from graphc_compiler.ir import BATCH, DType, Tensor, format_shape, placeholder
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import Layer, Scope, Trace, Weight
@@ -148,14 +148,14 @@ def guessed_trace(nodes: Mapping[str, Node], indices: Collection[str]) -> Trace 
 
 
 def _diagnose(node: Node, failure: GraphcError, shapes: list[Shape]) -> Diagnostic:
-    place = Label(node.span_of(getattr(failure, "option", None) or ""))
-    sources = node.entry.sources or [Reference(node.span, name) for name in node.inputs]
+    place = SpanLabel(node.span_of(getattr(failure, "option", None) or ""))
+    sources = node.declaration.sources or [Reference(node.span, name) for name in node.inputs]
     inputs = [
-        Label(span, f"{quoted(name)} is {format_shape(shape)}")
+        SpanLabel(span, f"{quoted(name)} is {format_shape(shape)}")
         for (span, name), shape in zip(sources, shapes, strict=False)
     ]
     if len(inputs) == 1 and inputs[0].span == node.span:
         place, inputs = place._replace(text=f"its input {inputs[0].text}"), []
-    uses = [Label(block.span, "in this use of the block") for block in node.blocks[-1:]]
+    uses = [SpanLabel(block.span, "in this use of the block") for block in node.blocks[-1:]]
     code = "input-count" if isinstance(failure, tracer.InputCountError) else "shape-mismatch"
     return error(code, str(failure), place, *inputs, *uses, help=getattr(failure, "help", None))

@@ -18,7 +18,6 @@ class Head(Supervision):
     metrics: Sequence[Metric] = ()
     weight: float = 1.0
     """The factor of this output's loss in the total."""
-    class_weights: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         need_classes = [metric.kind for metric in self.metrics if metric.task == "classification"]
@@ -38,6 +37,6 @@ class Head(Supervision):
         output = trace.outputs[self.output]
         final, _ = trace.logits.get(self.output, (None, None))
         width = output.shape[-1] if output.rank > 1 else 1
-        if message := self.loss.misfit(self.output, final, width, trace.earlier_activations.get(self.output)):
+        if message := self.loss.mismatch(self.output, final, width, trace.earlier_activations.get(self.output)):
             raise GraphcError(message)
         return Pair(trace, self, weighting)

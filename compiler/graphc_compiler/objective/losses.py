@@ -22,7 +22,7 @@ class Loss(Definition):
     def forward(self, pair: Pair) -> Tensor:
         raise NotImplementedError
 
-    def misfit(self, output: str, final: str | None, width: int | None, earlier: str | None = None) -> str | None:
+    def mismatch(self, output: str, final: str | None, width: int | None, earlier: str | None = None) -> str | None:
         """Why the loss cannot read an output with this `final` activation and `width` units. None if it can.
 
         `earlier` names a softmax or sigmoid node that the output's values have passed through, but do not end in.

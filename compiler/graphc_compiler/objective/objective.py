@@ -61,9 +61,9 @@ class DataParallelStep:
     update: Function
     """Takes the step, once `sums` have been added up over all shards. It reads no data."""
     sums: dict[str, Shape]
-    survey: Function
-    """If activations are penalized, runs on each shard first and writes `surveyed`, to be added up likewise."""
-    surveyed: dict[str, Shape]
+    penalty_pass: Function
+    """With penalties on activations, runs on each shard first and writes `penalty_sums`, to be added up likewise."""
+    penalty_sums: dict[str, Shape]
 
 
 class _Term:
@@ -129,7 +129,7 @@ class Objective:
         scores = self.evaluation()
         return TrainingStep(Function(scores.outputs, scores.totals, {**self.trace.updates, **updates}), moments)
 
-    def shared_training(
+    def data_parallel_training(
         self, optimizer: Optimizer, clip_norm: float | None = None, clip_value: float | None = None
     ) -> DataParallelStep:
         """The training step in two halves, for a batch whose rows are sharded among processes.

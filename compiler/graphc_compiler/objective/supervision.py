@@ -20,6 +20,7 @@ class Supervision:
     """Class labels in int32, or float32 values of the output's shape."""
     task: Task
     _: KW_ONLY
+    class_weights: Sequence[float] | None = None
     positive: int = 1
     """Which of two classes the metrics count as positive."""
     offset: ArrayLike = 0.0
@@ -31,7 +32,3 @@ class Supervision:
     @property
     def expects(self) -> Expectation:
         return "values"
-
-    @property
-    def class_weights(self) -> Sequence[float] | None:
-        return None

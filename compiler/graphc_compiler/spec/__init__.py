@@ -2,7 +2,7 @@
 
 A document is read once, in this order:
 
-1. `reader` parses YAML, or `builder` records Python's nodes, as `located` values, which know their place.
+1. `document/` parses YAML, or `builder` records Python's nodes, as values that know where they were written.
 2. `overrides` applies each `--set`.
 3. `reading` checks the document against `schema/`, turns its `nodes/` into a network, and checks their `consistency`.
 4. `spec` holds the result. Sizes from the data and new sections change what it holds, and not the document.
@@ -12,11 +12,9 @@ A document is read once, in this order:
 
 import graphc_compiler.layers.catalog  # noqa: F401 (registers the built-in layers)
 from graphc_compiler.diagnostics import SpecError
-from graphc_compiler.network import InputFacts, Network
 from graphc_compiler.spec.builder import build_spec, check_data, check_train
 from graphc_compiler.spec.schema.sections import train_with_defaults
 from graphc_compiler.spec.spec import Spec, load_spec, parse_spec
 
-__all__ = ["InputFacts", "Network"]
-__all__ += ["Spec", "SpecError", "build_spec", "check_data", "check_train", "load_spec", "parse_spec"]
-__all__ += ["train_with_defaults"]
+__all__ = ["Spec", "SpecError", "build_spec", "load_spec", "parse_spec"]
+__all__ += ["check_data", "check_train", "train_with_defaults"]

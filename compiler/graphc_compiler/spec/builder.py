@@ -14,8 +14,8 @@ from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.base import CallSite, Connectable, Layer, Symbol
 from graphc_compiler.layers.inputs import Input
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec.config import ParsedConfig
-from graphc_compiler.spec.located import Located, locate, span_of
+from graphc_compiler.spec.document.located import Located, locate, span_of
+from graphc_compiler.spec.document.parsed_config import ParsedConfig
 from graphc_compiler.spec.nodes.naming import name_nodes
 from graphc_compiler.spec.schema.checker import Checker
 from graphc_compiler.spec.schema.generation import Schema

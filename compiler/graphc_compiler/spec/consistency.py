@@ -6,7 +6,7 @@ from graphc_compiler.hints import name_hint
 from graphc_compiler.layers.scope import layer
 from graphc_compiler.network import Network, Reference
 from graphc_compiler.network.sizing import Sizes, sized_by_target
-from graphc_compiler.spec.located import Located, locate
+from graphc_compiler.spec.document.located import Located, locate
 from graphc_compiler.spec.schema.checker import Checker
 from graphc_compiler.spec.schema.generation import options_schema
 from graphc_runtime.wording import quoted
@@ -36,8 +36,8 @@ def _check_outputs(by_output: Located, network: Network, checker: Checker) -> No
 
 def check_recorded(parameters: Iterable[Reference], network: Network, checker: Checker) -> None:
     for span, name in parameters:
-        if name not in network.sketch.weights and all(network.shapes.values()):
-            help = name_hint(name, network.sketch.weights, "parameters")
+        if name not in network.shape_trace.weights and all(network.shapes.values()):
+            help = name_hint(name, network.shape_trace.weights, "parameters")
             checker.report("unknown-node", f"there is no parameter {quoted(name)}", span, help=help)
 
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator
 from functools import reduce
 
-from graphc_compiler.diagnostics import Diagnostic, Label, error, in_order, warning
+from graphc_compiler.diagnostics import Diagnostic, SpanLabel, error, in_order, warning
 from graphc_compiler.hints import name_hint
 from graphc_compiler.ir import gradients
 from graphc_compiler.layers.activations import ReLU, Sigmoid, Softmax
@@ -66,7 +66,7 @@ def _needless_layers(network: Network) -> Iterator[Diagnostic]:
         if not ((reader := _only_reader(network, name)) and reader.layer):
             continue
         first, second = node.layer, reader.layer
-        places = Label(reader.span), Label(node.span, "follows this")
+        places = SpanLabel(reader.span), SpanLabel(node.span, "follows this")
         # Layers of different kinds, or with groups, are a known way to factor one large map into small ones.
         is_grouped = any(getattr(one, "groups", 1) != 1 for one in (first, second))
         is_alike = type(first) is type(second) or isinstance(second, Dense)
@@ -145,7 +145,7 @@ def _unfit_logits(spec: Spec) -> Iterator[Diagnostic]:
         if not config or (chosen := spec.build(loss, config)).expects not in ("softmax", "sigmoid"):
             continue
         if earlier := network.earlier_activations.get(output):
-            yield error("misfit", str(chosen.misfit(output, None, None, earlier)), network.nodes[earlier].span)
+            yield error("misfit", str(chosen.mismatch(output, None, None, earlier)), network.nodes[earlier].span)
         if isinstance(network.nodes[name].layer, ReLU):
             yield _clipped_logits(network.nodes[name], f"`{chosen.kind}`")
 

@@ -1,6 +1,6 @@
 """Applies `--set KEY=VALUE` to a document, before the document is read."""
 
-__lazy_modules__ = ["graphc_compiler.spec.reader"]  # a saved model needs no YAML
+__lazy_modules__ = ["graphc_compiler.spec.document.yaml_text"]  # a saved model needs no YAML
 
 import re
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ from typing import Any
 
 from graphc_compiler import limits
 from graphc_compiler.definition import Registry, first_option
-from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError, error
+from graphc_compiler.diagnostics import Diagnostic, SourceFile, Span, SpecError, error
 from graphc_compiler.hints import name_hint
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec.config import ParsedConfig, parse_config
-from graphc_compiler.spec.located import VARIABLE, KeyPath, Located
+from graphc_compiler.spec.document.located import VARIABLE, KeyPath, Located
+from graphc_compiler.spec.document.parsed_config import ParsedConfig, parse_config
+from graphc_compiler.spec.document.yaml_text import read_yaml, scalar
 from graphc_compiler.spec.nodes.lists import declared_variables
 from graphc_compiler.spec.nodes.naming import as_layer, name_nodes
 from graphc_compiler.spec.nodes.variables import Substituter
-from graphc_compiler.spec.reader import read_yaml, scalar
 from graphc_compiler.spec.schema.checker import Checker
 from graphc_compiler.spec.schema.generation import Schema, child_schema, options_schema
 from graphc_compiler.spec.schema.sections import DATA, SPEC, TRAIN
@@ -24,7 +24,7 @@ from graphc_runtime.wording import quoted
 
 
 def override(document: Located, assignment: str, problems: list[Diagnostic]) -> Located:
-    source = Source("--set", assignment)
+    source = SourceFile("--set", assignment)
     key, equals, text = assignment.partition("=")
     span, start = Span(source, 0, 0, len(key)), len(key) + 1
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from graphc_compiler.diagnostics import Diagnostic, SpecError, error, warning
 from graphc_compiler.network import Network, Reference
 from graphc_compiler.spec.consistency import check_auto_widths, check_sections
-from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.document.located import Located
 from graphc_compiler.spec.nodes.edges import report_unknown_node
 from graphc_compiler.spec.nodes.entries import Entry
 from graphc_compiler.spec.nodes.expansion import Expansion

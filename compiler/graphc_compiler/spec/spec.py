@@ -1,6 +1,6 @@
 """The Spec, which holds what a valid document says, and the ways to get one."""
 
-__lazy_modules__ = ["graphc_compiler.spec.reader"]  # a saved model needs no YAML
+__lazy_modules__ = ["graphc_compiler.spec.document.yaml_text"]  # a saved model needs no YAML
 
 import dataclasses
 import os
@@ -10,17 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from graphc_compiler.definition import Registry, Spelling
-from graphc_compiler.diagnostics import Diagnostic, Source, Span, SpecError, error
+from graphc_compiler.definition import Config, Registry
+from graphc_compiler.diagnostics import Diagnostic, SourceFile, Span, SpecError, error
 from graphc_compiler.network import InputFacts, Network, Reference
 from graphc_compiler.network.sizing import decide_sizes, with_sizes
 from graphc_compiler.spec.consistency import check_recorded, check_sections, check_sizes
-from graphc_compiler.spec.located import KeyPath, Located, locate
-from graphc_compiler.spec.reader import read_source, read_yaml, write_yaml
+from graphc_compiler.spec.document.located import KeyPath, Located, locate
+from graphc_compiler.spec.document.yaml_text import read_source, read_yaml, write_yaml
 from graphc_compiler.spec.reading import Reading, read
 from graphc_compiler.spec.schema.checker import Checker
+from graphc_compiler.spec.schema.missing import ModelFile, build_or_missing
 from graphc_compiler.spec.schema.sections import SPEC, VERSION
-from graphc_compiler.spec.stand_ins import ModelFile, build_or_missing
 from graphc_compiler.spec.writing import sized_items, write
 
 _SECTIONS = ("data", "train", "search")
@@ -41,7 +41,7 @@ class Spec:
     """The document that it came from, which never changes."""
 
     @property
-    def source(self) -> Source:
+    def source(self) -> SourceFile:
         return self.reading.document.span.source
 
     def resolve(self, inputs: Mapping[str, InputFacts], widths: Mapping[str, int]) -> Spec:
@@ -70,7 +70,7 @@ class Spec:
         """Another spec, read from this one's document with `overrides`, as `--set` takes them."""
         return _spec_of(read(self.document, overrides, []), self.name, self.folder) if overrides else self
 
-    def build[T](self, registry: Registry[T], config: Spelling) -> T:
+    def build[T](self, registry: Registry[T], config: Config) -> T:
         """A loss, optimizer or the like of its `train` section. In a saved model, one that is missing fails at use."""
         built: T = build_or_missing(registry, config, self.source)
         return built
@@ -108,16 +108,19 @@ def load_spec(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Sp
 
 
 def parse_spec(
-    document: Mapping[str, Any] | Located, origin: str | Source, overrides: Sequence[str] = (), folder: Path = Path()
+    document: Mapping[str, Any] | Located,
+    origin: str | SourceFile,
+    overrides: Sequence[str] = (),
+    folder: Path = Path(),
 ) -> Spec:
     """Read what `Spec.to_json` gave. Messages call it `origin`."""
-    source = Source(origin) if isinstance(origin, str) else origin
+    source = SourceFile(origin) if isinstance(origin, str) else origin
     return _spec_of(read(locate(document, Span(source)), overrides, []), "model", folder)
 
 
 def _unpickle(document: Mapping[str, Any], origin: str, folder: str, loss_expects: Mapping[str, str] | None) -> Spec:
     """Pickles name this function, so it must keep its name, its module and its arguments."""
-    source = Source(origin) if loss_expects is None else ModelFile(origin, loss_expects=loss_expects)
+    source = SourceFile(origin) if loss_expects is None else ModelFile(origin, loss_expects=loss_expects)
     return parse_spec(document, source, folder=Path(folder))
 
 

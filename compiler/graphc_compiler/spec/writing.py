@@ -6,8 +6,8 @@ from typing import Any
 from graphc_compiler.definition import first_option
 from graphc_compiler.diagnostics import Span, SpecError, error
 from graphc_compiler.network import Network, Node
-from graphc_compiler.spec.config import parse_config
-from graphc_compiler.spec.located import KeyPath, Located, locate
+from graphc_compiler.spec.document.located import KeyPath, Located, locate
+from graphc_compiler.spec.document.parsed_config import parse_config
 from graphc_compiler.spec.nodes.entries import Entry
 from graphc_compiler.spec.nodes.naming import as_layer
 from graphc_compiler.spec.reading import Reading

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from graphc_compiler import limits
-from graphc_compiler.diagnostics import Label, past_limit
+from graphc_compiler.diagnostics import SpanLabel, past_limit
 from graphc_compiler.hints import name_hint
 from graphc_compiler.network import Reference
 from graphc_compiler.spec.nodes.entries import BLOCK_INPUT, Entry
@@ -92,9 +92,9 @@ def _by_name(entries: list[Entry], checker: Checker, in_block: bool) -> dict[str
         if in_block and BLOCK_INPUT.fullmatch(entry.name):
             checker.report("duplicate-name", f"{quoted(entry.name)} is an input of the block", span)
         if (first := by_name.setdefault(entry.name, entry)) is not entry:
-            earlier = Label((given_name(first.config) or first.config).span, "first used here")
+            earlier = SpanLabel((given_name(first.config) or first.config).span, "first used here")
             message = f"two nodes are named {quoted(entry.name)}"
-            checker.report("duplicate-name", message, Label(span, "used again"), earlier)
+            checker.report("duplicate-name", message, SpanLabel(span, "used again"), earlier)
         if entry.activation:
             by_name[entry.activation.name] = entry
     return by_name

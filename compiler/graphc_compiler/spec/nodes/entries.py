@@ -6,8 +6,8 @@ from functools import cached_property
 
 from graphc_compiler.layers.scope import Layer
 from graphc_compiler.network.node import Declaration, Reference
-from graphc_compiler.spec.config import ParsedConfig
-from graphc_compiler.spec.located import KeyPath, Located
+from graphc_compiler.spec.document.located import KeyPath, Located
+from graphc_compiler.spec.document.parsed_config import ParsedConfig
 
 COMMON_OPTIONS = ("name", "from", "share", "frozen")
 """The options that every node has."""

@@ -5,8 +5,8 @@ from graphc_compiler.definition import first_option, given_options
 from graphc_compiler.diagnostics import Span, past_limit
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec.config import ParsedConfig
-from graphc_compiler.spec.located import KeyPath, Located
+from graphc_compiler.spec.document.located import KeyPath, Located
+from graphc_compiler.spec.document.parsed_config import ParsedConfig
 from graphc_compiler.spec.nodes.edges import connect
 from graphc_compiler.spec.nodes.entries import COMMON_OPTIONS, Entry, NodeList
 from graphc_compiler.spec.nodes.naming import activation_option, as_layer, name_nodes

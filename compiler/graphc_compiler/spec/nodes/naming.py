@@ -9,8 +9,8 @@ from graphc_compiler.definition import first_option
 from graphc_compiler.hints import nearest
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import layer
-from graphc_compiler.spec.config import ParsedConfig, parse_config
-from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.document.located import Located
+from graphc_compiler.spec.document.parsed_config import ParsedConfig, parse_config
 from graphc_compiler.spec.schema.generation import options_schema
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from graphc_compiler import limits
 from graphc_compiler.diagnostics import past_limit
 from graphc_compiler.hints import nearest
-from graphc_compiler.spec.located import VARIABLE, Located
+from graphc_compiler.spec.document.located import VARIABLE, Located
 from graphc_compiler.spec.schema.checker import Checker
 from graphc_runtime.wording import quoted
 

@@ -3,7 +3,7 @@
 import re
 
 from graphc_compiler.network import Reference
-from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.document.located import Located
 from graphc_compiler.spec.nodes.edges import report_unknown_node
 from graphc_compiler.spec.nodes.entries import COMMON_OPTIONS, Entry
 from graphc_compiler.spec.schema.checker import Checker

@@ -8,15 +8,15 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 
 from graphc_compiler import limits
 from graphc_compiler.definition import Registry, first_option
-from graphc_compiler.diagnostics import Diagnostic, Label, Span, SpecError, error
+from graphc_compiler.diagnostics import Diagnostic, Span, SpanLabel, SpecError, error
 from graphc_compiler.hints import key_hint, kind_hint, lone_value_hint, nearest, value_hint
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.network import Reference
-from graphc_compiler.spec.config import ParsedConfig, parse_config
-from graphc_compiler.spec.located import Located
-from graphc_compiler.spec.plugins import how_to_register, load_plugins
+from graphc_compiler.spec.document.located import Located
+from graphc_compiler.spec.document.parsed_config import ParsedConfig, parse_config
 from graphc_compiler.spec.schema.generation import Schema, child_schema, describe, options_schema
-from graphc_compiler.spec.stand_ins import MAY_BE_MISSING, ModelFile
+from graphc_compiler.spec.schema.missing import MAY_BE_MISSING, ModelFile
+from graphc_compiler.spec.schema.plugins import how_to_register, load_plugins
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import counted, joined, quoted
 
@@ -63,7 +63,7 @@ class Checker:
         self.built: dict[int, Any] = {}
         """The instance built from each of those values, by the value's id."""
 
-    def report(self, code: str, message: str, *places: Span | Label, help: str | None = None) -> None:
+    def report(self, code: str, message: str, *places: Span | SpanLabel, help: str | None = None) -> None:
         self.problems.append(error(code, message, *places, help=help))
         self.failures += 1
         if len(self.problems) >= _MOST_GATHERED:

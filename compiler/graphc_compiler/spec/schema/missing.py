@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from graphc_compiler.definition import Definition, Registry, Spelling
-from graphc_compiler.diagnostics import Source
+from graphc_compiler.definition import Config, Definition, Registry
+from graphc_compiler.diagnostics import SourceFile
 from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.objective.schedules import Schedule, schedule
-from graphc_compiler.spec.plugins import how_to_register
+from graphc_compiler.spec.schema.plugins import how_to_register
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
-class ModelFile(Source):
+class ModelFile(SourceFile):
     """A saved model, as the source of a spec. A kind that is unknown here is missing, and not misspelled."""
 
     loss_expects: Mapping[str, str] = field(default_factory=dict)
@@ -57,7 +57,7 @@ MAY_BE_MISSING: Mapping[Registry[Any], type[Missing]] = {
 }
 
 
-def build_or_missing(registry: Registry[Any], config: Spelling, source: Source) -> Any:
+def build_or_missing(registry: Registry[Any], config: Config, source: SourceFile) -> Any:
     kind = config if isinstance(config, str) else next(iter(config))
     if kind in registry.kinds or not isinstance(source, ModelFile):
         return registry.build(config)

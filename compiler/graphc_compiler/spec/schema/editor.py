@@ -5,8 +5,8 @@ from typing import Any
 from graphc_compiler.definition import Registry, first_option
 from graphc_compiler.layers.activations import activations
 from graphc_compiler.layers.scope import Layer, layer
-from graphc_compiler.spec.plugins import load_plugins
 from graphc_compiler.spec.schema.generation import Schema, options_schema, record
+from graphc_compiler.spec.schema.plugins import load_plugins
 from graphc_compiler.spec.schema.sections import BLOCK, SPEC, activation_schema, node_schema
 
 _VARIABLE = {"$ref": "#/$defs/variable"}

@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from graphc_compiler import limits
-from graphc_compiler.diagnostics import Diagnostic, Label, Source, Span, SpecError, error, past_limit
+from graphc_compiler.diagnostics import Diagnostic, SourceFile, Span, SpanLabel, SpecError, error, past_limit
 from graphc_compiler.hints import syntax_hint
-from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.document.located import Located
 from graphc_runtime.wording import quoted
 
 _CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
@@ -36,23 +36,23 @@ def scalar(text: str, span: Span) -> Located:
     return Located(_CONVERSIONS[match.lastindex - 1](text) if match and match.lastindex else text, span, text)
 
 
-def read_source(path: Path) -> Source:
-    whole = Span(Source(str(path)))
+def read_source(path: Path) -> SourceFile:
+    whole = Span(SourceFile(str(path)))
     try:
         with path.open("rb") as file:
             content = file.read(limits.FILE_BYTES + 1)
         if len(content) > limits.FILE_BYTES:
             raise past_limit("bytes in a spec", limits.FILE_BYTES, whole)
-        return Source(str(path), content.decode(json.detect_encoding(content)))  # JSON's encodings are YAML's
+        return SourceFile(str(path), content.decode(json.detect_encoding(content)))  # JSON's encodings are YAML's
     except OSError as failure:
         raise SpecError(error("unreadable", f"cannot read the spec: {failure.strerror}", whole)) from None
     except UnicodeDecodeError as failure:
-        source = Source(str(path), content.decode(errors="replace"))
+        source = SourceFile(str(path), content.decode(errors="replace"))
         span = _character_after(failure.object[: failure.start].decode(errors="replace"), source)
         raise SpecError(error("encoding", "the spec is not UTF-8 text", span, help="save it as UTF-8")) from None
 
 
-def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Located:
+def read_yaml(source: SourceFile, problems: list[Diagnostic], start: int = 0) -> Located:
     """The document in `source`, from the character `start`. Mistakes that leave the rest readable join `problems`."""
     try:
         return _Composer(source, problems, start).document()
@@ -62,7 +62,7 @@ def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Loc
         if "nesting depth" in str(failure.problem):  # libyaml looks ahead, and so can reach its own limit first
             raise past_limit("levels of nesting", limits.DEPTH, spans[0]) from None
         message = f"this is not valid YAML: {failure.problem}"
-        context = [Label(span, failure.context or "") for span in spans[1:] if span != spans[0]]
+        context = [SpanLabel(span, failure.context or "") for span in spans[1:] if span != spans[0]]
         lines = [mark.line for mark in marks]
         help = syntax_hint([source.line(line)[start:] for line in (*lines, lines[0] - 1)], failure.problem or "")
         raise SpecError(*problems, error("syntax", message, spans[0], *context, help=help)) from None
@@ -72,15 +72,15 @@ def read_yaml(source: Source, problems: list[Diagnostic], start: int = 0) -> Loc
         raise SpecError(error("syntax", "a spec cannot hold this character", span, help="delete it")) from None
 
 
-def _character_after(text: str, source: Source) -> Span:
-    lines = Source("", text).lines
+def _character_after(text: str, source: SourceFile) -> Span:
+    lines = SourceFile("", text).lines
     return Span(source, len(lines) - 1, len(lines[-1]), len(lines[-1]) + 1)
 
 
 class _Composer:
     """Builds values from the parser's events, so that it can stop at a limit before the rest is read."""
 
-    def __init__(self, source: Source, problems: list[Diagnostic], start: int) -> None:
+    def __init__(self, source: SourceFile, problems: list[Diagnostic], start: int) -> None:
         self.source, self.problems, self.start = source, problems, start
         self.events: Iterator[Any] = yaml.parse(source.text[start:], _Loader)
         self.anchors: dict[str, Located] = {}
@@ -156,7 +156,7 @@ class _Composer:
             if not key.is_scalar:
                 self.problems.append(error("syntax", "a key must be a name, not a list or a map", key.span))
             elif name in keys:
-                both = Label(key.span, "given again"), Label(keys[name], "first given here")
+                both = SpanLabel(key.span, "given again"), SpanLabel(keys[name], "first given here")
                 self.problems.append(error("duplicate-key", f"{quoted(name)} is given twice", *both, help="keep one"))
             elif key.text == "<<":
                 keys[name], merged = key.span, value.value if isinstance(value.value, list) else [value]

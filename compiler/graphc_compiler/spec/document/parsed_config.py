@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from graphc_compiler.diagnostics import Span
-from graphc_compiler.spec.located import Located
+from graphc_compiler.spec.document.located import Located
 
 
 class ParsedConfig(NamedTuple):

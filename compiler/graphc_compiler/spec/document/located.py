@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from graphc_compiler import limits
-from graphc_compiler.definition import spell
-from graphc_compiler.diagnostics import Source, Span, SpecError, error, past_limit
+from graphc_compiler.definition import config_of
+from graphc_compiler.diagnostics import SourceFile, Span, SpecError, error, past_limit
 from graphc_compiler.layers.base import CallSite
 
 VARIABLE = re.compile(r"(\$+)[^\W\d][\w-]*")
@@ -125,7 +125,7 @@ def locate(value: Any, span: Span, *, literal: bool = False, depth: int = 0) -> 
     elif isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif dataclasses.is_dataclass(value) and hasattr(value, "kind"):
-        value = spell(value() if isinstance(value, type) else value)
+        value = config_of(value() if isinstance(value, type) else value)
 
     def inner(child: Any) -> Located:
         return locate(child, span, literal=literal, depth=depth + 1)
@@ -146,4 +146,4 @@ def locate(value: Any, span: Span, *, literal: bool = False, depth: int = 0) -> 
 def span_of(site: CallSite) -> Span:
     text = linecache.getline(site.file, site.line).rstrip()
     start, stop = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (site.start, site.stop))
-    return Span(Source(site.file, text, site.line - 1), site.line - 1, start, stop)
+    return Span(SourceFile(site.file, text, site.line - 1), site.line - 1, start, stop)
