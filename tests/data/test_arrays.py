@@ -19,7 +19,7 @@ from graphc_runtime.data import (
     explain_non_finite,
     prepare,
 )
-from graphc_runtime.data.readers.arrays import read_array
+from graphc_runtime.data.readers.array_files import read_array
 from graphc_runtime.errors import GraphcError
 from support.tables import real_data, rows_of, signature, written
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from graphc_runtime.data import prepare
 from graphc_runtime.data.readers import delimited
-from graphc_runtime.data.readers.arrays import read_array
+from graphc_runtime.data.readers.array_files import read_array
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, signature, written
 
@@ -87,10 +87,10 @@ def train_and_predict(path, section):
 
 
 @fuzz
-@given(tables(), SECTIONS, DIALECTS, st.sampled_from([2**20] * 19 + [0]))
-def test_tables(tmp_path_factory, content, section, dialect, worth_duckdb):
+@given(tables(), SECTIONS, DIALECTS, st.sampled_from([2**20] * 4 + [8]))
+def test_tables(tmp_path_factory, content, section, dialect, block):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "WORTH_DUCKDB", worth_duckdb)
+        patch.setattr(delimited, "BLOCK", block)
         train_and_predict(written(tmp_path_factory.getbasetemp(), content), section | dialect)
 
 

@@ -8,7 +8,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from graphc_runtime.data import InputSignature, OutputSignature, Preprocessing, Signature, encoders, parallel, prepare
+from graphc_runtime.data import InputSignature, OutputSignature, Preprocessing, Signature, prepare
+from graphc_runtime.data.columns import numeric
+from graphc_runtime.data.containers import parallel
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, prepared, real_data, rows_of, signature, written
 
@@ -174,6 +176,18 @@ def test_identifiers_are_left_out_unless_listed(tmp_path):
     assert prepared(tmp_path, content, categorical=["name"], ignore=["paid"]).preprocessing.columns == ("name",)
 
 
+def test_a_column_with_no_value_in_the_training_rows_is_left_out(tmp_path):
+    data = prepared(tmp_path, "a,b,y\n1,,1\n2,,2\n3,5,4\n", test=1, split="ordered")
+    assert data.preprocessing.columns == ("a",)
+    assert "left out:   b (empty)" in data.summary
+
+
+def test_unscaling_follows_the_columns_through_a_stated_shape(tmp_path):
+    data = prepared(tmp_path, "a,b,c,d,y\n1,20,300,4,1\n2,10,100,8,2\n", signature((2, 2)))
+    unscaled = data.preprocessing.inputs["x"].unscale(data.train.inputs["x"])
+    assert unscaled.tolist() == [[[1, 20], [300, 4]], [[2, 10], [100, 8]]]
+
+
 def test_titanic():
     data = prepare({"train": str(real_data("titanic/titanic.csv")), "target": "survived"}, signature())
     assert data.preprocessing.columns == ("Pclass", "Sex", "Age", "SibSp", "Parch", "Fare", "Embarked")
@@ -281,6 +295,10 @@ def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
         ('"start": 0', '"start": -9'),
         ("category", "other"),
         ('"a"', "null"),
+        ('"factor": 1.0, ', ""),
+        ('"factor": 1.0', '"factor": 1.0, "more": 1'),
+        ('"factor": 1.0', '"factor": NaN'),
+        ('"index_count": 7', f'"index_count": {2**63}'),
     ]:
         with pytest.raises(GraphcError, match="damaged"):
             Preprocessing.from_json(json.loads(text.replace(old, new)))
@@ -322,7 +340,7 @@ def test_numbers_of_the_category_dtype_are_categories():
 
 @pytest.mark.parametrize("shape", [(5, 300), (700, 4)])
 def test_numbers_are_filled_and_scaled_as_pandas_would_across_groups(monkeypatch, shape):
-    monkeypatch.setattr(encoders, "_IN_CACHE", 100)
+    monkeypatch.setattr(numeric, "_IN_CACHE", 100)
     frame = pd.DataFrame(np.random.default_rng(0).normal(3, 2, shape)).mask(np.eye(*shape, dtype=bool))
     filled = frame.fillna(frame.median())
     frame.insert(2, "colour", "red")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from graphc_runtime.data import Fold, InputSignature, OutputSignature, Signature, prepare, sources
+from graphc_runtime.data import Fold, InputSignature, OutputSignature, Signature, prepare
+from graphc_runtime.data.readers import sources
 from graphc_runtime.errors import GraphcError
 from support.models import write_blobs
 

@@ -1,23 +1,32 @@
-"""Reads users' data, learns how to encode it, and writes predictions back in its own terms.
+"""Reads users' data, learns how to encode it, and writes predictions back in the data's own terms.
 
-readers/ and sources.py turn files, frames and arrays into a Table or a Bundle. fit_table.py or fit_arrays.py
-splits it and learns a Preprocessing: an encoding for each input and target. predictions.py streams data through that.
+There are two ways in. `pipeline.prepare` makes the splits for training, and `predictions.write_predictions` streams new
+data through a trained model. Each part below uses only those beneath it.
+
+summary.py, csv_writer.py  what the two print and write
+stages/           the steps of `prepare`: read, describe, split, fit, encode
+preprocessing.py  all that was learned from the training data, which is saved with the model
+targets/          how data becomes an output's target, and back
+columns/          what a table's columns hold, and how they become inputs
+datasets.py       the data sets that a spec can name
+readers/          files and frames, into containers
+containers/       tables and arrays in memory
+settings.py, signature.py  the spec's `data` section, and what the model asks of its data
 """
 
-from graphc_runtime.data.arrays import RowError, explain_non_finite, find_non_finite, first_non_finite, overflow_in
-from graphc_runtime.data.dataset import Dataset, prepare
-from graphc_runtime.data.encoders import PADDING, UNKNOWN_WORD, Category, Encoder, Number
-from graphc_runtime.data.inputs import InputEncoding
-from graphc_runtime.data.padding import real_part
+from graphc_runtime.data.columns import Category, Encoder, InputEncoding, Number
+from graphc_runtime.data.columns.series import in_time_order
+from graphc_runtime.data.columns.text import PADDING, UNKNOWN_WORD
+from graphc_runtime.data.containers import DataSplit, RowError, Table, as_text, first_non_finite, overflow_in
+from graphc_runtime.data.containers.encoded import explain_non_finite, find_non_finite
+from graphc_runtime.data.datasets import open_new
+from graphc_runtime.data.pipeline import Dataset, prepare
 from graphc_runtime.data.predictions import spread_key, write_predictions
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.frames import is_frame
-from graphc_runtime.data.series import in_time_order
 from graphc_runtime.data.settings import Fold
-from graphc_runtime.data.signature import DataSplit, InputSignature, OutputSignature, Signature
-from graphc_runtime.data.sources import open_new
-from graphc_runtime.data.table import Table, as_text
-from graphc_runtime.data.targets import TargetEncoding
+from graphc_runtime.data.signature import InputSignature, OutputSignature, Signature
+from graphc_runtime.data.targets import TargetEncoding, real_part
 
 __all__ = [
     "PADDING",

@@ -6,8 +6,7 @@ from typing import TextIO
 
 import numpy as np
 
-from graphc_runtime.data.spelling import looks_numeric
-from graphc_runtime.data.table import Text
+from graphc_runtime.data.containers import TextColumn, looks_numeric
 from graphc_runtime.typing import Array
 
 _NEEDS_CARE = re.compile(r'^[-=+@\s]|[,";\x00-\x1f\x7f-\x9f]')
@@ -16,7 +15,7 @@ _ROWS_AT_ONCE = 2**14
 
 
 def cell(text: str) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
+    """Quotes and escapes a cell. What a spreadsheet would run as a formula gets a leading apostrophe."""
     if not _NEEDS_CARE.search(text):
         return text
     if text.lstrip().startswith(("=", "+", "-", "@")) and not looks_numeric(text) and text.strip("+-"):
@@ -29,7 +28,7 @@ def write_header(file: TextIO, names: Sequence[str]) -> None:
     file.write(",".join(map(cell, names)) + "\n")
 
 
-def write_rows(file: TextIO, columns: Sequence[Text | Array]) -> None:
+def write_rows(file: TextIO, columns: Sequence[TextColumn | Array]) -> None:
     """NaN is written as an empty cell."""
     formats, arrays = zip(*(_formatted(column, is_alone=len(columns) == 1) for column in columns), strict=True)
     line = ",".join(formats) + "\n"
@@ -41,10 +40,11 @@ def write_rows(file: TextIO, columns: Sequence[Text | Array]) -> None:
         file.write(line * len(parts[0]) % tuple(cells))
 
 
-def _formatted(column: Text | Array, is_alone: bool) -> tuple[str, Array]:
+def _formatted(column: TextColumn | Array, is_alone: bool) -> tuple[str, Array]:
+    """A `%` format for the column's cells, and the values to put in it."""
     empty = '""' if is_alone else ""  # Readers skip a line that holds nothing at all.
-    if isinstance(column, Text):
-        return "%s", Text(column.codes, [cell(value) or empty for value in column.values]).cells()
+    if isinstance(column, TextColumn):
+        return "%s", column.map(lambda value: cell(value) or empty).cells()
     if column.dtype.kind != "f":
         return "%d", column
     pattern = "%.8g" if column.dtype == np.float32 else "%.12g"

@@ -1,26 +1,26 @@
 """The data sets that a spec can name."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-from graphc_runtime.data.readers.arrays import read_array
+from graphc_runtime.data.containers import NamedArrays
+from graphc_runtime.data.readers import DataSource, TableSource, open_source
+from graphc_runtime.data.readers.array_files import read_array
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
-from graphc_runtime.wording import shown
+from graphc_runtime.wording import quoted, shown, suggestion
 
 type Part = Literal["train", "t10k"]
 
 TABLES = {"iris": "species", "penguins": "species"}
-"""Those in the package, each with its usual target."""
+"""The tables that ship in the package, each with its usual target."""
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(NamedTuple):
     url: str
     md5: dict[str, str]
-    """As published with the files."""
+    """Each file's published checksum."""
 
 
 IMAGES = {
@@ -45,6 +45,22 @@ IMAGES = {
 }
 
 
+def open_dataset(name: str, part: Part) -> DataSource:
+    if name in TABLES:
+        return TableSource(table_path(name))
+    if name not in IMAGES:
+        raise GraphcError(f"graphc has no dataset {quoted(name)}; {suggestion(name, [*TABLES, *IMAGES])}")
+    images, labels = images_and_labels(name, part)
+    return NamedArrays(name, {"x": images, "target": labels})
+
+
+def open_new(x: Any) -> DataSource:
+    """Opens data for a trained model. The name of a data set stands for its test set."""
+    if isinstance(x, str | os.PathLike) and str(x) in (*TABLES, *IMAGES) and not Path(x).is_file():
+        return open_dataset(str(x), "t10k")
+    return open_source(x)
+
+
 def table_path(name: str) -> Path:
     return Path(__file__).parent / "bundled" / f"{name}.csv"
 
@@ -55,7 +71,7 @@ def images_and_labels(name: str, part: Part) -> tuple[Array, Array]:
 
 
 def _file(name: str, file: str) -> Path:
-    """The user's own copy, gzipped or not, or else one that is downloaded once."""
+    """The user's own copy, gzipped or not, or else a copy that is downloaded once."""
     if folder := os.environ.get("GRAPHC_DATA"):
         for path in (Path(folder, name, file).with_suffix(""), Path(folder, name, file)):
             if path.exists():
@@ -63,7 +79,7 @@ def _file(name: str, file: str) -> Path:
     from graphc_runtime.execution import cache
 
     path = cache.folder().with_name("datasets") / name / file
-    if not path.exists():  # It gets this name only once its checksum is right, and gzip's own guards it from then on.
+    if not path.exists():  # A download gets this name only after its checksum has been verified.
         _download(name, path)
     return path
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
-from graphc_runtime.data.readers.options import ReadOptions
 from graphc_runtime.data.signature import Signature, Task
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import listed, quoted, suggestion
@@ -13,12 +13,16 @@ _NAME_LISTS = ("features", "ignore", "categorical", "column_names", "missing")
 _NAMED_CHARACTERS = {"\\t": "\t", "tab": "\t", "none": ""}
 
 
-def names(value: Any) -> tuple[str, ...]:
+def is_size(held_out: Any) -> bool:
+    """Whether `validation` or `test` is a share or a number of rows, rather than data of its own."""
+    return isinstance(held_out, Real)
+
+
+def _names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list | tuple) else () if value is None else (str(value),)
 
 
-@dataclass(frozen=True)
-class TextOptions:
+class TextOptions(NamedTuple):
     max_length: int = 64
     vocab_size: int = 10_000
 
@@ -34,7 +38,9 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Settings:
+class DataSettings:
+    """The keys are described in docs/data.md."""
+
     train: Any = None
     dataset: str | None = None
     target: Any = None
@@ -58,14 +64,27 @@ class Settings:
     fold: Fold | None = None
 
     @staticmethod
-    def of(section: Mapping[str, Any]) -> Settings:
-        values: dict[str, Any] = {key: names(value) if key in _NAME_LISTS else value for key, value in section.items()}
+    def of(section: Mapping[str, Any]) -> DataSettings:
+        values: dict[str, Any] = {key: _names(value) if key in _NAME_LISTS else value for key, value in section.items()}
         for key in values.keys() & {"delimiter", "quote"}:
             values[key] = _NAMED_CHARACTERS.get(values[key], values[key] or "")
         if "text" in values:
-            text = values["text"] if isinstance(values["text"], Mapping) else dict.fromkeys(names(values["text"]))
+            text = values["text"] if isinstance(values["text"], Mapping) else dict.fromkeys(_names(values["text"]))
             values["text"] = {str(column): TextOptions(**(options or {})) for column, options in text.items()}
-        return Settings(**values)
+        return DataSettings(**values)
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether some rows of the training source are kept out of training."""
+        return bool(self.fold) or any(is_size(size) and size for size in (self.validation, self.test))
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.window) or self.split == "ordered"
+
+    @property
+    def shuffles(self) -> bool:
+        return self.holds_out and not self.is_ordered
 
     def targets(self, signature: Signature) -> dict[str, tuple[str, ...]]:
         """The columns, array or input that each output is told to predict."""
@@ -73,24 +92,8 @@ class Settings:
         if isinstance(self.target, Mapping):
             for name in self.target.keys() - set(outputs):
                 raise GraphcError(f"`data.target`: the model has no output {quoted(name)}; {suggestion(name, outputs)}")
-            return {output: names(self.target.get(output)) for output in outputs}
-        columns = names(self.target)
+            return {output: _names(self.target.get(output)) for output in outputs}
+        columns = _names(self.target)
         if len(outputs) == 1 or not columns:
             return dict.fromkeys(outputs, columns)
         raise GraphcError(f"`data.target` must be a map from the model's outputs ({listed(outputs)}) to their targets")
-
-    def read_options(self, signature: Signature) -> ReadOptions:
-        targets = self.targets(signature)
-        classes = [output.name for output in signature.outputs if (self.task or output.task) == "classification"]
-        indexed = [name for node in signature.inputs if node.dtype == "int32" for name in node.columns or ()]
-        fed = [name for node in signature.inputs for name in node.columns or ()]
-        return ReadOptions(
-            self.delimiter,
-            self.decimal,
-            self.quote,
-            self.missing,
-            self.column_names,
-            features=(*self.features, *self.ignore, *self.categorical, *self.text, *fed),
-            targets=tuple(name for columns in targets.values() for name in columns),
-            verbatim=(*self.categorical, *self.text, *indexed, *(name for key in classes for name in targets[key])),
-        )

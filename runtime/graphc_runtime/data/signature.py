@@ -1,29 +1,28 @@
-"""What a model asks of its data, and the rows that it gets."""
+"""What a model asks of its data: its inputs and outputs, as far as the spec defines them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
+from graphc_runtime.typing import Arrays, Shape
 
-from graphc_runtime.typing import Array, Shape
-
-if TYPE_CHECKING:
-    from graphc_runtime.data.padding import RealSteps
+type RealSteps = Callable[[Mapping[str, Any], Arrays], Arrays]
+"""Given each input's `InputEncoding` and encoded array, returns a mask of (rows, steps) for each output that is a
+padded sequence. The mask is true at the steps that are not padding."""
 
 type Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True)
 class InputSignature:
-    """An input node. What it leaves open is taken from the data."""
+    """An input node. Fields that are None are taken from the data."""
 
     name: str
     shape: Shape | None = None
     dtype: str | None = None
     columns: tuple[str, ...] | None = None
     index_count: int | None = None
-    """The size of the smallest embedding that reads it."""
+    """The vocabulary size of the smallest embedding that reads the input."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class OutputSignature:
     name: str
     shape: Shape | None = None
     task: Task | None = None
-    """What the loss, or a final softmax or sigmoid, implies."""
+    """The task that the loss, or a final softmax or sigmoid, implies."""
     keeps_units: bool = False
     """Whether the loss or the last activation needs the target as it is, not standardized."""
 
@@ -45,19 +44,3 @@ class Signature:
     inputs: tuple[InputSignature, ...]
     outputs: tuple[OutputSignature, ...]
     real_steps: RealSteps | None = None
-
-
-@dataclass(frozen=True)
-class DataSplit:
-    """Some rows of encoded data. Splits of one source share its arrays, and differ only in `rows`."""
-
-    inputs: dict[str, Array]
-    targets: dict[str, Array]
-    rows: NDArray[np.int32] | None = None
-    """None for all of them."""
-
-    def __len__(self) -> int:
-        return len(next(iter(self.inputs.values())) if self.rows is None else self.rows)
-
-    def row_numbers(self) -> NDArray[np.int32]:
-        return np.arange(len(self), dtype=np.int32) if self.rows is None else self.rows

@@ -1,193 +1,196 @@
-"""Reads CSV and its relatives, a block of lines at a time.
+"""Reads CSV and its relatives with Arrow's parser, a block of lines at a time, and keeps the line of every row."""
 
-Python's csv module defines the result, and accounts for every line. A block in which every line is a plain row
-goes a quicker way: through DuckDB if the file is large enough to repay its import, and through `str.split` if not.
-"""
-
-import codecs
-import csv
-import io
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import partial
+from io import StringIO
 from itertools import chain, compress
-from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple, TextIO
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
-from graphc_runtime.data.parallel import mapped
-from graphc_runtime.data.readers.files import label, opened
-from graphc_runtime.data.readers.layout import Layout, detect_layout
-from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.table import Column, Table, Text
+from graphc_runtime.data.containers import Column, Table, TextColumn, mapped
+from graphc_runtime.data.readers.arrow import column_of_arrow
+from graphc_runtime.data.readers.opening import decoded, label, opened
+from graphc_runtime.data.readers.read_options import ReadOptions
+from graphc_runtime.data.readers.sniffing import FileLayout, sniff
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import counted, quoted
 
-if TYPE_CHECKING:
-    from graphc_runtime.data.readers.duck import BlockParser
-
 BLOCK = 2**23
-"""Bytes to read at a time."""
-WORTH_DUCKDB = 3 * 2**20
-"""Python parses this many bytes in the time that DuckDB takes to start."""
+"""How many characters to read at a time."""
 
-_WIDEST_FOR_DUCKDB = 3000
-"""Its time grows with the square of the number of columns."""
-_HEAD = 2**22
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error("graphc.windows-1252", _as_windows_1252)
-
-
-@dataclass(frozen=True)
-class _Block:
-    """Whole records, in UTF-8."""
-
-    text: bytes
-    lines: Array
+class _Block(NamedTuple):
+    text: str
+    """Whole records, whose quotes are all well-formed."""
+    lines: range
     is_last: bool
 
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
-    with opened(path) as file:
-        encoding = json.detect_encoding(file.read(4))  # Any of the UTF family, with or without a byte-order mark.
-        file.seek(len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0)
-        if encoding.startswith("utf-8"):
-            pieces = iter(lambda: file.read(BLOCK) + file.readline(), b"")
-        else:
-            text = io.TextIOWrapper(file, encoding)
-            pieces = iter(lambda: (text.read(BLOCK) + text.readline()).encode(), b"")
-        yield from parse_delimited(label(path), pieces, options)
+    with opened(path) as file, decoded(file) as text:
+        yield from read_delimited(label(path), text, options)
 
 
-def parse_delimited(source: str, pieces: Iterator[bytes], options: ReadOptions, unit: str = "line") -> Iterator[Table]:
-    """At least one table, perhaps of no rows. Each piece ends with a whole line."""
-    pieces = (_normalized(source, piece) for piece in pieces)
-    first = next(pieces, b"")
-    layout = detect_layout(source, first[: first.find(b"\n", _HEAD) + 1 or None].decode(), options)
-    body = b"".join(first.split(b"\n", layout.header_end)[layout.header_end :])
-
-    def table_of(block: _Block) -> Table:
-        skipped = Counter({"title line": layout.title_lines if layout.header_end + 1 in block.lines[:1] else 0})
-        columns, lines = fast.parse(block.text, len(block.lines)) if fast else _split(block, layout), block.lines
-        if columns is None:
-            columns, lines, skipped["empty row"] = _parse(f"{source}, {unit}", block, layout)
-        table = Table(source, layout.names, columns, lines, unit, layout.spelling, layout.dialect.delimiter, +skipped)
-        if block.is_last:
-            _refuse_totals(table)
-        return table
-
-    suits_duckdb = len(body) >= WORTH_DUCKDB and len(layout.names) <= _WIDEST_FOR_DUCKDB
-    with _fast_parser(layout, options) if suits_duckdb else nullcontext() as fast:
-        blocks = _blocks(body, pieces, layout.dialect.quote.encode(), layout.header_end + 1)
-        yield from mapped(table_of, blocks, threaded=fast is not None)
+def read_delimited(source: str, file: TextIO, options: ReadOptions, line_word: str = "line") -> Iterator[Table]:
+    pieces = _pieces(source, file)
+    first = next(pieces, "")
+    layout = sniff(source, first, options)
+    body = "".join(first.split("\n", layout.header_end)[layout.header_end :])
+    blocks = _blocks(body, pieces, layout, f"{source}, {line_word}")
+    yield from mapped(partial(_table, source, line_word, layout), blocks, threaded=len(first) >= BLOCK)
 
 
-def _fast_parser(layout: Layout, options: ReadOptions) -> BlockParser:
-    from graphc_runtime.data.readers.duck import BlockParser
-
-    return BlockParser(layout, options)
-
-
-def _normalized(source: str, piece: bytes) -> bytes:
-    """In UTF-8, with a line feed after each line."""
-    if b"\0" in piece:
-        raise GraphcError(
-            f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
-        )
-    if not piece.isascii():
-        piece = piece.decode(errors="graphc.windows-1252").encode()
-    if b"\r" in piece:
-        piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return piece if piece.endswith(b"\n") else piece.removesuffix(b"\x1a") + b"\n"
+def _pieces(source: str, file: TextIO) -> Iterator[str]:
+    """The text, cut at the ends of lines."""
+    while piece := file.read(BLOCK) + file.readline():
+        if "\0" in piece:
+            raise GraphcError(
+                f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
+            )
+        yield piece if piece.endswith("\n") else piece.removesuffix("\x1a") + "\n"  # DOS ends files with Ctrl-Z
 
 
-def _blocks(text: bytes, pieces: Iterator[bytes], quote: bytes, line: int) -> Iterator[_Block]:
-    for following in chain(pieces, [b""]):
+def _blocks(text: str, pieces: Iterator[str], layout: FileLayout, place: str) -> Iterator[_Block]:
+    """The text and the pieces that follow it, cut at the ends of records."""
+    dialect, line = layout.dialect, layout.header_end + 1
+    following = next(pieces, "")
+    while True:
+        bad_quote = dialect.first_bad_quote(text)
+        while bad_quote is not None:  # The text may only have been cut in the middle of a cell.
+            rest, following = _rest_of_cell(following, pieces, dialect.quote)
+            text += rest
+            before, bad_quote = bad_quote, dialect.first_bad_quote(text)
+            if bad_quote == before:
+                raise GraphcError(
+                    f"{place} {line + text.count('\n', 0, bad_quote)}: a quoted cell does not end where it should\n"
+                    'help: write a quote inside a quoted cell twice, or set `data.quote: ""` if quotes are plain text'
+                )
+        if not following and text.endswith("\n\n"):
+            text = text.rstrip("\n") + "\n"
+        lines = range(line, line + text.count("\n"))
+        yield _Block(text, lines, is_last=not following)
         if not following:
-            text = text.rstrip(b"\n") + b"\n"
-        elif quote and quote in text and text.count(quote) % 2:
-            text, following = _closed(text, following, quote)
-            if not following:
-                continue
-        count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-        yield _Block(text, np.arange(line, line + count), is_last=not following)
-        text, line = following, line + count
+            return
+        text, following, line = following, next(pieces, ""), lines.stop
 
 
-def _closed(text: bytes, following: bytes, quote: bytes) -> tuple[bytes, bytes]:
-    """Moves lines to the text until its quotes pair up, so that it does not end inside a cell."""
-    end = 0
-    for line in io.BytesIO(following):
-        end += len(line)
-        if line.count(quote) % 2:
-            break
-    return text + following[:end], following[end:]
+def _rest_of_cell(following: str, pieces: Iterator[str], quote: str) -> tuple[str, str]:
+    """The lines up to the first that has an unpaired quote, and the next piece of text after them."""
+    taken = []
+    for piece in chain([following], pieces):
+        lines = StringIO(piece)
+        for line in lines:
+            taken.append(line)
+            if line.count(quote) % 2:
+                return "".join(taken), lines.read() or next(pieces, "")
+    return "", ""
 
 
-def _parse(place: str, block: _Block, layout: Layout) -> tuple[tuple[Column, ...], Array, int]:
-    """A block's columns, the line of each row, and the number of empty rows."""
-    try:
-        records = layout.dialect.records(block.text.decode())
-    except csv.Error as error:
-        raise GraphcError(
-            f"{place} {block.lines[error.args[1] - 1]}: a quoted cell does not end where it should\n"
-            'help: write a quote inside a quoted cell twice, or set `data.quote: ""` if quotes are ordinary text'
-        ) from error
-    rows = list(map(itemgetter(0), records))
-    starts = block.lines[np.fromiter(chain([0], map(itemgetter(1), records)), np.int64)[:-1]]
-    filled = np.fromiter(map(bool, map(str.strip, map("".join, rows))), bool)
-    rows, lines, width = list(compress(rows, filled.tolist())), starts[filled], len(layout.names)
-    ragged = np.fromiter(map(len, rows), np.int64) < width
-    ragged |= np.fromiter(map(bool, map(str.strip, map("".join, map(itemgetter(slice(width, None)), rows)))), bool)
-    if ragged.any():
-        row = int(ragged.argmax())
-        raise GraphcError(
-            f"{place} {lines[row]}: {counted(len(rows[row]), 'cell')} in a table of {counted(width, 'column')}: "
-            f"{quoted(layout.dialect.delimiter.join(rows[row]))}\n"
-            f"help: remove notes from among the rows, and quote any cell that holds {quoted(layout.dialect.delimiter)}"
-        )
-    columns = list(zip(*rows, strict=False))[:width] or [()] * width
-    return _typed(columns, layout), lines, len(records) - len(rows)
+def _table(source: str, line_word: str, layout: FileLayout, block: _Block) -> Table:
+    text, lines = layout.dialect.tidied(block.text), np.arange(block.lines.start, block.lines.stop)
+    skipped = Counter({"title line": layout.title_lines if layout.header_end + 1 in block.lines else 0})
+    columns = _parse_if_regular(text, len(lines), layout)
+    if columns is None:
+        text, lines, skipped["empty row"] = _regularized(text, block.lines.start, layout, f"{source}, {line_word}")
+        columns = _parse_rows(text, layout)
+    delimiter = layout.dialect.delimiter
+    table = Table(source, layout.names, columns, lines, line_word, layout.cell_format, delimiter, +skipped)
+    if block.is_last:
+        _refuse_totals(table)
+    return table
 
 
-def _split(block: _Block, layout: Layout) -> tuple[Column, ...] | None:
-    """None unless each line is one full row, with no quotes and with something in its first cell."""
-    text, delimiter, width = block.text.decode(), layout.dialect.delimiter, len(layout.names)
-    needs_care = (layout.dialect.quote, delimiter + " ", "\n ")
-    if delimiter == " " or text.startswith(" ") or any(mark in text for mark in needs_care if mark):
+def _parse_if_regular(text: str, line_count: int, layout: FileLayout) -> tuple[Column, ...] | None:
+    """None unless every line is one row like the file's first, as in most blocks."""
+    if layout.dialect.has_blank_line(text):
         return None
-    cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)[:-1]
-    *columns, ends = (cells[position :: width + 1] for position in range(width + 1))
-    is_even = len(cells) == (width + 1) * len(block.lines) and set(ends) == {"\n"}
-    return _typed(columns, layout) if is_even and all(map(str.strip, columns[0])) else None
+    try:
+        columns = _parse(text, layout.numeric, layout)
+    except ValueError:
+        return None
+    named, unnamed = columns[: len(layout.names)], columns[len(layout.names) :]
+    unnamed_are_empty = all(isinstance(column, TextColumn) and column.values == [""] for column in unnamed)
+    return named if len(named[0]) == line_count and unnamed_are_empty else None
 
 
-def _typed(columns: Sequence[Sequence[str]], layout: Layout) -> tuple[Column, ...]:
-    def column(cells: Sequence[str], is_numeric: bool) -> Column:
-        numbers = layout.spelling.plain_numbers(cells) if is_numeric else None
-        return Text.of(cells) if numbers is None else numbers
+def _regularized(text: str, first_line: int, layout: FileLayout, place: str) -> tuple[str, Array, int]:
+    """The text without empty rows and empty extra cells, the line of each row, and the number of empty rows."""
+    dialect, width = layout.dialect, len(layout.names)
+    records, counts = dialect.records(text), np.array(dialect.cell_counts(text), int)
+    heights = np.array([record.count("\n") + 1 for record in records], int)
+    lines = first_line + np.cumsum(heights) - heights
+    filled = ~np.fromiter(map(dialect.is_blank, records), bool)
+    for row in np.flatnonzero(filled & (counts != width)).tolist():
+        kept, *extra = records[row].rsplit(dialect.delimiter, max(0, counts[row] - width))
+        if counts[row] < width or not dialect.is_blank(dialect.delimiter.join(extra)):
+            raise GraphcError(
+                f"{place} {lines[row]}: {counted(counts[row], 'cell')} in a table of {counted(width, 'column')}: "
+                f"{quoted(records[row])}\n"
+                f"help: remove notes from among the rows, and quote any cell that holds {quoted(dialect.delimiter)}"
+            )
+        records[row] = kept
+    return "\n".join([*compress(records, filled), ""]), lines[filled], int(np.count_nonzero(~filled))
 
-    return tuple(map(column, columns, layout.numeric, strict=False))
+
+def _parse_rows(text: str, layout: FileLayout) -> tuple[Column, ...]:
+    """Parses full rows. A numeric column stays text if any of its cells is not a number, for the message to quote."""
+    numeric = layout.numeric[: len(layout.names)]
+    with suppress(ValueError):
+        return _parse(text, numeric, layout)
+    columns = list(_parse(text, [False] * len(numeric), layout))
+    for position, column in compress(enumerate(columns), numeric):
+        assert isinstance(column, TextColumn)
+        if not np.isinf(numbers := layout.cell_format.numbers(column.values)).any():
+            columns[position] = numbers[column.codes]
+    return tuple(columns)
+
+
+def _parse(text: str, numeric: Sequence[bool], layout: FileLayout) -> tuple[Column, ...]:
+    """Raises ValueError for a row of another width, or a cell of a `numeric` column that is not a plain number."""
+    if not text:
+        return tuple(np.empty(0) if flag else TextColumn.of([]) for flag in numeric)
+    # Arrow takes only an ASCII delimiter and quote, so control characters stand in for any other.
+    marks = (layout.dialect.delimiter, layout.dialect.quote)
+    stand_ins = {mark: control for mark, control in zip(marks, "\x1e\x1f", strict=True) if not mark.isascii()}
+    delimiter, quote = (stand_ins.get(mark, mark) for mark in marks)
+    data = (text.translate(str.maketrans(stand_ins)) if stand_ins else text).encode()
+    types = {str(position): pa.float64() if flag else _TEXT for position, flag in enumerate(numeric)}
+    decimal = layout.cell_format.decimal
+    missing = [marker for marker in layout.cell_format.missing if marker[:1] in text]  # each costs memory per column
+    parsed = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
+        csv.ParseOptions(delimiter=delimiter, quote_char=quote or False, newlines_in_values=True),
+        csv.ConvertOptions(column_types=types, null_values=missing, decimal_point=decimal, check_utf8=False),
+        pa.system_memory_pool(),  # Arrow's own pool reserves gigabytes of addresses, which `ulimit -v` counts
+    )
+    [batch] = parsed.to_batches()
+    columns, originals = [], str.maketrans({control: mark for mark, control in stand_ins.items()})
+    for array in batch.columns:
+        column = column_of_arrow(array)
+        if isinstance(column, TextColumn):
+            column = column.map(lambda cell: cell.translate(originals)) if stand_ins else column
+        elif np.count_nonzero(np.isfinite(column)) != len(array) - array.null_count:
+            raise ValueError("Arrow took a word such as `inf` or `-nan` for a number")
+        columns.append(column)
+    return tuple(columns)
 
 
 def _refuse_totals(table: Table) -> None:
     """A spreadsheet's last row often sums the others, and would pass for a very large example."""
     first = table.columns[0]
-    if len(table) > 2 and len(table.columns) > 1 and isinstance(first, Text):
+    if len(table) > 2 and len(table.columns) > 1 and isinstance(first, TextColumn):
         cell = first.values[first.codes[-1]]
         if _TOTAL.fullmatch(cell.strip()) and np.count_nonzero(first.codes == first.codes[-1]) == 1:
-            place = f"{table.source}, {table.line_word} {table.lines[-1]}"
-            raise GraphcError(f"{place}: the last row, {quoted(cell)}, seems to sum the others; remove it")
+            raise GraphcError(f"{table.place(-1)}: the last row, {quoted(cell)}, seems to sum the others; remove it")

@@ -1,16 +1,16 @@
-"""Tells a file's format by its first bytes, and hands it to its reader.
+"""Tells a file's format by its first bytes, and hands a table to the reader of that format.
 
-To add a format of tables, write a module in this package with a `read_tables(path, options)` that yields Tables, and
-return its name from `format_of`. It is imported only when a file needs it.
+A reader is a module of this package with a function `read_tables(path, options)`. Readers load large libraries, so
+each is imported only when a file needs it.
 """
 
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from graphc_runtime.data.readers.files import opened
-from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.table import Table
+from graphc_runtime.data.containers import Table
+from graphc_runtime.data.readers.opening import opened
+from graphc_runtime.data.readers.read_options import ReadOptions
 
 
 def format_of(path: Path) -> str:
@@ -25,9 +25,9 @@ def format_of(path: Path) -> str:
         return "npy"
     if start.startswith(b"PAR1") and not start.decode("latin-1").isprintable():
         return "parquet"
-    return "idx" if start.startswith(b"\0\0") and start[2:3] < b"\x10" else "delimited"
+    return "idx" if start.startswith(b"\0\0") and b"\0" < start[2:3] < b"\x10" else "delimited"
 
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
-    """A file's rows in order, as one table or more."""
+    """A file's rows in order, in blocks. There is at least one block, which may have no rows."""
     yield from import_module(f"{__package__}.{format_of(path)}").read_tables(path, options)

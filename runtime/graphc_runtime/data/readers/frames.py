@@ -1,4 +1,4 @@
-"""Reads pandas and Polars frames, and arrays that stand in for columns, without importing either library."""
+"""Reads tables that are in memory: pandas and Polars frames, records, and columns. Imports neither library."""
 
 from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import replace
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.spelling import Spelling, name_key
-from graphc_runtime.data.table import Column, Table, Text
+from graphc_runtime.data.containers import CellFormat, Column, Table, TextColumn, name_key
+from graphc_runtime.data.containers.table import column_of_array
+from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import quoted
 
@@ -44,12 +44,15 @@ def _read_pandas(frame: Any, options: ReadOptions) -> Table:
     return replace(
         read_columns(_SOURCE, names, series, options),
         categorical=tuple(name for name, values in categories.items() if values.dtype.kind in "iuf"),
-        moments=frame.index.asi8 if hasattr(frame.index, "year") else None,
+        timestamps=frame.index.asi8 if hasattr(frame.index, "year") else None,
     )
 
 
-def by_column(x: Any, names: Collection[str]) -> Any:
-    """One row or a list of rows, each a dict or a pandas Series with some of these names, as a dict of columns."""
+def records_as_columns(x: Any, names: Collection[str]) -> Any:
+    """A record, or a list of records, as a dict of columns. Anything else is returned as it is.
+
+    A record is a dict or a pandas Series that has a single value under at least one of the `names`.
+    """
     rows = x if isinstance(x, list) else [x]
     if not rows or not all(isinstance(row, Mapping) or _is_pandas_row(row) for row in rows):
         return x
@@ -63,7 +66,7 @@ def by_column(x: Any, names: Collection[str]) -> Any:
 
 
 def _is_pandas_row(value: Any) -> bool:
-    """A Series whose index holds names. One with the usual index is a column."""
+    """Whether the value is a Series whose index holds names. A Series with the usual index is a column."""
     return _library(value) == "pandas" and hasattr(value, "index") and value.ndim == 1 and value.index.dtype.kind == "O"
 
 
@@ -71,7 +74,7 @@ def read_columns(source: str, names: Sequence[str], series: Sequence[Any], optio
     columns = tuple(_read_column(name, cells, options) for name, cells in zip(names, series, strict=True))
     if len(lengths := set(map(len, columns))) != 1:
         raise GraphcError(f"{source} has {'columns of different lengths' if columns else 'no columns'}")
-    return Table(source, tuple(names), columns, np.arange(lengths.pop()), "row", Spelling(markers=options.missing))
+    return Table(source, tuple(names), columns, np.arange(lengths.pop()), "row", CellFormat(markers=options.missing))
 
 
 def _read_column(name: str, cells: Any, options: ReadOptions) -> Column:
@@ -82,17 +85,15 @@ def _read_column(name: str, cells: Any, options: ReadOptions) -> Column:
                 return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
             codes, values = (cells.astype("string") if cells.dtype == object else cells).factorize()
             gap = [""] if (codes < 0).any() else []  # a missing cell's code is -1
-            return Text(codes, []).renamed(values.astype("string").tolist() + gap)
+            return TextColumn.of_codes(codes, values.astype("string").tolist() + gap)
         case "polars":
             if cells.dtype.is_numeric() and not verbatim:
                 return np.asarray(cells.cast(float).to_numpy())
             if str(cells.dtype) == "String":
-                return Text.of(cells.fill_null("").to_list())
+                return TextColumn.of(cells.fill_null("").to_list())
             if not (cells.dtype.is_nested() or str(cells.dtype) == "Object"):
-                return Text.of(["" if cell is None else str(cell) for cell in cells.to_list()])
+                cells = cells.to_list()
     array = np.asarray(cells, None if isinstance(cells, np.ndarray) else object)
     if array.ndim != 1:
         raise GraphcError(f"column {quoted(name)} must hold one value a row, but has shape {array.shape}")
-    if array.dtype.kind in "iuf" and not verbatim:
-        return array.astype(np.float64, copy=False)
-    return Text.of(["" if cell is None else str(cell) for cell in array.tolist()])
+    return column_of_array(array, verbatim)

@@ -1,26 +1,26 @@
-"""Reads a sheet of an Excel workbook. Its titles and header are found as in delimited text."""
+"""Reads a sheet of an Excel workbook. The sheet is written out as CSV, so titles and headers are found alike."""
 
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import replace
+from copy import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-from graphc_runtime.data.readers.delimited import parse_delimited
-from graphc_runtime.data.readers.files import label
-from graphc_runtime.data.readers.options import ReadOptions
-from graphc_runtime.data.spelling import decimal_marks, name_key, number_label
-from graphc_runtime.data.table import Table
+from graphc_runtime.data.containers import Table
+from graphc_runtime.data.containers.cells import decimal_marks, format_number, name_key
+from graphc_runtime.data.readers.delimited import read_delimited
+from graphc_runtime.data.readers.opening import label
+from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import quoted, shown
 
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
-    """The first of the sheets that name most of the expected columns."""
+    """Reads the first of the sheets that name most of the expected columns."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -35,13 +35,14 @@ def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
         return len(options.expected & top), bool(sheets[name])
 
     name = max(sheets, key=fitness)
-    typed_in = (cell for cell in chain.from_iterable(sheets[name][:1000]) if isinstance(cell, str))
-    decimal = decimal_marks(typed_in)[0] or options.decimal or "."  # That of any numbers stored as text.
+    text_cells = (cell for cell in chain.from_iterable(sheets[name][:1000]) if isinstance(cell, str))
+    decimal = decimal_marks(text_cells)[0] or options.decimal or "."  # numbers stored as text decide the mark
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([_text(cell, decimal) for cell in row] for row in sheets[name])
     source = label(path) if len(sheets) == 1 else f"{label(path)}, sheet {quoted(name)}"
     options = replace(options, delimiter=",", decimal=decimal, quote='"', stated=True)
-    yield from parse_delimited(source, iter([text.getvalue().encode()]), options, "row")
+    text.seek(0)
+    yield from read_delimited(source, text, options, "row")
 
 
 def _rows(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
@@ -51,7 +52,7 @@ def _rows(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
 
 
 def _text(cell: Any, decimal: str = ".") -> str:
-    """An error such as #DIV/0! stays one, where it could pass for an empty cell. A row stays on one line."""
+    """An error such as #DIV/0! is spelled out, not left empty. Line breaks go, so that lines count rows."""
     if isinstance(cell, float):
-        return number_label(cell, decimal)
+        return format_number(cell, decimal)
     return " ".join(str(getattr(cell, "value", cell)).splitlines())

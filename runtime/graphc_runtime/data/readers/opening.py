@@ -1,0 +1,94 @@
+"""Opens a file as bytes or as text, whether it is plain, gzipped or zipped."""
+
+import codecs
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from io import BufferedReader, TextIOWrapper
+from pathlib import Path
+from typing import cast
+
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.wording import counted, listed, shown
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error("graphc.cp1252", _as_windows_1252)
+
+
+def label(path: Path) -> str:
+    """What messages call a file."""
+    return shown(path, longest=300)
+
+
+def is_compressed(path: Path) -> bool:
+    return _decompressor(path) is not None
+
+
+def estimated_lines(path: Path) -> int:
+    """The number of lines in an uncompressed text file, estimated from its start."""
+    with path.open("rb") as file:
+        start = file.read(2**20)
+    return start.count(b"\n") * path.stat().st_size // max(len(start), 1)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BufferedReader]:
+    """A file's bytes, decompressed. A failure to read them is a GraphcError."""
+    try:
+        if path.exists() and not path.is_file():
+            raise GraphcError(f"cannot read {label(path)}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
+        with decompress(path) if (decompress := _decompressor(path)) else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, UnicodeError) as error:
+        raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def decoded(file: BufferedReader) -> TextIOWrapper:
+    """A file's text, in any UTF, with or without a byte-order mark. Every line ends in a line feed.
+
+    Bytes that are not valid UTF-8 are read as Windows-1252. A statistical detector would misjudge short files, and
+    could not see an accent that comes late in a stream.
+    """
+    return TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="graphc.cp1252")
+
+
+def _decompressor(path: Path) -> Callable[[Path], AbstractContextManager[BufferedReader]] | None:
+    with path.open("rb") as file:
+        start = file.read(2)
+    if start == b"PK" and path.suffix.lower() == ".zip":  # workbooks and .npz files are archives too
+        return _unzipped
+    return _gunzipped if start == b"\x1f\x8b" else None
+
+
+@contextmanager
+def _gunzipped(path: Path) -> Iterator[BufferedReader]:
+    """With zlib-ng, which takes less than half the time of Python's gzip module."""
+    from zlib_ng import gzip_ng, zlib_ng
+
+    try:
+        with gzip_ng.open(path) as file:  # type: ignore[no-untyped-call]
+            yield file
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise OSError(str(error)) from error
+
+
+@contextmanager
+def _unzipped(path: Path) -> Iterator[BufferedReader]:
+    """The archive's only file, apart from those that macOS adds."""
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
+            if len(names) != 1:
+                raise OSError(f"it holds {counted(len(names), 'file')} ({listed(names, 5)}); extract the one to read")
+            with archive.open(names[0]) as file:
+                yield cast(BufferedReader, file)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # RuntimeError: a password or unknown method
+        raise OSError(shown(error, 200)) from error

@@ -1,0 +1,96 @@
+"""The first stage: opens the sources that the settings name, and reads the training data."""
+
+from collections.abc import Callable
+from copy import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from graphc_runtime.data.containers import NamedArrays, Table
+from graphc_runtime.data.datasets import IMAGES, open_dataset
+from graphc_runtime.data.readers import DataSource, ReadOptions, TableSource, open_source
+from graphc_runtime.data.readers.sources import TargetNames, as_arrays, attach_targets
+from graphc_runtime.data.settings import is_size
+from graphc_runtime.data.stages.requirements import Requirements
+from graphc_runtime.errors import GraphcError
+
+
+class RawData(NamedTuple):
+    train: Table | NamedArrays
+    """The data to split, with any `y` attached."""
+    target_names: TargetNames
+    reading: ReadOptions | None
+    """How a table was read, with the delimiter and decimal mark that were detected."""
+    held_out: dict[str, tuple[DataSource, Any]]
+    """The `x` and `y` of each split that has data of its own."""
+
+
+def read(
+    required: Requirements, folder: Path, x: Any, y: Any, validation: Any, opened: dict[str, DataSource]
+) -> RawData:
+    """The spec's paths are relative to `folder`, and those in `x` and `validation` to the working directory."""
+    settings = required.settings
+
+    def once(key: object, open_it: Callable[[], DataSource]) -> DataSource:
+        if repr(key) not in opened:
+            opened[repr(key)] = open_it()
+        return opened[repr(key)]
+
+    if x is not None:
+        source = once("x", partial(open_source, x))
+    elif settings.train is not None:
+        source = once(("train", settings.train), partial(open_source, settings.train, folder))
+    elif settings.dataset:
+        source = once(("dataset", settings.dataset), partial(open_dataset, settings.dataset, "train"))
+    else:
+        advice = "name it in `data.train` or `data.dataset`, or pass it in"
+        raise GraphcError(f"there is no data to train on\nhelp: {advice}")
+
+    held_out = {}
+    for name, held in (("validation", settings.validation), ("test", settings.test)):
+        if held is not None and not is_size(held):
+            held_x, held_y = held if isinstance(held, tuple | list) and len(held) == 2 else (held, None)
+            key, base = (name, Path()) if held is validation else ((name, held), folder)
+            held_out[name] = once(key, partial(open_source, held_x, base)), held_y
+    if settings.dataset in IMAGES and x is None and settings.test is None:
+        held_out["test"] = once(("t10k", settings.dataset), partial(open_dataset, settings.dataset, "t10k")), None
+
+    # A model that was fitted before takes any data as the kind that it knows, a table or arrays.
+    earlier, names = required.earlier, settings.targets(required.signature)
+    if isinstance(source, TableSource) and (earlier is None or earlier.reading):
+        options = _read_options(required, names, y)
+        table = source.whole(options)
+    elif earlier and earlier.reading:
+        table, options = earlier.as_table(source), earlier.reading
+    else:
+        return RawData(as_arrays(source, y, names), names, None, held_out)
+
+    for output in required.signature.outputs:
+        if not names[output.name] and (old := required.earlier_target(output)):
+            names[output.name] = (old.input,) if old.input else old.columns
+    decimal = table.cell_format.decimal
+    reading = ReadOptions(table.delimiter, decimal, options.quote, options.missing, options.column_names)
+    return RawData(*attach_targets(table, y, names), reading, held_out)
+
+
+def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> ReadOptions:
+    settings, inputs = required.settings, required.signature.inputs
+    fed = [name for node in inputs for name in node.columns or ()]
+    embedded = [name for node in inputs if node.dtype == "int32" for name in node.columns or ()]
+    classifiers = [output.name for output in required.signature.outputs if required.task(output) == "classification"]
+    labels = [name for output in classifiers for name in target_names[output]]
+    options = ReadOptions(
+        settings.delimiter,
+        settings.decimal,
+        settings.quote,
+        settings.missing,
+        settings.column_names,
+        features=(*settings.features, *settings.ignore, *settings.categorical, *settings.text, *fed),
+        targets=(y,) if isinstance(y, str) else tuple(name for names in target_names.values() for name in names),
+        verbatim=(*settings.categorical, *settings.text, *embedded, *labels),
+    )
+    if required.earlier is None:
+        return options
+    old = required.earlier.read_options()
+    missing = tuple(dict.fromkeys(old.missing + options.missing))
+    return replace(options, missing=missing, verbatim=old.verbatim + options.verbatim)

@@ -1,0 +1,144 @@
+"""Works out a target's task, shape and classes from its values. Scaling comes later, from the training rows."""
+
+import math
+from contextlib import suppress
+from copy import replace
+
+import numpy as np
+
+from graphc_runtime.data.columns.categorical import sorted_labels
+from graphc_runtime.data.columns.inputs import BYTE_RANGE, InputEncoding
+from graphc_runtime.data.columns.types import is_numeric
+from graphc_runtime.data.containers.arrays import TARGET, as_real, index_count, reshaped, row_shape
+from graphc_runtime.data.containers.table import Table
+from graphc_runtime.data.signature import OutputSignature, Task
+from graphc_runtime.data.targets.encoding import (
+    INDEX_ADVICE,
+    ClassLabel,
+    TargetEncoding,
+    are_probabilities,
+    table_of_labels,
+)
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
+from graphc_runtime.wording import counted, listed, quoted
+
+_MOST_CLASSES = 1_000_000
+_FEW_CLASSES = 20
+
+
+def reproducing(output: OutputSignature, source: InputEncoding) -> TargetEncoding:
+    """The target of an autoencoder."""
+    if source.dtype == "int32":
+        classes = tuple(range(source.index_count or 0))
+        return TargetEncoding(output.name, "classification", source.shape, "int32", classes, input=source.name)
+    shape = output.shape or source.shape
+    if math.prod(shape) != math.prod(source.shape):
+        raise GraphcError(
+            f"output {quoted(output.name)} has shape {shape}, "
+            f"so it cannot reproduce input {quoted(source.name)}, of shape {source.shape}"
+        )
+    target = TargetEncoding(output.name, "regression", shape, input=source.name)
+    return _in_bytes(target) if source.factor != 1 else replace(target, offset=source.offset, scale=source.scale)
+
+
+def infer_from_array(output: OutputSignature, array: Array, task: Task | None, is_image: bool) -> TargetEncoding:
+    """`is_image` says that the target is uint8, to be scaled as the input's bytes are."""
+    given = row_shape(array, TARGET)
+    one_each = math.prod(given) == 1
+    per_unit = output.shape is not None and math.prod(given) == math.prod(output.shape)
+    values = TargetEncoding(output.name, "regression", output.shape if per_unit and output.shape else given)
+    if is_image:
+        return _in_bytes(values)
+    if array.dtype.kind in "USO" and task != "regression" and one_each:
+        return replace(infer_from_columns(output, table_of_labels(array), ("y",), task), columns=())
+    array = as_real(array, TARGET)
+    if task is None:
+        task = _guess_task(output, array, one_each)
+        if task == "classification" and output.width in (None, 1) and (array != np.trunc(array)).any():
+            task = "regression"  # Labels in an array are indices, so two values are classes only if they are whole.
+    if task == "regression":
+        if output.shape and not per_unit:
+            reshaped(array, output.shape, TARGET)  # raises the error that gives both shapes
+        return values
+
+    if output.shape is None and not one_each and array.max() <= 1:
+        per_unit = True
+    if per_unit and given[-1] > 1 and output.width != 1:  # one-hot rows, or flags
+        exclusive = bool(np.allclose(array.sum(-1, dtype=np.float64), 1, atol=1e-3))
+        return replace(values, task=task, classes=tuple(range(values.width)) if exclusive else None)
+    if output.width in (None, 1) and are_probabilities(array):
+        return replace(values, task=task, classes=(0, 1))
+    if one_each and array.dtype.kind in "if" and array.min() == -1 and (np.abs(array) == 1).all():
+        return TargetEncoding(output.name, task, (), "int32", (-1, 1))
+    count = max(2, output.width or index_count(array, TARGET, _MOST_CLASSES, INDEX_ADVICE))
+    classes = (False, True) if array.dtype == bool and count == 2 else tuple(range(count))
+    label_shape = () if one_each else given if output.shape is None else output.shape[:-1]
+    return TargetEncoding(output.name, task, label_shape, "int32", classes)
+
+
+def infer_from_columns(
+    output: OutputSignature, table: Table, columns: tuple[str, ...], task: Task | None
+) -> TargetEncoding:
+    first = columns[0]
+    if len(columns) == 1 and task != "regression":
+        numbers = table.numbers(first) if is_numeric(table, first) and task is None else None
+        if numbers is None or _guess_task(output, numbers[~np.isnan(numbers)], True) == "classification":
+            return _classes_of(output, table, first)
+    if output.shape and math.prod(output.shape) != len(columns):
+        raise GraphcError(
+            f"output {quoted(output.name)} has shape {output.shape}, "
+            f"but its target is {counted(len(columns), 'column')}: {listed(columns)}\nhelp: use `units: auto`"
+        )
+    target = TargetEncoding(output.name, task or "regression", output.shape or (len(columns),), columns=columns)
+    if task != "classification":
+        return target
+    flags, present = target.encode_table(table, columns)
+    if flags.min() < 0 or flags.max() > 1:
+        raise GraphcError(f"{table.source}: as flags for classes, {listed(columns)} must hold values from 0 to 1")
+    return replace(target, classes=columns if np.allclose(flags[present].sum(-1), 1, atol=1e-3) else None)
+
+
+def _classes_of(output: OutputSignature, table: Table, column: str) -> TargetEncoding:
+    counts = table.labels(column).counts()
+    counts.pop("", None)
+    labels, where = sorted_labels(counts), f"{table.source}: the target {quoted(column)}"
+    if len(labels) < 2:
+        raise GraphcError(f"{where} has {f'only the value {quoted(labels[0])}' if labels else 'no value'}")
+    if len(labels) > _FEW_CLASSES and output.width in (None, 1) and are_probabilities(table.parsed(column)):
+        return TargetEncoding(output.name, "classification", (1,), classes=(0, 1), columns=(column,))
+    if output.width not in (None, len(labels)) and (output.width, len(labels)) != (1, 2):
+        raise GraphcError(
+            f"{where} has {len(labels):,} classes ({listed(labels)}), but output {quoted(output.name)} "
+            f"has {counted(output.width or 0, 'unit')}\nhelp: use `units: auto`, or `task: regression` for a quantity"
+        )
+    if output.width is None and len(labels) > _FEW_CLASSES and 2 * len(labels) > sum(counts.values()):
+        raise GraphcError(
+            f"{where} has {len(labels):,} different values in {sum(counts.values()):,} rows, too many to be classes: "
+            f"{listed(labels, 4)}\nhelp: a quantity needs plain numbers and `task: regression`"
+        )
+    return TargetEncoding(output.name, "classification", (), "int32", _typed(labels), columns=(column,))
+
+
+def _typed(labels: list[str]) -> tuple[ClassLabel, ...]:
+    """The labels as numbers or booleans, unless that would change how they are written."""
+    if labels == ["False", "True"]:
+        return (False, True)
+    for kind in (int, float):
+        with suppress(ValueError):
+            numbers = tuple(map(kind, labels))
+            if [str(number).removesuffix(".0") for number in numbers] == labels and max(map(abs, numbers)) < 2**63:
+                return numbers
+    return tuple(labels)
+
+
+def _guess_task(output: OutputSignature, numbers: Array, one_each: bool) -> Task:
+    """Classification if there are just two values, or if one value a row must feed an output of several units."""
+    if not one_each or not numbers.size:
+        return "regression"
+    two_valued = len(np.unique(numbers[:100])) <= 2 and len(np.unique(numbers)) == 2
+    return "classification" if two_valued or (output.width or 1) > 1 else "regression"
+
+
+def _in_bytes(target: TargetEncoding) -> TargetEncoding:
+    return replace(target, factor=1 / BYTE_RANGE, offset=(0.0,), scale=(float(BYTE_RANGE),))
