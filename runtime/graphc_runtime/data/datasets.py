@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from graphc_runtime.data.containers import NamedArrays
 from graphc_runtime.data.readers import DataSource, TableSource, open_source
@@ -17,7 +19,7 @@ TABLES = {"iris": "species", "penguins": "species"}
 """The tables that ship in the package, each with its usual target."""
 
 
-class Download(NamedTuple):
+class Download(Struct, frozen=True):
     url: str
     md5: dict[str, str]
     """Each file's published checksum."""

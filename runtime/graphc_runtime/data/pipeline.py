@@ -1,7 +1,8 @@
 """From a spec's `data` section, or from arrays and frames, to splits that a model can train on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 

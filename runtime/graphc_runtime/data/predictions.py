@@ -5,10 +5,11 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple, TextIO
+from copy import replace
+from typing import Any, TextIO
 
 import numpy as np
+from msgspec import Struct
 
 from graphc_runtime.data.columns import Unexpected, warn
 from graphc_runtime.data.columns.series import in_time_order
@@ -67,7 +68,7 @@ def write_predictions(
     return rows
 
 
-class _Stream(NamedTuple):
+class _Stream(Struct, frozen=True):
     """Each public method yields the columns to write, for one block of rows after another."""
 
     fitted: Preprocessing

@@ -1,9 +1,11 @@
 """The `data` section of a spec, with its defaults."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from graphc_runtime.data.signature import Signature, Task
 from graphc_runtime.errors import GraphcError
@@ -22,7 +24,7 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list | tuple) else () if value is None else (str(value),)
 
 
-class TextOptions(NamedTuple):
+class TextOptions(Struct, frozen=True):
     max_length: int = 64
     vocab_size: int = 10_000
 
@@ -37,8 +39,7 @@ class Fold:
     """Whether the other rows still give up some for validation, as early stopping needs."""
 
 
-@dataclass(frozen=True)
-class DataSettings:
+class DataSettings(Struct, frozen=True):
     """The keys are described in docs/data.md."""
 
     train: Any = None
@@ -49,7 +50,7 @@ class DataSettings:
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    text: dict[str, TextOptions] = field(default_factory=dict)
+    text: dict[str, TextOptions] = {}
     column_names: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     delimiter: str | None = None

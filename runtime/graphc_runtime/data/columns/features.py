@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import filterfalse
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from graphc_runtime.data.columns.categorical import Category
 from graphc_runtime.data.columns.inputs import Encoder, InputEncoding
@@ -19,7 +21,7 @@ from graphc_runtime.wording import listed, quoted
 type ColumnType = Literal["number", "category"] | TextOptions
 
 
-class Features(NamedTuple):
+class Features(Struct, frozen=True):
     """The columns that feed a model, under the names that the table gives them."""
 
     by_input: Mapping[str, list[str]]

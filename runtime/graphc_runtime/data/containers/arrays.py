@@ -5,10 +5,10 @@ An array that is already right is neither copied nor scanned. `what` is how a me
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.system.resources import require_memory
@@ -21,14 +21,13 @@ _USUAL_INPUT_KEYS = ("x", "X")
 _USUAL_TARGET_KEYS = ("target", "y", "Y", "labels")
 
 
-@dataclass(frozen=True)
-class NamedArrays:
+class NamedArrays(Struct, frozen=True):
     """Arrays as the user gave them: a dict, the contents of an .npz file, or a lone array under the name `x`."""
 
     source: str
     """What messages call the data."""
     arrays: Mapping[str, Any]
-    y: Mapping[str, Any] = field(default_factory=dict)
+    y: Mapping[str, Any] = {}
     """Targets that were passed apart from the other arrays, by output."""
 
     def input(self, name: str, is_only: bool, target_keys: Collection[str]) -> Array:

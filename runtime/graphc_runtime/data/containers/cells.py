@@ -9,10 +9,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "Null", "NULL")
@@ -86,8 +86,7 @@ def label_key(label: str) -> str:
     return name_key(label) if number is None or abs(number) >= 2**53 else format_number(number)
 
 
-@dataclass(frozen=True)
-class CellFormat:
+class CellFormat(Struct, frozen=True, dict=True):
     """The conventions of one table's cells."""
 
     decimal: str = "."

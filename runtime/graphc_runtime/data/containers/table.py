@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
 from functools import cached_property, partial
 from itertools import chain, count
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from graphc_runtime.data.containers.cells import CellFormat, format_number, looks_numeric, name_key
@@ -18,8 +19,7 @@ from graphc_runtime.wording import counted, quoted, suggestion
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class TextColumn:
+class TextColumn(Struct, frozen=True):
     """Cell `i` is `values[codes[i]]`, so work on text is done once for each distinct value, not once for each row."""
 
     codes: NDArray[np.int32]
@@ -75,8 +75,7 @@ def as_text(column: Column, decimal: str = ".") -> TextColumn:
     return TextColumn(codes.astype(np.int32), values)
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True, dict=True):
     source: str
     """What messages call the table, such as its file's name."""
     names: tuple[str, ...]
@@ -85,7 +84,7 @@ class Table:
     """The number of each row in the source."""
     line_word: str = "line"
     """What messages call such a number: a `line` of a text file, or a `row` of anything else."""
-    cell_format: CellFormat = field(default_factory=CellFormat)
+    cell_format: CellFormat = CellFormat()
     delimiter: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
     """How many lines of the source were not rows, by kind, such as `title line`."""

@@ -8,10 +8,11 @@ from functools import partial
 from io import StringIO
 from itertools import chain, compress
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 from pyarrow import csv
 
 from graphc_runtime.data.containers import Column, Table, TextColumn, mapped
@@ -30,7 +31,7 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class _Block(NamedTuple):
+class _Block(Struct, frozen=True):
     text: str
     """Whole records, whose quotes are all well-formed."""
     lines: range

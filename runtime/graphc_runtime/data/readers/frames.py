@@ -1,7 +1,7 @@
 """Reads tables that are in memory: pandas and Polars frames, records, and columns. Imports neither library."""
 
 from collections.abc import Collection, Mapping, Sequence, Sized
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import numpy as np

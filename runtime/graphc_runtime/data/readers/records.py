@@ -5,12 +5,12 @@ quotes in `a, "b"` as text. These patterns supply what it lacks. They never spli
 """
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Dialect:
+
+class Dialect(Struct, frozen=True, dict=True):
     """A file's delimiter and quote. The `text` that its methods take is whole lines, each with its line feed."""
 
     delimiter: str

@@ -8,7 +8,8 @@ import io
 import re
 from collections import Counter
 from itertools import chain, repeat, zip_longest
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from graphc_runtime.data.containers.cells import CellFormat, decimal_marks, looks_numeric, name_key
 from graphc_runtime.data.readers.read_options import ReadOptions
@@ -24,7 +25,7 @@ _MOST_TITLE_LINES = 50
 _JSON = re.compile(r'[\s\[]*\{\s*"[^"\n]*"\s*:')
 
 
-class FileLayout(NamedTuple):
+class FileLayout(Struct, frozen=True):
     dialect: Dialect
     cell_format: CellFormat
     names: tuple[str, ...]

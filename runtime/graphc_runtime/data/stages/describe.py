@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from copy import replace
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from graphc_runtime.data.columns import InputEncoding, series
 from graphc_runtime.data.columns.features import Features, choose_features
@@ -24,7 +24,7 @@ from graphc_runtime.wording import counted, listed, quoted
 _TABLE_KEYS = ("features", "ignore", "categorical", "text", "column_names", "missing", "window")
 
 
-class Description(NamedTuple):
+class Description(Struct, frozen=True):
     data: Table | NamedArrays
     """A series is in order of time."""
     draft: Preprocessing
@@ -35,11 +35,13 @@ class Description(NamedTuple):
     """The rows that can be examples: those with every target and, in a series, a window before them."""
     classes: Array | None
     """The class of every row, if a shuffled split can be stratified."""
-    features: Features | None
+    features: Features | None = None
     """For a table, unless an earlier fit has chosen them."""
-    masks: Arrays
+    values: Arrays = {}
+    """For arrays, each target as it was given, with its padded steps overwritten."""
+    masks: Arrays = {}
     """For arrays, the steps that are not padding in each output that is a sequence."""
-    skipped: Counter[str]
+    skipped: Counter[str] = field(default_factory=Counter)
 
 
 def describe(raw: RawData, required: Requirements) -> Description:
@@ -91,7 +93,6 @@ def _describe_table(table: Table, raw: RawData, required: Requirements) -> Descr
         examples,
         _classes(labels, targets) if settings.shuffles else None,
         features=None if inputs else choose_features(table, settings, signature, target_columns, times),
-        masks={},
         skipped=table.skipped + Counter({"row with no target": len(table) - window - len(examples)}),
     )
 
@@ -141,7 +142,7 @@ def _describe_arrays(data: NamedArrays, raw: RawData, required: Requirements) ->
     labelled = [name for name, target in targets.items() if target.classes and settings.shuffles]
     classes = _classes({name: targets[name].encode_array(values[name]) for name in labelled}, targets)
     draft = replace(draft, targets=targets)
-    return Description(data, draft, reproduced, np.arange(rows), classes, features=None, masks=masks, skipped=Counter())
+    return Description(data, draft, reproduced, np.arange(rows), classes, values=values, masks=masks)
 
 
 def _array_target(

@@ -12,7 +12,7 @@ from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.signature import OutputSignature
 from graphc_runtime.data.stages.describe import Description
 from graphc_runtime.data.stages.requirements import Requirements
-from graphc_runtime.data.targets import TargetEncoding, inference, real_part, without_padding
+from graphc_runtime.data.targets import TargetEncoding, inference, real_part
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import listed, quoted
@@ -55,9 +55,7 @@ def _fit_target(
     if isinstance(data, Table):
         values = np.stack([data.numbers(name)[train] for name in target.columns], axis=1)
         return required.with_earlier_scaling(target) or target.normalized(values, method)
-    real = description.masks.get(output.name)
-    given = data.target(output.name, target.columns, len(required.signature.outputs) == 1)
-    values = target.encode_array(without_padding(given, real))
+    values, real = target.encode_array(description.values[output.name]), description.masks.get(output.name)
     if fault := first_non_finite(values, TARGET):
         raise fault
     values = real_part(values[train], None if real is None else real[train])

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from copy import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from graphc_runtime.data.containers import NamedArrays, Table
 from graphc_runtime.data.datasets import IMAGES, open_dataset
@@ -15,7 +17,7 @@ from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.errors import GraphcError
 
 
-class RawData(NamedTuple):
+class RawData(Struct, frozen=True):
     train: Table | NamedArrays
     """The data to split, with any `y` attached."""
     target_names: TargetNames

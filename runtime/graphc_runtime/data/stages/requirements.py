@@ -2,7 +2,8 @@
 
 import math
 from copy import replace
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from graphc_runtime.data.columns import InputEncoding
 from graphc_runtime.data.containers import name_key
@@ -14,7 +15,7 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import listed, quoted
 
 
-class Requirements(NamedTuple):
+class Requirements(Struct, frozen=True):
     settings: DataSettings
     signature: Signature
     earlier: Preprocessing | None
