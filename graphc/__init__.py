@@ -6,10 +6,9 @@ Names are imported when first used, so that a command pays only for what it need
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from graphc.version import __version__ as __version__
 from graphc_runtime.errors import GraphcError as GraphcError
 from graphc_runtime.errors import GraphcWarning as GraphcWarning
-
-__version__ = "0.1.0"
 
 _PUBLIC_MODULES = ["graphc.layers", "graphc.optimizers", "graphc.model", "graphc.sweeping"]
 """Each lists its public names in `__all__`."""

@@ -11,9 +11,7 @@ import numpy as np
 from graphc_compiler.definition import config_of
 from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.objective.schedules import Decay, ReduceOnPlateau, Schedule, schedule
-from graphc_compiler.spec import Spec
-
-DEFAULTS: Mapping[str, Any] = {"optimizer": "adam", "batch_size": 32, "epochs": 10, "seed": 0, "shuffle": True}
+from graphc_compiler.spec import Spec, train_with_defaults
 
 _FOR_ONE_RUN = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
 
@@ -77,7 +75,7 @@ class TrainConfig:
 
     @staticmethod
     def of(spec: Spec, section: Mapping[str, Any]) -> TrainConfig:
-        section = {**DEFAULTS, **section}
+        section = train_with_defaults(section)
         outputs, built = _output_configs(spec, section), spec.build(optimizer, section["optimizer"])
         return TrainConfig(
             section,

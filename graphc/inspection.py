@@ -60,8 +60,7 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
     offset, scale = np.resize(features.offset or 0.0, width), np.resize(features.scale or 1.0, width)
     coefficients = kernel * features.factor / scale[:, None]
     intercept = bias - offset @ coefficients
-    if target.scale and target.offset:
-        coefficients, intercept = coefficients * target.scale, intercept * target.scale + target.offset
+    coefficients, [intercept] = coefficients * (target.scale or 1.0), target.unscale(intercept[None])
 
     names = features.names or [f"{features.name}[{index}]" for index in range(width)]
     if preprocessing.window:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import graphc
 from graphc.extras import needs_extra
+from graphc.programs import unscaled
 from graphc.state import ModelState
 from graphc.state.weights import require_finite
+from graphc.version import __version__
 from graphc_compiler.ir import BATCH, Origin, Tensor, table, tracing, where
 from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, Encoder, InputEncoding, Number, TargetEncoding
 from graphc_runtime.errors import GraphcError
@@ -38,10 +39,10 @@ def serialize(state: ModelState) -> bytes:
     inputs = network.placeholders()
     encoded = {name: _encoded(x, preprocessing.inputs[name]) for name, x in inputs.items()}
     trace = network.trace(encoded, apply=apply_layer)
-    outputs = {name: _decoded(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
+    outputs = {name: unscaled(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
     model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
 
-    model.producer_name, model.producer_version = "graphc", graphc.__version__
+    model.producer_name, model.producer_version = "graphc", __version__
     targets = zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True)
     metadata = {
         "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
@@ -87,13 +88,6 @@ def _encoded(x: Tensor, encoding: InputEncoding) -> Tensor:
         # What float32 rounds off an offset matters if the values are large and close together, as years or times are.
         lost = (offset - offset.astype(np.float32)) / scale
         return (y - table(lost) if abs(lost).max() > _NEGLIGIBLE else y).reshape(x.shape)
-
-
-def _decoded(y: Tensor, target: TargetEncoding) -> Tensor:
-    if target.offset is None or target.scale is None:
-        return y
-    with tracing(Origin(target.name)):
-        return (_rows_of(y, len(target.scale)) * table(target.scale) + table(target.offset)).reshape(y.shape)
 
 
 def _describe_input(encoding: InputEncoding, window: int | None) -> dict[str, Any]:

@@ -122,15 +122,15 @@ def may_be_classes(dataset: Dataset) -> bool:
 def suspected_markers(dataset: Dataset) -> dict[int, list[str]]:
     """Numbers such as -999 that stand far below all the rest of a column, and the columns where they do."""
     [features] = dataset.preprocessing.inputs.values()
-    if features.offset is None or features.scale is None:
+    if features.scale is None:
         return {}
     encoded = dataset.train.inputs[features.name]
-    sample = encoded[:: 1 + len(encoded) // _SAMPLE].reshape(-1, len(features.scale))
+    sample = features.unscale(encoded[:: 1 + len(encoded) // _SAMPLE].reshape(-1, len(features.scale)))
     numbers = {encoder.column for encoder in features.encoders if isinstance(encoder, Number)}
     found: dict[int, list[str]] = {}
     for position, name in enumerate(features.names or ()):
         if name in numbers:
-            values = np.unique(sample[:, position] * features.scale[position] + features.offset[position])
+            values = np.unique(sample[:, position])
             if len(values) > 2 and (lowest := round(values[0])) in _USUAL_MARKERS and values[1] > lowest / 2:
                 found.setdefault(lowest, []).append(name)
     return found

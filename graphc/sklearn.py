@@ -83,7 +83,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
                 raise GraphcError(f"{given} is a trained model, not a spec\nhelp: `train.init_from` can start from it")
             spec = load_spec(Path(given), overrides)
         elif isinstance(given, Spec):
-            spec = dataclasses.replace(parse_spec(given.to_json(), given.name, overrides), folder=given.folder)
+            spec = given.overridden(overrides)
         else:
             spec = parse_spec(self._default_spec() if given is None else given, type(self).__name__, overrides)
         if len(spec.network.outputs) > 1 or "window" in spec.data:

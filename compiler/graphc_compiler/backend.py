@@ -24,7 +24,7 @@ from graphc_runtime.typing import Shape
 if TYPE_CHECKING:
     from graphc_compiler.cpu.emit.module_source import ModuleSource
     from graphc_compiler.cpu.plan.memory import Plan
-    from graphc_compiler.passes import Snapshot
+    from graphc_compiler.passes import PassResult
 
 _NOT_BACK_END = {"spec", "network", "layers", "objective", "display", "onnx", "__pycache__"}
 """Folders whose effect on machine code shows in a function's text.
@@ -69,7 +69,7 @@ class Compilation:
         return fingerprint(f"{self.function}\n{settings}", self.target)
 
     @cached_property
-    def snapshots(self) -> list[Snapshot]:
+    def pass_results(self) -> list[PassResult]:
         """The function, and what each pass makes of it."""
         with _compiling():
             from graphc_compiler.cpu.pipeline import run_pipeline
@@ -78,7 +78,7 @@ class Compilation:
 
     @property
     def plan(self) -> Plan:
-        plan: Plan = self.snapshots[-1].program
+        plan: Plan = self.pass_results[-1].program
         return plan
 
     @cached_property

@@ -28,7 +28,7 @@ class Pass(NamedTuple):
     """The form of its result."""
 
 
-class Snapshot(NamedTuple):
+class PassResult(NamedTuple):
     """The program as a pass left it. No later pass changes it."""
 
     after: str
@@ -36,8 +36,8 @@ class Snapshot(NamedTuple):
     program: Any
 
 
-def run_passes(passes: Iterable[Pass], program: Any) -> list[Snapshot]:
-    snapshots = []
+def run_passes(passes: Iterable[Pass], program: Any) -> list[PassResult]:
+    pass_results = []
     for name, run, form in passes:
         program = run(program)
         if verify_each_pass:
@@ -45,5 +45,5 @@ def run_passes(passes: Iterable[Pass], program: Any) -> list[Snapshot]:
                 form.verify(program)
             except VerificationError as error:
                 raise VerificationError(f"after `{name}`, {error}") from error
-        snapshots.append(Snapshot(name, form, program))
-    return snapshots
+        pass_results.append(PassResult(name, form, program))
+    return pass_results

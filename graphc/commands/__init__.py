@@ -16,8 +16,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-import graphc
 from graphc.terminal import complain
+from graphc.version import __version__
 from graphc_runtime.errors import GraphcError, InternalError
 
 COMMANDS = [
@@ -77,7 +77,7 @@ def application() -> typer.Typer:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"graphc {graphc.__version__}")
+        print(f"graphc {__version__}")
         raise typer.Exit
 
 

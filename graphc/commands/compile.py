@@ -67,13 +67,13 @@ def compile(
 
 def _between_passes(compilation: Compilation, form: str, before: str | None, after: str | None) -> str:
     """The program in whichever form it has at each point that was asked for. Several get a heading each."""
-    snapshots = compilation.snapshots
-    names = [snapshot.after for snapshot in snapshots]
+    pass_results = compilation.pass_results
+    names = [result.after for result in pass_results]
     for name, known in ((before, names[1:]), (after, [*names, "all"])):
         if name and name not in known:
             raise GraphcError(f"there is no pass {quoted(name)}\nhelp: the passes are {joined(names[1:])}")
     chosen = {names[names.index(before) - 1]} if before else set()
     chosen |= {*names} if after == "all" else {after} if after else set() if before else {_SHOWN_AFTER[form]}
-    shown = [snapshot for snapshot in snapshots if snapshot.after in chosen]
+    shown = [result for result in pass_results if result.after in chosen]
     headed = (f"# ---- after {each.after}\n" * (len(shown) > 1) + each.form.format(each.program) for each in shown)
     return "\n\n".join(headed)

@@ -34,4 +34,4 @@ def _place(spec: Spec, output: str, key: str) -> Span:
     """Where the spec sets `key` for this output: under `train.losses`, or else once for all outputs."""
     own = spec.train.get("losses", {}).get(output) or ()
     is_shared = key in spec.train and (not own or (isinstance(own, dict) and key not in own))
-    return spec.document.at(("train", key) if is_shared else ("train", "losses", output, key)).span
+    return spec.span("train", key) if is_shared else spec.span("train", "losses", output, key)

@@ -14,13 +14,14 @@ from graphc.fitting.training_data import TrainingData, read_training_data
 from graphc.programs import Programs, feed
 from graphc.state import ModelState
 from graphc.state.data_shapes import size_network
-from graphc.state.weights import draw_weights, store_of
+from graphc.state.weights import draw_weights
 from graphc_compiler.network import Network
 from graphc_compiler.objective import Optimizer, TrainingStep
 from graphc_compiler.objective.transforms import moments_per_weight
 from graphc_runtime.data import DataSplit
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Batches
+from graphc_runtime.execution.program import Element
 from graphc_runtime.execution.store import Store
 from graphc_runtime.system.resources import require_memory
 from graphc_runtime.trainer.loop import MOST_STEPS, OptimizerState, Rates, TrainingRun
@@ -62,7 +63,7 @@ def _programs(
     if weights is None:
         weights = draw_weights(network, config.seed)
     elif data.pretrained:  # the model keeps its own weights if this fit fails
-        weights = store_of(weights)
+        weights = Store.of(weights)
     if data.pretrained:
         data.pretrained.copy_into(weights, network)
     return Programs(network, weights, dataset.preprocessing, class_weights, config)
@@ -74,7 +75,7 @@ def _require_memory_to_train(network: Network, optimizer: Optimizer, *, allocate
     weights, trained = sum(size for size, _ in sizes), sum(size for size, trainable in sizes if trainable)
     values = (2 if allocates else 1) * weights + 2 * trained * moments_per_weight(optimizer.transform())
     help = "use smaller layers, or an optimizer that keeps less, such as `sgd`"
-    require_memory(4 * values, f"training {weights:,} parameters", help)
+    require_memory(Element.FLOAT32.size * values, f"training {weights:,} parameters", help)
 
 
 def _plan_run(programs: Programs, split: DataSplit, earlier: OptimizerState | None) -> TrainingRun:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from graphc.config import DEFAULTS
 from graphc.fitting.fingerprints import data_fingerprints, run_fingerprints
 from graphc.fitting.progress import Progress
 from graphc.fitting.training_data import TrainingData
@@ -15,7 +14,7 @@ from graphc_compiler.diagnostics import render
 from graphc_compiler.ir import Function
 from graphc_compiler.objective import Objective
 from graphc_compiler.objective.schedules import ReduceOnPlateau
-from graphc_compiler.spec import Spec
+from graphc_compiler.spec import Spec, train_with_defaults
 from graphc_compiler.spec.lints import lint
 from graphc_runtime.data import DataSplit, explain_non_finite
 from graphc_runtime.errors import GraphcError, GraphcWarning
@@ -60,7 +59,7 @@ class Training:
         state, statistics = self.state, self.state.programs.running_statistics()
         if progress and self.is_first:
             written, used = state.spec, state.resolved_spec  # only the written spec can point at its lines
-            warn_of_lints(written if used.train == {**DEFAULTS, **written.train} else used)
+            warn_of_lints(written if used.train == train_with_defaults(written.train) else used)
         scores_each_epoch = bool(self.dataset.validation or state.config.early_stopping)
         handlers = [
             # First, so that scores, best weights and checkpoints all get the recalibrated statistics.

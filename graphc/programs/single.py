@@ -12,13 +12,13 @@ from graphc.config import TrainConfig
 from graphc.engine import Engine
 from graphc.programs.masks import real_steps
 from graphc.programs.overflow import CheckedEngine
-from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, tracing
+from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, table, tracing
 from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.network import Network
 from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
 from graphc_compiler.objective.confusion import Confusion
-from graphc_runtime.data import DataSplit, Preprocessing, RowError, find_non_finite, overflow_in
+from graphc_runtime.data import DataSplit, Preprocessing, RowError, TargetEncoding, find_non_finite, overflow_in
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Result
 from graphc_runtime.execution.store import Store
@@ -184,7 +184,6 @@ class Programs:
             config.weight,
             class_weights=self.class_weights.get(output),
             positive=1 if encoding.positive is None else encoding.positive,
-            offset=encoding.offset or 0.0,
             scale=encoding.scale or 1.0,
         )
 
@@ -198,10 +197,9 @@ class Programs:
 
     def _prediction(self, decoded: bool) -> Function:
         trace, targets = self._trace(), self.preprocessing.targets
-        heads = [self.fitted_head(name) for name in targets if not decoded or targets[name].scale]
-        if not decoded:
-            heads = [replace(head, offset=0.0, scale=1.0) for head in heads]
-        return Objective(trace, heads).prediction(probabilities=not decoded)
+        if decoded:
+            return Function({name: unscaled(y, targets[name]) for name, y in trace.outputs.items()})
+        return Function(Objective(trace, list(map(self.fitted_head, targets))).probabilities())
 
     def _engine(self, function: Function, batch_size: int | None = None) -> CheckedEngine:
         return CheckedEngine(function, self.network, self._trace(), self.weights, batch_size, self.config.threads)
@@ -227,6 +225,11 @@ def _running_statistics(network: Network, weights: Store) -> RunningStatistics |
             gain = earlier + layer.momentum * (1 - earlier)
             norms[node.owner] = NormWeights(f"{node.owner}.mean", f"{node.owner}.variance", gain, layer.epsilon)
     return RunningStatistics(list(norms.values()), weights) if norms else None
+
+
+def unscaled(y: Tensor, target: TargetEncoding) -> Tensor:
+    with tracing(Origin(target.name)):
+        return target.unscale(y, table)
 
 
 def _scaled(x: Tensor, factor: float, node: str) -> Tensor:

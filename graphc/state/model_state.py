@@ -11,7 +11,7 @@ from graphc.config import TrainConfig, carried_over, merge_sections
 from graphc.programs import Programs
 from graphc.state.data_shapes import parts_of, signature_of
 from graphc.state.params import Params
-from graphc.state.weights import draw_weights, store_of
+from graphc.state.weights import draw_weights
 from graphc_compiler.spec import Spec, check_train
 from graphc_runtime.data import DataSplit, Preprocessing, Signature, prepare
 from graphc_runtime.errors import GraphcError
@@ -75,7 +75,7 @@ class ModelState:
         """A copy of an ensemble's member. Their seeds count up from the first's, which alone has a history."""
         config = TrainConfig.of(self.spec, {**self.config.section, "seed": self.config.seed + number})
         history = EpochLog() if number else self.history
-        return replace(self, config=config, weights=store_of(self.members[number]), history=history, members=())
+        return replace(self, config=config, weights=Store.of(self.members[number]), history=history, members=())
 
     def copy(self) -> ModelState:
         """With its own copy of each live field."""

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-import graphc
 from graphc.config import TrainConfig
 from graphc.state.data_shapes import require_agreement
 from graphc.state.model_state import ModelState
-from graphc.state.weights import require_finite, store_of
+from graphc.state.weights import require_finite
+from graphc.version import __version__
 from graphc_compiler.spec import Spec, load_spec, parse_spec
 from graphc_compiler.spec.schema.missing import ModelFile
 from graphc_runtime.data import Preprocessing
@@ -62,7 +62,7 @@ def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
         "preprocessing": state.preprocessing and state.preprocessing.to_json(),
         "class_weights": state.class_weights,
         "loss_expects": {loss.kind: loss.expects for loss in losses},
-        "provenance": {"graphc": graphc.__version__, **state.provenance},
+        "provenance": {"graphc": __version__, **state.provenance},
     }
 
 
@@ -70,7 +70,7 @@ def to_pickled(state: ModelState) -> dict[str, Any]:
     """A model file's contents, plus what a copy needs to train on exactly as the original would."""
     description, arrays = _contents(state, state.spec)
     optimizer = state.optimizer and {
-        "moments": dict(store_of(state.optimizer.moments)),
+        "moments": dict(Store.of(state.optimizer.moments)),
         "step": state.optimizer.step,
         "statistics_lag": state.optimizer.statistics_lag,
     }
@@ -95,7 +95,7 @@ def from_pickled(saved: Mapping[str, Any]) -> ModelState:
         return ModelState(spec, config)
     state = _read_state(spec, config, saved, saved["arrays"], origin)
     if kept := saved["optimizer"]:
-        return replace(state, optimizer=OptimizerState(store_of(kept["moments"]), kept["step"], kept["statistics_lag"]))
+        return replace(state, optimizer=OptimizerState(Store.of(kept["moments"]), kept["step"], kept["statistics_lag"]))
     return state
 
 
@@ -104,7 +104,7 @@ def _contents(state: ModelState, spec: Spec) -> tuple[dict[str, Any], Arrays]:
     history, recorded = state.history.pack()
     members = {"members": len(state.members)} if state.members else {}
     return {**description_of(state, spec), "history": history, **members}, {
-        **store_of(_weights_by_name(state)),
+        **Store.of(_weights_by_name(state)),
         **recorded,
     }
 
@@ -117,7 +117,7 @@ def _weights_by_name(state: ModelState) -> Arrays:
 
 def _read_spec(saved: Mapping[str, Any], origin: str, folder: Path, overrides: Sequence[str] = ()) -> Spec:
     source = ModelFile(origin, loss_expects=dict(saved.get("loss_expects", {})))
-    return replace(parse_spec(saved["spec"], source, overrides), folder=folder)
+    return parse_spec(saved["spec"], source, overrides, folder)
 
 
 def _read_state(spec: Spec, config: TrainConfig, saved: Mapping[str, Any], arrays: Arrays, origin: str) -> ModelState:

@@ -5,13 +5,13 @@ import pickle
 from dataclasses import replace
 from typing import Any
 
-import graphc
 from graphc.config import as_overrides
 from graphc.fitting.fingerprints import data_fingerprints
 from graphc.fitting.training_data import TrainingData, read_training_data
 from graphc.state import ModelState
 from graphc.sweeping.choices import Choice
 from graphc.sweeping.trial import Trial, data_by_key, planner
+from graphc.version import __version__
 from graphc_compiler.spec import Spec
 from graphc_runtime.data import Fold
 from graphc_runtime.storage.model_file import fingerprint
@@ -56,7 +56,7 @@ class Candidate:
         training = planner.plan(self._trial, data)
         self.higher_is_better, self.has_validation = training.objective.higher_is_better, bool(data.dataset.validation)
         # The traced step tells apart two versions of a user's own layer, which the spec does not.
-        self._step_key = _key(graphc.__version__, str(training.step_function), config.section["batch_size"])
+        self._step_key = _key(__version__, str(training.step_function), config.section["batch_size"])
 
     def trials(self, seeds: int, folds: int | None) -> list[Trial]:
         config, trials = self.state.config, []

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from graphc.state.weights import store_of
 from graphc.sweeping.trial import Outcome, Trial
 from graphc.terminal import as_json
 from graphc_runtime.errors import GraphcError
@@ -54,7 +53,7 @@ class Journal:
 
     def model(self, key: str) -> tuple[Store, EpochLog]:
         with model_file.read(self._model_path(key), "trial") as (saved, arrays):
-            return store_of({name: arrays[name] for name in saved["weights"]}), EpochLog.unpack(
+            return Store.of({name: arrays[name] for name in saved["weights"]}), EpochLog.unpack(
                 saved["history"], arrays
             )
 

@@ -12,7 +12,6 @@ from graphc.fitting.planning import plan_training
 from graphc.fitting.training import Training
 from graphc.fitting.training_data import TrainingData
 from graphc.state import ModelState
-from graphc.state.weights import store_of
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.divergence import Diverged
@@ -108,5 +107,5 @@ def run_trial(trial: Trial, data: TrainingData | None = None) -> Outcome | None:
         return Outcome(seconds=time.perf_counter() - started, error=str(error))
     except GraphcError as error:  # such as a plugin that this worker lacks: only the message needs to travel
         raise GraphcError(str(error)) from None
-    model = None if dataset.fold else (store_of(state.programs.weights), state.history)
+    model = None if dataset.fold else (Store.of(state.programs.weights), state.history)
     return Outcome(scores, state.history.epochs, time.perf_counter() - started, model=model)

@@ -22,7 +22,7 @@ def as_images(encoding: InputEncoding, rows: Array) -> Array | None:
     """
     if encoding.encoders or encoding.dtype != "float32":
         return None
-    values = rows * np.array(encoding.scale or 1.0) + np.array(encoding.offset or 0.0)
+    values = encoding.unscale(rows)
     shape, side = encoding.shape, math.isqrt(math.prod(encoding.shape))
     in_bytes = encoding.factor != 1
     if shape in ((side * side,), (side, side)) and (in_bytes or values.min() > -1e-3):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import graphc
 from graphc.extras import needs_extra
 from graphc.inspection import describe
 from graphc.state import ModelState
+from graphc.version import __version__
 from graphc.visual import svg
 from graphc.visual.importance import SHUFFLES, permutation_importance
 from graphc.visual.sampling import sample
@@ -53,7 +53,7 @@ def render(state: ModelState, x: Any = None, y: Any = None) -> str:
     spec, history = state.resolved_spec, state.history
     with matplotlib.style.context(["default", _CHART_STYLE]):
         return _template().render(
-            version=graphc.__version__,
+            version=__version__,
             model=describe(state),
             graph=Markup(svg(spec)),
             layers=Markup(html_table(spec)),

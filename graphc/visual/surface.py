@@ -10,7 +10,6 @@ import numpy as np
 
 from graphc.programs import Programs
 from graphc.state import ModelState
-from graphc.state.weights import store_of
 from graphc.visual.sampling import sample
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
@@ -56,7 +55,7 @@ def loss_surface(
     """Every other number stays at its present value. The model's own weights are not touched."""
     state.require_single("drawn as a loss surface")
     programs = state.programs_scored_by(train)
-    weights = store_of(programs.weights)
+    weights = Store.of(programs.weights)
     first, second = numbers = _two_numbers(over, weights)
     if histories is None:
         histories = [state.history] if all(number.weight in state.history for number in numbers) else []

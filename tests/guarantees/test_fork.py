@@ -8,7 +8,7 @@ FORK_WHEN_BUSY = """
 import contextlib, faulthandler, signal, threading, time
 from llvmlite.binding import ffi
 import graphc as gc
-from graphc_compiler import spec
+from graphc_compiler import network
 from graphc_compiler.cpu.language import llvm
 from support.models import line
 
@@ -46,8 +46,8 @@ done = True
     ("function", "holding"),
     [
         ("llvm.object_code", "contextlib.nullcontext()"),
-        ("spec.Network.initial_weights", "contextlib.nullcontext()"),
-        ("spec.Network.initial_weights", "ffi.lib._lock"),
+        ("network.Network.initial_weights", "contextlib.nullcontext()"),
+        ("network.Network.initial_weights", "ffi.lib._lock"),
     ],
 )
 def test_a_fork_while_another_thread_compiles_or_predicts(tmp_path, function, holding):

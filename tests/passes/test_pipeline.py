@@ -61,7 +61,7 @@ def test_each_pass_up_to_tiling_keeps_the_meaning(passes):
         "scalar": {"rate": 0.5},
     }
     expected, checked = results_of(function, inputs), 0
-    for name, form, program in passes.snapshots[1:]:
+    for name, form, program in passes.pass_results[1:]:
         if form in (pipeline.TENSORS, pipeline.KERNELS):
             is_function, checked = form is pipeline.TENSORS, checked + 1
             found = results_of(program, inputs) if is_function else run_kernels(program, passes.partition, inputs, rows)
@@ -75,7 +75,7 @@ def test_no_pass_changes_what_it_is_given(passes):
     steps = pipeline.rewriting_passes(passes.partition.capacity, target) + pipeline.planning_passes(
         feeds, passes.partition
     )
-    for step, given, result in zip(steps, passes.snapshots, passes.snapshots[1:], strict=False):
+    for step, given, result in zip(steps, passes.pass_results, passes.pass_results[1:], strict=False):
         text = given.form.format(given.program)
         assert step.form.format(step.run(given.program)) == result.form.format(result.program), step.name
         assert given.form.format(given.program) == text, step.name
@@ -111,9 +111,9 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_pass_is_named(fault):
     name, spoil = FAULTS[fault]
-    snapshot = next(each for each in Passes(descent(chain(5, 7, 3)), 600).snapshots if each.after == name)
+    result = next(each for each in Passes(descent(chain(5, 7, 3)), 600).pass_results if each.after == name)
     with pytest.raises(VerificationError, match=f"after `spoil`, .*{fault}"):
-        run_passes([Pass("spoil", spoil, snapshot.form)], snapshot.program)
+        run_passes([Pass("spoil", spoil, result.form)], result.program)
 
 
 def printed(*options):
@@ -130,7 +130,7 @@ def test_the_command_prints_the_program_on_either_side_of_a_pass():
     assert (
         printed("--before", "fuse", "--after", "fuse") == f"# ---- after prefetch\n{before}\n# ---- after fuse\n{after}"
     )
-    assert printed("--after", "all").count("# ---- after ") == len(Passes(descent(chain(2, 2)), 2).snapshots)
+    assert printed("--after", "all").count("# ---- after ") == len(Passes(descent(chain(2, 2)), 2).pass_results)
 
 
 def test_the_command_lists_the_passes_when_one_is_misspelt():

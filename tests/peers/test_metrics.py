@@ -92,7 +92,7 @@ def test_regression_in_the_targets_own_units():
     y = rng.normal(size=(ROWS, 3)) * [1, 2, 0]
     x, scale, offset = y + rng.normal(size=(ROWS, 3)), np.array([2.0, 300.0, 1.0]), np.array([5.0, -1e4, 7.0])
     pair = y * scale + offset, x * scale + offset
-    found = measure(x, y, "huber", ["mae", "mse", "rmse", "r2"], scale=scale, offset=offset)
+    found = measure(x, y, "huber", ["mae", "mse", "rmse", "r2"], scale=scale)
     assert found == pytest.approx(
         {
             "mae": sk.mean_absolute_error(*pair),

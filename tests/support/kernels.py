@@ -23,10 +23,10 @@ class Passes:
     def __init__(self, function, rows, *, vectors="avx2", sparse=False, threads=1, **thresholds):
         target = replace(TARGETS[vectors], thresholds=Thresholds(**thresholds)).for_threads(threads)
         self.feeds = feeds = {name: Feed(x.dtype, sparse) for name, x in function.inputs("data").items()}
-        self.snapshots = run_pipeline(function, feeds, rows, target)
-        self.after = {snapshot.after: snapshot.program for snapshot in self.snapshots}
-        self.before = {second.after: first.program for first, second in itertools.pairwise(self.snapshots)}
-        self.plan = self.snapshots[-1].program
+        self.pass_results = run_pipeline(function, feeds, rows, target)
+        self.after = {snapshot.after: snapshot.program for snapshot in self.pass_results}
+        self.before = {second.after: first.program for first, second in itertools.pairwise(self.pass_results)}
+        self.plan = self.pass_results[-1].program
         self.partition = self.plan.partition
 
     def kernels(self, name):

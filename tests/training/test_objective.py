@@ -5,7 +5,7 @@ import pytest
 
 import graphc as gc
 from graphc_compiler.definition import Registry, option
-from graphc_compiler.ir import maximum
+from graphc_compiler.ir import Function, maximum
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.objective import Head, Loss, Objective, default_loss, optimizer
 from graphc_runtime.errors import GraphcError
@@ -31,7 +31,7 @@ def test_cross_entropy_sees_exactly_one_softmax(ending):
     x, y = np.array([[10.0, 0, 0]]), np.array([0])
     objective = of_inputs(x, y, "categorical_cross_entropy", ending=ending)
     assert scores(objective, {"x": x, "y": y})["loss"] == pytest.approx(9.08e-5, rel=1e-3)
-    probabilities = run(objective.prediction(probabilities=True), {"x": x}).outputs["out"]
+    probabilities = run(Function(objective.probabilities()), {"x": x}).outputs["out"]
     np.testing.assert_allclose(probabilities, np.exp(x) / np.exp(x).sum())
 
 
@@ -117,12 +117,6 @@ def test_neither_the_rate_nor_the_targets_scale_enters_a_step():
         return str(objective.training(optimizer.build({"adam": rate})).function)
 
     assert step(0.1, 1.0) == step(0.2, 3.0)
-
-
-def test_predictions_are_in_the_targets_own_units():
-    x = rng.normal(size=(4, 2))
-    objective = of_inputs(x, x, "mean_squared_error", scale=[2, 4], offset=[1, -1])
-    np.testing.assert_allclose(run(objective.prediction(), {"x": x}).outputs["out"], x * [2, 4] + [1, -1])
 
 
 def test_several_outputs_have_weighted_losses_and_named_metrics():

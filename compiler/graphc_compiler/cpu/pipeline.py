@@ -27,7 +27,7 @@ from graphc_compiler.kernels.fuse import fuse
 from graphc_compiler.kernels.lower import lower
 from graphc_compiler.kernels.printing import format_kernels
 from graphc_compiler.kernels.verify import verify_kernels
-from graphc_compiler.passes import Form, Pass, Snapshot, run_passes
+from graphc_compiler.passes import Form, Pass, PassResult, run_passes
 from graphc_runtime.execution.program import Feed
 
 TENSORS = Form(verify_function, str)
@@ -70,12 +70,14 @@ def planning_passes(feeds: Mapping[str, Feed], partition: Partition) -> list[Pas
     ]
 
 
-def run_pipeline(function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target) -> list[Snapshot]:
+def run_pipeline(
+    function: Function, feeds: Mapping[str, Feed], capacity: int | None, target: Target
+) -> list[PassResult]:
     """The function, and what each pass makes of it. The last is the plan.
 
     Where it is not clear how to cut the batch, the planning passes run for each way, and the cheapest plan is kept.
     """
-    rewritten = [Snapshot("trace", TENSORS, function), *run_passes(rewriting_passes(capacity, target), function)]
+    rewritten = [PassResult("trace", TENSORS, function), *run_passes(rewriting_passes(capacity, target), function)]
     function = rewritten[-1].program
     plans = (run_passes(planning_passes(feeds, each), function) for each in candidates(function, capacity, target))
-    return rewritten + min(plans, key=lambda snapshots: snapshots[-1].program.cycles_per_row())
+    return rewritten + min(plans, key=lambda pass_results: pass_results[-1].program.cycles_per_row())

@@ -7,7 +7,8 @@ from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.ir import Tensor, log, maximum, softplus, sqrt, table, where
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.objective.pair import Pair
-from graphc_compiler.objective.supervision import Expectation, Task
+from graphc_compiler.objective.supervision import Expectation
+from graphc_runtime.typing import Task
 
 
 class Loss(Definition):

@@ -11,9 +11,8 @@ from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.ir import Function, Tensor, concat, constant, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.objective.pair import Pair
-from graphc_compiler.objective.supervision import Task
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.typing import Array
+from graphc_runtime.typing import Array, Task
 
 _CHUNK = 2**17
 """How many target values are evaluated at a time to find their variance."""

@@ -7,8 +7,6 @@ from functools import cached_property, reduce
 from operator import add
 from typing import Protocol
 
-import numpy as np
-
 from graphc_compiler.ir import (
     Function,
     Origin,
@@ -20,7 +18,6 @@ from graphc_compiler.ir import (
     learning_rate,
     maximum,
     row_count,
-    table,
     tracing,
 )
 from graphc_compiler.layers.scope import Trace, reads_rows
@@ -204,17 +201,15 @@ class Objective:
         with tracing(Origin("loss")):
             return Function({"loss": _total(term.of_each_row() for term in self._terms)})
 
-    def prediction(self, *, probabilities: bool = False) -> Function:
-        """The outputs, unscaled to the target's units. With `probabilities`, a classifier's logits become those."""
+    def probabilities(self) -> dict[str, Tensor]:
+        """The outputs, with probabilities in place of a classifier's logits."""
         outputs = dict(self.trace.outputs)
         for head in self._pairs:
             pair = head.pair(self.trace)  # whatever its weight, every element gets a prediction
-            with tracing(Origin(head.output)):
-                if probabilities and (head.task == "classification" or head.expects == pair.link):
+            if head.task == "classification" or head.expects == pair.link:
+                with tracing(Origin(head.output)):
                     outputs[head.output] = pair.probabilities
-                if np.any(np.not_equal(head.scale, 1)) or np.any(head.offset):
-                    outputs[head.output] = outputs[head.output] * table(head.scale) + table(head.offset)
-        return Function(outputs)
+        return outputs
 
     def value_and_grad(self) -> Function:
         """Totals of the loss, with its penalties, and of each parameter's gradient: divide them by the rows."""

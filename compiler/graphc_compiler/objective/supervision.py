@@ -7,8 +7,8 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from graphc_compiler.ir import Tensor
+from graphc_runtime.typing import Task
 
-type Task = Literal["classification", "regression"]
 type Expectation = Literal["values", "softmax", "sigmoid", "margins", "ranking"]
 """How a loss reads an output: as it is, through exactly one softmax or sigmoid, by sign, or as two rival scores."""
 
@@ -23,9 +23,8 @@ class Supervision:
     class_weights: Sequence[float] | None = None
     positive: int = 1
     """Which of two classes the metrics count as positive."""
-    offset: ArrayLike = 0.0
     scale: ArrayLike = 1.0
-    """With `offset`, takes a standardized target back to its own units: `target * scale + offset`."""
+    """What 1 in a standardized target is in its own units, which metrics are reported in."""
     element_weights: Tensor | None = None
     """How much each row counts in the loss and metrics or, with more of the output's axes, each of its steps."""
 

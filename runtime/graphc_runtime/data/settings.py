@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from graphc_runtime.data.signature import Signature, Task
+from graphc_runtime.data.signature import Signature
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Task
 from graphc_runtime.wording import listed, quoted, suggestion
 
 _NAME_LISTS = ("features", "ignore", "categorical", "column_names", "missing")

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from graphc_runtime.typing import Arrays, Shape
+from graphc_runtime.typing import Arrays, Shape, Task
 
 type RealSteps = Callable[[Mapping[str, Any], Arrays], Arrays]
 """Given each input's `InputEncoding` and encoded array, returns a mask of (rows, steps) for each output that is a
 padded sequence. The mask is true at the steps that are not padding."""
-
-type Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True)

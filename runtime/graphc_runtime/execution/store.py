@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime.execution.program import ALIGNMENT, Element, pack
-from graphc_runtime.typing import Shape
+from graphc_runtime.typing import Arrays, Shape
 
 
 def aligned_zeros(size: int) -> NDArray[np.uint8]:
@@ -28,6 +28,14 @@ class Store(Mapping[str, NDArray[np.float32]]):
         self._arrays: dict[str, NDArray[np.float32]] = {
             name: np.ndarray(shape, np.float32, memory, offsets[name]) for name, shape in self.shapes.items()
         }
+
+    @staticmethod
+    def of(arrays: Arrays) -> Store:
+        """A copy of the arrays."""
+        store = Store({name: array.shape for name, array in arrays.items()})
+        for name, array in arrays.items():
+            store[name][...] = array
+        return store
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         return self._arrays[name]

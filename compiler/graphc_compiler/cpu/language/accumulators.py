@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from llvmlite import ir
 
-from graphc_compiler.cpu.language.loops import Index, Schedule, Tile, active_lanes, counting
+from graphc_compiler.cpu.language.loops import Index, LoopSchedule, Tile, active_lanes, counting
 from graphc_compiler.cpu.language.values import (
     F32,
     F64,
@@ -99,7 +99,7 @@ class Sum(Accumulator):
         return (value.convert("fpext", F64) + super()._read(self._carried[cell])).convert("fptrunc", F32)
 
 
-def carrying(iterations: int, *sums: Sum) -> Schedule:
+def carrying(iterations: int, *sums: Sum) -> LoopSchedule:
     """Runs a loop so many iterations at a time, and carries the sums after each run."""
 
     def schedule(total: Value) -> Iterator[tuple[Value, Value]]:

@@ -13,7 +13,7 @@ from graphc_compiler.cpu.language.values import I64, Value, current, integers, l
 type Count = Value | int
 
 
-type Schedule = Callable[[Value], Iterator[tuple[Value, Value]]]
+type LoopSchedule = Callable[[Value], Iterator[tuple[Value, Value]]]
 """From a loop's number of iterations, the ranges of them that this thread runs, in order."""
 
 
@@ -169,7 +169,9 @@ def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
     emitter.enter(after)
 
 
-def _iterations(extent: int, size: int, until: Count | None, schedule: Schedule | None) -> Iterator[tuple[Index, int]]:
+def _iterations(
+    extent: int, size: int, until: Count | None, schedule: LoopSchedule | None
+) -> Iterator[tuple[Index, int]]:
     """The start and length of each iteration. The last iteration before `until` is finished, even if that passes it."""
     end = extent if until is None else until
     if not schedule:
@@ -196,19 +198,19 @@ def counting(end: Count, *, reverse: bool = False) -> Iterator[Value]:
         yield end - 1 - index.base() if reverse else index.base()
 
 
-def loop(extent: int, until: Count | None = None, schedule: Schedule | None = None) -> Iterator[Index]:
+def loop(extent: int, until: Count | None = None, schedule: LoopSchedule | None = None) -> Iterator[Index]:
     """One value at a time."""
     for start, _ in _iterations(extent, 1, until, schedule):
         yield start
 
 
-def tiles(extent: int, size: int, until: Count | None = None, schedule: Schedule | None = None) -> Iterator[Tile]:
+def tiles(extent: int, size: int, until: Count | None = None, schedule: LoopSchedule | None = None) -> Iterator[Tile]:
     """`size` values at a time."""
     for start, length in _iterations(extent, size, until, schedule):
         yield Tile(replace(start + copy, copies=(UnrolledCopy(copy, length, 1),)) for copy in range(length))
 
 
-def vectors(extent: int, size: int, until: Count | None = None, schedule: Schedule | None = None) -> Iterator[Tile]:
+def vectors(extent: int, size: int, until: Count | None = None, schedule: LoopSchedule | None = None) -> Iterator[Tile]:
     """`size` vectors at a time."""
     lanes = current.get().target.lanes
     for start, length in _iterations(extent, size * lanes, until, schedule):
@@ -218,7 +220,7 @@ def vectors(extent: int, size: int, until: Count | None = None, schedule: Schedu
         )
 
 
-def exact_vectors(until: Value, size: int, schedule: Schedule | None = None) -> Iterator[Tile]:
+def exact_vectors(until: Value, size: int, schedule: LoopSchedule | None = None) -> Iterator[Tile]:
     """`size` vectors at a time, and then single ones whose lanes past `until` stay out of every sum."""
     lanes = current.get().target.lanes
     whole = until // (size * lanes) * (size * lanes)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from llvmlite import ir
 
-from graphc_compiler.cpu.language.loops import Count, Index, Schedule, count, lookup, loop, vectors
+from graphc_compiler.cpu.language.loops import Count, Index, LoopSchedule, count, lookup, loop, vectors
 from graphc_compiler.cpu.language.values import (
     BOOL,
     F32,
@@ -197,7 +197,7 @@ def nonzeros(
     extent: int,
     until: Count | None = None,
     passed: Index | int = 0,
-    schedule: Schedule | None = None,
+    schedule: LoopSchedule | None = None,
 ) -> Iterator[Index]:
     """Each k below `extent`, in order, at which `values[start + k]` is not zero and `passed + k` is below `until`."""
     emitter = current.get()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from graphc_compiler.cpu import tuning
-from graphc_compiler.cpu.language.loops import Count, Schedule, count, counting, when
+from graphc_compiler.cpu.language.loops import Count, LoopSchedule, count, counting, when
 from graphc_compiler.cpu.language.system import Frame, RawArray, Variable, call, cycle_count, forever, pause
 from graphc_compiler.cpu.language.values import Value, equal, maximum, minimum, where
 from graphc_runtime.execution import frame as at
@@ -76,7 +76,7 @@ def _claim_slot(frame: Frame) -> None:
             leave_if(claims.exchange(frame.slot, stage) < stage)
 
 
-def dynamic(frame: Frame) -> Schedule:
+def dynamic(frame: Frame) -> LoopSchedule:
     """Threads take a loop's iterations as they come free, fewer at a time towards the end, so a slow core delays none.
 
     One counter runs through all such loops of a job, so that it never has to be reset.

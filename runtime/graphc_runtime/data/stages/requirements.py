@@ -9,9 +9,10 @@ from graphc_runtime.data.columns import InputEncoding
 from graphc_runtime.data.containers import name_key
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.settings import DataSettings
-from graphc_runtime.data.signature import OutputSignature, Signature, Task
+from graphc_runtime.data.signature import OutputSignature, Signature
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Task
 from graphc_runtime.wording import listed, quoted
 
 

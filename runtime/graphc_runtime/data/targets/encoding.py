@@ -14,9 +14,8 @@ from graphc_runtime.data.columns.scaling import Scaled, fit_scaling, scaled
 from graphc_runtime.data.containers import CellFormat, Table, TextColumn, arrays, first_non_finite, overflow_in
 from graphc_runtime.data.containers.arrays import TARGET
 from graphc_runtime.data.containers.table import column_of_array
-from graphc_runtime.data.signature import Task
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.typing import Array, Shape
+from graphc_runtime.typing import Array, Shape, Task
 from graphc_runtime.wording import listed, quoted
 
 type ClassLabel = str | int | float | bool

@@ -11,7 +11,7 @@ from graphc_runtime.data.columns.inputs import BYTE_RANGE, InputEncoding
 from graphc_runtime.data.columns.types import is_numeric
 from graphc_runtime.data.containers.arrays import TARGET, as_real, index_count, reshaped, row_shape
 from graphc_runtime.data.containers.table import Table
-from graphc_runtime.data.signature import OutputSignature, Task
+from graphc_runtime.data.signature import OutputSignature
 from graphc_runtime.data.targets.encoding import (
     INDEX_ADVICE,
     ClassLabel,
@@ -20,7 +20,7 @@ from graphc_runtime.data.targets.encoding import (
     table_of_labels,
 )
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.typing import Array
+from graphc_runtime.typing import Array, Task
 from graphc_runtime.wording import counted, listed, quoted
 
 _MOST_CLASSES = 1_000_000
