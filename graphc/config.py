@@ -13,7 +13,7 @@ from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, opt
 from graphc_compiler.objective.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 from graphc_compiler.spec import Spec, train_with_defaults
 
-_FOR_ONE_RUN = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
+_NOT_INHERITED = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
 
 
 def as_overrides(values: Mapping[str, Any]) -> list[str]:
@@ -40,12 +40,12 @@ def merge_sections(*sections: Mapping[str, Any]) -> dict[str, Any]:
 
 def carried_over(section: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of one `fit` that the next inherits, unless its own arguments or the spec set them."""
-    return {key: value for key, value in section.items() if key not in _FOR_ONE_RUN}
+    return {key: value for key, value in section.items() if key not in _NOT_INHERITED}
 
 
 @dataclass(frozen=True)
 class OutputConfig:
-    """The loss and metrics of one output. None stands for the default of the output's task."""
+    """The loss and metrics of one output. None stands for the default for classification or regression."""
 
     loss: Loss | None
     weight: float
@@ -71,12 +71,13 @@ class TrainConfig:
     threads: int | None
     outputs_key: str
     optimizer_key: str
-    """These two look up compiled programs at every call. They are text because a string caches its hash."""
+    """With `outputs_key`, the cache key of compiled programs. They are strings because a string caches its hash."""
 
     @staticmethod
     def of(spec: Spec, section: Mapping[str, Any]) -> TrainConfig:
         section = train_with_defaults(section)
         outputs, built = _output_configs(spec, section), spec.build(optimizer, section["optimizer"])
+        compiled_options = {**vars(built), "learning_rate": None}  # the rate is passed in at run time
         return TrainConfig(
             section,
             outputs,
@@ -86,7 +87,7 @@ class TrainConfig:
             init_from=spec.folder / section["init_from"] if section.get("init_from") else None,
             threads=section.get("threads"),
             outputs_key=repr(outputs),
-            optimizer_key=repr({**vars(built), "learning_rate": type(built)}),  # the rate is a run-time value
+            optimizer_key=repr((type(built), compiled_options)),
         )
 
     def with_epochs(self, epochs: int) -> TrainConfig:
@@ -102,6 +103,7 @@ class TrainConfig:
 
     @property
     def schedule_spans_run(self) -> bool:
+        """Whether the rate decays over however many steps the run has."""
         return isinstance(self.schedule, Decay) and self.schedule.steps is None
 
     @property
@@ -117,7 +119,7 @@ def _output_configs(spec: Spec, section: Mapping[str, Any]) -> dict[str, OutputC
     configs = {}
     for name in outputs:
         own = losses.get(name) or {}
-        if isinstance(own, str) or own.keys() - {"loss", "weight", "metrics"}:
+        if isinstance(own, str) or own.keys() - {"loss", "weight", "metrics"}:  # just a loss, as in `{huber: 2}`
             own = {"loss": own}
         chosen, metrics = own.get("loss", section.get("loss")), own.get("metrics", section.get("metrics"))
         configs[name] = OutputConfig(

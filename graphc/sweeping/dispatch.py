@@ -11,27 +11,27 @@ from graphc.terminal import say
 from graphc.workers import Workers
 from graphc_runtime.errors import GraphcError
 
-SECONDS_PER_LINE = 5.0
+PROGRESS_INTERVAL_SECONDS = 5.0
 
 
 class Dispatcher:
     def __init__(self, workers: Workers, journal: Journal, *, progress: bool) -> None:
         self.workers, self.journal, self.progress = workers, journal, progress
         self.trained = 0
-        self._keys: set[str] = set()
-        self._compiled: set[str] = set()
+        self._trial_keys: set[str] = set()
+        self._compiled_code_keys: set[str] = set()
         self._last_line = perf_counter()
 
     @property
     def reused(self) -> int:
         """How many outcomes came from an earlier sweep."""
-        return max(len(self._keys) - self.trained, 0)
+        return max(len(self._trial_keys) - self.trained, 0)
 
     def outcomes(self, trials: Sequence[Trial]) -> dict[str, Outcome]:
-        """By each trial's key."""
+        """Runs or reuses each trial, and gives the outcomes by `trial.key`."""
         found, left = {}, []
         for trial in {trial.key: trial for trial in trials}.values():
-            self._keys.add(trial.key)
+            self._trial_keys.add(trial.key)
             if outcome := self.journal.find(trial):
                 found[trial.key] = outcome
             else:
@@ -40,23 +40,23 @@ class Dispatcher:
         for done, (trial, result) in enumerate(self._run(left), 1):
             if isinstance(result, Outcome):
                 found[trial.key] = self.journal.add(trial, result)
-            else:  # it may be the machine's fault, so it stays out of the journal and the next sweep tries again
+            else:  # An exception, unlike divergence, may be the machine's fault. Unjournalled, it is retried next time.
                 found[trial.key] = Outcome(error=_describe(result))
             self.trained += 1
-            if self.progress and perf_counter() - self._last_line > SECONDS_PER_LINE:
+            if self.progress and perf_counter() - self._last_line > PROGRESS_INTERVAL_SECONDS:
                 say(f"trained {self.trained:,} of {self.trained + len(left) - done:,} models")
                 self._last_line = perf_counter()
         return found
 
     def _compile(self, trials: Sequence[Trial]) -> None:
-        """Compiles each new program on one worker, so that the machine's other workers find it in the cache."""
-        new = {trial.code_key: trial for trial in trials if trial.code_key not in self._compiled}
+        """Compiles each distinct program once, so that workers find it in the cache and do not all compile it."""
+        new = {trial.code_key: trial for trial in trials if trial.code_key not in self._compiled_code_keys}
         if self.workers.count > 1 and len(new) < len(trials):
             deque(self._run(trial.single_step() for trial in new.values()), maxlen=0)
-        self._compiled |= new.keys()
+        self._compiled_code_keys |= new.keys()
 
     def _run(self, trials: Iterable[Trial]) -> Iterator[tuple[Trial, Outcome | BaseException]]:
-        """Each trial is first sent without its data, and again with it if its worker had none."""
+        """Each trial is first sent without its data, and again with it if its worker answers None, for no data."""
 
         def submit(executor: Executor, item: tuple[Trial, bool]) -> Future[Outcome | None]:
             trial, with_data = item

@@ -39,15 +39,16 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    score: str
+    score_name: str
     maximize: bool
 
     def cost(self, standing: Standing) -> float | None:
-        value = standing.mean.get(self.score, math.nan)
+        """The mean score, signed so that lower is better. None after a failure, or if the score is undefined."""
+        value = standing.mean.get(self.score_name, math.nan)
         return None if standing.error or math.isnan(value) else -value if self.maximize else value
 
     def order(self, standing: Standing) -> tuple[float, ...]:
-        """A sort key. Mean accuracies often differ only by rounding, so they tie at 9 digits and the loss decides."""
+        """A sort key. Scores are rounded to 9 digits, so that rounding noise is a tie, which the loss then breaks."""
         cost = self.cost(standing)
         return (
             bool(standing.error),
@@ -58,6 +59,8 @@ class Ranking:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
+    """The result of a sweep."""
+
     best: Model
     """The winning settings, trained as `fit` would train them. With several seeds, an ensemble."""
     leaderboard: list[Standing]
@@ -65,7 +68,9 @@ class Sweep:
     trials: list[dict[str, Any]]
     """Each trial's `settings`, `seed`, `fold`, `scores`, `epochs`, `seconds` and `error`."""
     by: str
+    """The name of the score that ranked them."""
     scored_on: str
+    """The rows that gave that score, in words, such as "5 folds"."""
     test: Scores | None
     """The best model's scores on the test rows. No other model sees the test rows."""
 

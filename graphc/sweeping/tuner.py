@@ -158,7 +158,7 @@ class Tuner:
         for standing in [standing for standing in leaderboard if standing.error][:MOST_WARNINGS]:
             warnings.warn(_failure(standing), GraphcWarning, stacklevel=4)
         test = {**state.programs.evaluate(rows), "rows": len(rows)} if rows else None
-        return Sweep(Model(state), leaderboard, self.trials, self.ranking.score, self.scored_on, test)
+        return Sweep(Model(state), leaderboard, self.trials, self.ranking.score_name, self.scored_on, test)
 
     def _leaderboard(self) -> list[Standing]:
         return sorted(self.standings.values(), key=self.ranking.order)

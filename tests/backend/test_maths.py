@@ -24,7 +24,7 @@ def compute():
 
 def exact(name, values):
     with np.errstate(all="ignore"):
-        return RULES[name].meaning(values.astype(np.float64))
+        return RULES[name].evaluate(values.astype(np.float64))
 
 
 @pytest.mark.parametrize("name", ULPS)

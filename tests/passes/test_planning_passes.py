@@ -57,6 +57,14 @@ def test_tile_skips_zeros_only_in_sparse_data(sparse):
     assert any(loop.nonzeros_of for loop in loops_in(nest)) == sparse
 
 
+@pytest.mark.parametrize("vectors", TARGETS)
+def test_tile_never_spans_the_parts_of_two_owners(vectors):
+    passes = Passes(descent(chain(784, 128, 10)), 64, vectors=vectors, sparse=True)
+    owned = [loop for nest in passes.kernels("tile") for loop in loops_in(nest) if loop.axis.owned]
+    assert owned
+    assert all(loop.unroll == 1 and not loop.vector for loop in owned)
+
+
 def test_tile_skips_the_zeros_of_relu_in_blocks():
     nests = Passes(descent(rectified(9, 301, 263, 3)), 70).kernels("tile")
     assert any(loop.nonzeros_of and loop.block_of for nest in nests for loop in loops_in(nest))

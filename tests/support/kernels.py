@@ -99,7 +99,7 @@ def _call(kernel, memory, arguments, time, chunk, slot):
             elif instruction.reduces:
                 value = getattr(np, op)(np.broadcast_to(args[0], shape), summed, keepdims=True)
             elif op in RULES:
-                value = RULES[op].meaning(*map(np.asarray, args))
+                value = RULES[op].evaluate(*map(np.asarray, args))
             else:
                 given = {"constant": instruction.value, "argument": arguments.get(instruction.argument), "position": at}
                 value = memory[buffer][at] if buffer else given[op]

@@ -39,5 +39,5 @@ def test_optimizers():
     for kind in built_in(optimizer):
         parameter = Parameter(kind, placeholder("weight", kind, (3, 7)))
         direction = optimizer.build({kind: {"weight_decay": 0.1}}).transform()(gradient, parameter)
-        updates |= {parameter.value: parameter.value - direction, **parameter.updates}
+        updates |= {parameter.value: parameter.value - direction, **parameter.next_moments}
     check(Function(updates=updates), 4)

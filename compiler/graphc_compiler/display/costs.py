@@ -11,13 +11,12 @@ from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.network import Network
 from graphc_compiler.objective import Optimizer
 from graphc_compiler.objective.transforms import moments_per_weight
+from graphc_runtime.execution.program import Element
 from graphc_runtime.typing import Shape
-
-BYTES_PER_VALUE = 4
 
 
 def _size(shape: Shape) -> int:
-    """The number of values in one example."""
+    """The number of values, for one example if the shape has the batch axis, whose size is -1."""
     return abs(math.prod(shape))
 
 
@@ -33,7 +32,10 @@ def _operations(tensor: Tensor) -> int:
 
 
 def flops(network: Network) -> Counter[str]:
-    """Each node's operations in predicting one example. A multiply-add is two, and any other function is one."""
+    """Each layer's operations in predicting one example. A multiply-add is two, and any other function is one.
+
+    Work on weights alone is left out, since a whole batch shares it.
+    """
     order = topological_order(network.trace().values.values())
     loops, counts = loop_membership(order), Counter[str]()
     for tensor in order:
@@ -49,4 +51,4 @@ def training_bytes(network: Network, optimizer: Optimizer, batch: int) -> int:
         _size(weight.tensor.shape) * (2 + moments if weight.trainable else 1) for weight in trace.weights.values()
     )
     results = sum(_size(x.shape) * (1 if name in network.inputs else 2) for name, x in trace.values.items())
-    return BYTES_PER_VALUE * (weights + batch * results)
+    return Element.FLOAT32.size * (weights + batch * results)

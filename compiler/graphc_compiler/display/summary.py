@@ -10,6 +10,7 @@ from graphc_compiler.display import costs
 from graphc_compiler.objective import optimizer
 from graphc_compiler.spec import Spec, train_with_defaults
 from graphc_compiler.spec.schema.missing import Missing
+from graphc_runtime.execution.program import Element
 
 _SHOWN_ELSEWHERE = ("name", "shape", "share", "frozen", "activation")
 
@@ -61,7 +62,7 @@ def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
         "outputs": network.outputs,
         "parameters": parameters,
         "trainable_parameters": _total(trainable),
-        "parameter_bytes": parameters and parameters * costs.BYTES_PER_VALUE,
+        "parameter_bytes": parameters and parameters * Element.FLOAT32.size,
         "flops": None if flops is None else flops.total(),
         "batch_size": rows,
         "optimizer": method.kind,

@@ -9,7 +9,7 @@ from string import ascii_letters
 
 from graphc_compiler.ir.indexed import ScatterAdd
 from graphc_compiler.ir.leaves import constant
-from graphc_compiler.ir.recurrence import Carry, Final, Recurrence, Scan, Stacked, Step, body_of, carried
+from graphc_compiler.ir.recurrence import Carry, Final, Recurrence, Scan, Stacked, TimeSlice, body_of, carried
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Origin, Tensor, topological_order, tracing
 from graphc_compiler.ir.views import View
@@ -58,38 +58,40 @@ def _pull_back(
     return parts
 
 
-def _reverse_loop(hub: Tensor, exits: Mapping[Tensor, Tensor], active: Set[Tensor]) -> Iterator[Contribution]:
+def _reverse_loop(scan_node: Tensor, exits: Mapping[Tensor, Tensor], active: Set[Tensor]) -> Iterator[Contribution]:
     """From the cotangents of a loop's results, one loop that runs the other way, and what it gives to the outside."""
-    assert isinstance(hub.op, Scan)
-    forward = hub.op.loop
-    backward, body = Recurrence(forward.length, not forward.reverse), body_of(forward, [hub])
-    state = {carry: following for carry, following in carried(hub) if carry.dtype == "float32"}
-    finals = {hub.inputs[x.op.index]: cotangent for x, cotangent in exits.items() if isinstance(x.op, Final)}
+    assert isinstance(scan_node.op, Scan)
+    forward = scan_node.op.loop
+    backward, body = Recurrence(forward.length, not forward.reverse), body_of(forward, [scan_node])
+    state = {carry: following for carry, following in carried(scan_node) if carry.dtype == "float32"}
+    finals = {scan_node.inputs[x.op.index]: cotangent for x, cotangent in exits.items() if isinstance(x.op, Final)}
     carries = [Carry(backward, index)(finals.get(x, constant(0, x.shape))) for index, x in enumerate(state)]
 
     seeds = [*zip(state.values(), carries, strict=True)]
-    seeds += [(x.inputs[1], Step(backward)(cotangent)) for x, cotangent in exits.items() if isinstance(x.op, Stacked)]
+    seeds += [
+        (x.inputs[1], TimeSlice(backward)(cotangent)) for x, cotangent in exits.items() if isinstance(x.op, Stacked)
+    ]
     parts, inside = _pull_back(body, seeds, active | state.keys()), set(body)
     following = [parts[carry][0] if carry in parts else constant(0, carry.shape) for carry in state]
-    sliced = [(x.inputs[0], parts[x][0]) for x in body if isinstance(x.op, Step) and x in parts]
+    sliced = [(x.inputs[0], parts[x][0]) for x in body if isinstance(x.op, TimeSlice) and x in parts]
     shared = [(source, part) for source in parts if source not in inside for part in parts[source]]
     needed = [*(part for _, part in sliced), *(x for _, part in shared for x in _summands(part))]
     outputs = [x for x in dict.fromkeys(needed) if x not in inside]
 
     @cache
     def saved(x: Tensor) -> Tensor:
-        return x.inputs[0] if isinstance(x.op, Step) else Stacked(forward)(hub, x)
+        return x.inputs[0] if isinstance(x.op, TimeSlice) else Stacked(forward)(scan_node, x)
 
-    replayed = _substitute([*following, *outputs], inside, lambda x: Step(backward)(saved(x)))
-    reverse_hub = Scan(backward)(*carries, *(replayed[x] for x in (*following, *outputs)))
+    replayed = _substitute([*following, *outputs], inside, lambda x: TimeSlice(backward)(saved(x)))
+    reverse_scan = Scan(backward)(*carries, *(replayed[x] for x in (*following, *outputs)))
 
     @cache
     def stacked(x: Tensor) -> Tensor:
-        return saved(x) if x in inside else Stacked(backward)(reverse_hub, replayed[x])
+        return saved(x) if x in inside else Stacked(backward)(reverse_scan, replayed[x])
 
     yield from ((xs, stacked(part)) for xs, part in sliced)
     yield from ((source, _sum_over_time(part, [*map(stacked, _summands(part))])) for source, part in shared)
-    yield from ((carry.inputs[0], Final(backward, index)(reverse_hub)) for index, carry in enumerate(state))
+    yield from ((carry.inputs[0], Final(backward, index)(reverse_scan)) for index, carry in enumerate(state))
 
 
 def _substitute(results: Sequence[Tensor], body: Set[Tensor], read: Callable[[Tensor], Tensor]) -> dict[Tensor, Tensor]:

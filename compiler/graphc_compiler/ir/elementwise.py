@@ -1,4 +1,4 @@
-"""Primitives that work on each position alone. A rule gives the NumPy meaning and the gradient together."""
+"""Primitives that work on each position alone. A rule gives the NumPy function and the gradient together."""
 
 import math
 from collections.abc import Callable
@@ -18,14 +18,16 @@ _NUMBER: tuple[DType, ...] = ("float32", "int32")
 
 @dataclass(frozen=True)
 class Rule:
-    meaning: Callable[..., Array]
+    evaluate: Callable[..., Array]
     gradients: tuple[Callable[..., Tensor] | None, ...] = ()
     """For each input, a function of the cotangent, the result and the inputs."""
     accepts: tuple[DType, ...] = _REAL
     returns: DType | None = None
+    """None for the type of the inputs."""
 
 
 def _mix(counter: Array, key: Array) -> Array:
+    """Random bits from a counter and a key, by MurmurHash3's finalizer. `unit_interval` takes them to [0, 1)."""
     bits = (counter.astype(np.uint32) * np.uint32(0x9E3779B1)) ^ key.astype(np.uint32)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ (bits >> shift)) * np.uint32(factor)
@@ -33,7 +35,7 @@ def _mix(counter: Array, key: Array) -> Array:
 
 
 def _saturated(x: Array) -> Array:
-    """Within the float32 values that an int32 can hold. NaN gives the least."""
+    """Clamps to int32's range, whose largest float32 is 2**31 - 128. NaN gives the least value."""
     return np.asarray(np.fmin(np.fmax(x, -(2.0**31)), 2.0**31 - 128))
 
 
@@ -44,7 +46,8 @@ RULES: dict[str, Rule] = {
     "divide": Rule(np.divide, (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b) * y)),
     "negative": Rule(np.negative, (lambda g, y, x: -g,), _NUMBER),
     "absolute": Rule(np.abs, (lambda g, y, x: where(x > 0, g, where(x < 0, -g, 0)),)),
-    # A tie goes to the second operand, so relu has gradient 0 at 0. Comparing the result frees the input early.
+    # A tie goes to the second operand, so relu has gradient 0 at 0.
+    # The gradient tests `y > b` and not `a > b`, so that `a` need not be kept for the backward pass.
     "maximum": Rule(
         np.maximum,
         (lambda g, y, a, b: where(y > b, g, 0), lambda g, y, a, b: where(y > b, 0, g)),
@@ -103,7 +106,7 @@ class Elementwise(Primitive):
         return inputs[0].shape, rule.returns or dtype
 
     def evaluate(self, shape: Shape, *inputs: Array) -> Array:
-        return RULES[self.name].meaning(*inputs)
+        return RULES[self.name].evaluate(*inputs)
 
     def gradient(self, result: Tensor, cotangent: Tensor, position: int) -> Tensor | None:
         gradients = RULES[self.name].gradients
@@ -130,7 +133,7 @@ def apply(name: str, *operands: Operand) -> Tensor:
 type _Applied = Callable[..., Tensor]
 
 maximum: _Applied = partial(apply, "maximum")
-"""The greater of two values. A NaN in the first is kept, so write `maximum(x, 0)`."""
+"""The greater of two values. Compiled code keeps a NaN only from the first, so write `maximum(x, 0)`."""
 minimum: _Applied = partial(apply, "minimum")
 sqrt: _Applied = partial(apply, "sqrt")
 exp: _Applied = partial(apply, "exp")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from graphc_compiler.ir.leaves import Placeholder, Role
-from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, Step, body_of, carried, loop_membership
+from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, TimeSlice, body_of, carried, loop_membership
 from graphc_compiler.ir.tensor import BATCH, Tensor, topological_order
 from graphc_runtime.typing import Array
 
@@ -40,7 +40,7 @@ def interpret(
     def fill(frame: ChainMap[Tensor, Array], body: Iterable[Tensor], time: int) -> None:
         for x in body:
             if x not in frame:
-                frame[x] = values[x.inputs[0]][:, time] if isinstance(x.op, Step) else evaluate(x, frame)
+                frame[x] = values[x.inputs[0]][:, time] if isinstance(x.op, TimeSlice) else evaluate(x, frame)
 
     order = topological_order(results)
     in_loops = loop_membership(order)

@@ -1,7 +1,7 @@
-"""Loops over axis 1, of fixed length and never unrolled.
+"""Loops over time, which is axis 1. They are of fixed length and never unrolled.
 
-A loop's body is ordinary tensors of the same graph, traced once. `Carry` and `Step` lead into it, `Scan` closes it,
-and `Stacked` and `Final` lead out. Tensors from outside, such as weights, are used in it directly.
+A loop's body is ordinary tensors of the same graph, traced once. `Carry` and `TimeSlice` lead into it, `Scan` ties it
+together, and `Stacked` and `Final` lead out. Tensors from outside, such as weights, are used in it directly.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -37,7 +37,7 @@ class Carry(Primitive):
 
 
 @dataclass(frozen=True)
-class Step(Primitive):
+class TimeSlice(Primitive):
     """Its input's slice at the current time."""
 
     loop: Recurrence
@@ -51,7 +51,7 @@ class Step(Primitive):
 
 @dataclass(frozen=True)
 class Scan(Primitive):
-    """The hub that closes a loop. Its inputs are the carries, their next values, and the outputs. It has no value."""
+    """Ties a loop together: its inputs are the carries, their next values, and the outputs. Its own type is a dummy."""
 
     loop: Recurrence
 
@@ -61,7 +61,7 @@ class Scan(Primitive):
 
 @dataclass(frozen=True)
 class Stacked(Primitive):
-    """From the hub and any tensor of the body, its values as (batch, time, ...), whichever way the loop runs."""
+    """Takes the `Scan` and a tensor of the body. Gives that tensor at every time, as (batch, time, ...)."""
 
     loop: Recurrence
 
@@ -72,7 +72,7 @@ class Stacked(Primitive):
 
 @dataclass(frozen=True)
 class Final(Primitive):
-    """From the hub, a carry's value after the last step."""
+    """Takes the `Scan`, and gives a carry's value after the last step."""
 
     loop: Recurrence
     index: int
@@ -82,25 +82,25 @@ class Final(Primitive):
         return carry.shape, carry.dtype
 
 
-def carried(hub: Tensor) -> list[tuple[Tensor, Tensor]]:
+def carried(scan_node: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each carry of a loop, with the value that it takes for the next step."""
     leading = takewhile(
-        lambda item: isinstance(item[1].op, Carry) and item[1].op.index == item[0], enumerate(hub.inputs)
+        lambda item: isinstance(item[1].op, Carry) and item[1].op.index == item[0], enumerate(scan_node.inputs)
     )
     carries = [carry for _, carry in leading]
-    return list(zip(carries, hub.inputs[len(carries) :], strict=False))
+    return list(zip(carries, scan_node.inputs[len(carries) :], strict=False))
 
 
 def loop_membership(order: Iterable[Tensor]) -> dict[Tensor, Recurrence]:
-    """The loop of every tensor that is in a body, from tensors in topological order, and in that order."""
+    """The loop of every tensor that is in a body. `order` must be topological, and the result keeps it."""
     loops: dict[Tensor, Recurrence] = {}
     for tensor in order:
         if isinstance(tensor.op, Scan | Stacked | Final):
             continue
         within = [loops[source] for source in tensor.inputs if source in loops]
-        if len(set(within)) > 1 or (within and isinstance(tensor.op, Carry | Step)):
+        if len(set(within)) > 1 or (within and isinstance(tensor.op, Carry | TimeSlice)):
             raise ShapeError("loops cannot be nested")
-        if isinstance(tensor.op, Carry | Step):
+        if isinstance(tensor.op, Carry | TimeSlice):
             loops[tensor] = tensor.op.loop
         elif within:
             loops[tensor] = within[0]
@@ -116,9 +116,9 @@ _being_traced: ContextVar[Recurrence | None] = ContextVar("loop", default=None)
 
 
 def current_time() -> Tensor | None:
-    """Within the step of a `scan`, its position on axis 1, for each row."""
+    """The index of the current time, with shape (batch,). None outside a `scan`."""
     loop = _being_traced.get()
-    return None if loop is None else Step(loop)(iota((BATCH, loop.length), 1))
+    return None if loop is None else TimeSlice(loop)(iota((BATCH, loop.length), 1))
 
 
 def scan(
@@ -134,12 +134,14 @@ def scan(
     carries = [Carry(loop, index)(value) for index, value in enumerate(initial)]
     token = _being_traced.set(loop)
     try:
-        following, outputs = step(carries, [Step(loop)(x) for x in xs])
+        following, outputs = step(carries, [TimeSlice(loop)(x) for x in xs])
     finally:
         _being_traced.reset(token)
     if [(x.shape, x.dtype) for x in following] != [(x.shape, x.dtype) for x in carries]:
         raise ShapeError(f"a loop's state must keep its type, but goes from {carries} to {list(following)}")
-    hub = Scan(loop)(*carries, *following, *outputs)
-    if not all(tensor.batched for tensor in (*hub.inputs, *body_of(loop, [hub]))):
+    scan_node = Scan(loop)(*carries, *following, *outputs)
+    if not all(tensor.batched for tensor in (*scan_node.inputs, *body_of(loop, [scan_node]))):
         raise ShapeError("everything that a loop carries, computes or gives needs the batch axis")
-    return [Final(loop, index)(hub) for index in range(len(carries))], [Stacked(loop)(hub, y) for y in outputs]
+    return [Final(loop, index)(scan_node) for index in range(len(carries))], [
+        Stacked(loop)(scan_node, y) for y in outputs
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.indexed import Gather
 from graphc_compiler.ir.leaves import Constant, Iota
-from graphc_compiler.ir.recurrence import Step
+from graphc_compiler.ir.recurrence import TimeSlice
 from graphc_compiler.ir.tensor import BATCH, Origin, Tensor
 from graphc_compiler.ir.views import IndexMap, Reshape, View
 from graphc_compiler.kernels.buffers import Buffer
@@ -86,7 +86,7 @@ class KernelBuilder(BodyBuilder):
                 return self.apply(name, *(self.value(source, index) for source in x.inputs), element=Element(x.dtype))
             case View(map=index_map):
                 return self.value(x.inputs[0], mapped(index_map, index))
-            case Step():
+            case TimeSlice():
                 return self.value(x.inputs[0], [index[0], Affine.of(TIME), *index[1:]])
             case Reshape():
                 return self.access("load", self._buffers[x.inputs[0]], row_major(x.shape, index))

@@ -1,4 +1,8 @@
-"""Kernels, and the programs made of them. A program is a list of items, which gives its result if they run in order."""
+"""Kernels, and the programs made of them.
+
+A program is a list of items: kernels, and loops over time that hold kernels. Running them in order is always valid.
+Here, as in all of the back end, a row is one example of the batch.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,9 +22,9 @@ class ProductSize(NamedTuple):
     """The sizes of a matrix product or convolution that decide how it is best divided."""
 
     multiplies: int
-    """For each row."""
+    """Multiplications for each example."""
     weights: int
-    """The size of the operand or result that has no batch axis; 0 where all three have one."""
+    """The number of values in the operand or result that has no batch axis; 0 where all three have one."""
     weight_bytes: int
     sums_rows: bool
     """Whether it sums over the batch, as a weight's gradient does."""
@@ -41,7 +45,7 @@ class ProductSize(NamedTuple):
 
 
 class BodyParts(NamedTuple):
-    """The numbers of a kernel's instructions, by where they run."""
+    """Indices into a kernel's `body`, by where those instructions run."""
 
     inner: list[int]
     """In the loops over the summed axes."""
@@ -55,13 +59,14 @@ class Kernel:
 
     axes: tuple[Axis, ...]
     summed: tuple[Axis, ...]
+    """The axes that it reduces, by a sum or a maximum."""
     body: tuple[Instruction, ...]
     origins: tuple[Origin, ...]
     """The nodes of the network that it does work for."""
     chunked: bool = False
     """Whether it is called for one chunk of the batch's rows at a time. Otherwise it is called once."""
     product: ProductSize | None = None
-    """Set where lowering made it from a product."""
+    """Its sizes, if lowering made it from a matrix product or a convolution."""
 
     @cached_property
     def reads(self) -> list[Buffer]:
@@ -77,7 +82,7 @@ class Kernel:
 
     @property
     def writes_output(self) -> bool:
-        """Outputs belong to the caller, so they have no padding rows for a tile to run on into."""
+        """The caller's output arrays are not padded, so such a kernel's tiles must not write past the last row."""
         return any(buffer.space == "output" for buffer in self.writes)
 
     def substitute(self, values: Mapping[Axis, Affine]) -> Self:
@@ -85,7 +90,7 @@ class Kernel:
 
     @cached_property
     def varying(self) -> list[frozenset[Axis]]:
-        """For each instruction, the axes that its address and operands change along, not looking through reductions."""
+        """For each instruction, the axes along which its value changes. A reduction does not inherit its operand's."""
         axes: list[frozenset[Axis]] = []
         for instruction in self.body:
             own = {axis for axis, _ in instruction.at.terms}
@@ -101,10 +106,12 @@ class Kernel:
         effects = [number for number, instruction in enumerate(self.body) if instruction.has_effect]
         # A scatter adds once in each iteration of the inner loops, even if nothing in it varies along them.
         scatters = [n for n in effects if self.summed and self.body[n].writes and self.body[n].lookup is not None]
-        early = [n for n in effects if n in scatters or not self.varying[n].isdisjoint(self.summed)]
+        inner = [n for n in effects if n in scatters or not self.varying[n].isdisjoint(self.summed)]
         reductions = [number for number, instruction in enumerate(self.body) if instruction.reduces]
-        late = needed(self.body, set(effects).difference(early), through_reductions=False)
-        return BodyParts(needed(self.body, early + reductions), [number for number in late if number not in reductions])
+        after = needed(self.body, set(effects).difference(inner), through_reductions=False)
+        return BodyParts(
+            needed(self.body, inner + reductions), [number for number in after if number not in reductions]
+        )
 
     @property
     def is_one_pass(self) -> bool:
@@ -174,8 +181,8 @@ def dependencies[AnyItem: Kernel | TimeLoop[Any]](items: Iterable[AnyItem]) -> d
 def levels[AnyItem: Kernel | TimeLoop[Any]](earlier: Mapping[AnyItem, list[AnyItem]]) -> dict[AnyItem, int]:
     """How early each item can run, given its dependencies.
 
-    Levels alternate. An odd one is a loop over the chunks of the batch, and an even one is the work between two such
-    loops.
+    Chunked items get odd levels and the others even ones. The chunked items of one level can share a loop over the
+    chunks, and an unchunked item that depends on them must wait until that loop has ended.
     """
     result: dict[AnyItem, int] = {}
     for item, others in earlier.items():

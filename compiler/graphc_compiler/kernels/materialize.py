@@ -8,7 +8,7 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
 from graphc_compiler.ir.indexed import Gather, ScatterAdd
 from graphc_compiler.ir.leaves import Constant, Iota
-from graphc_compiler.ir.recurrence import Recurrence, Step
+from graphc_compiler.ir.recurrence import Recurrence, TimeSlice
 from graphc_compiler.ir.reductions import Contract
 from graphc_compiler.ir.tensor import Tensor
 from graphc_compiler.ir.views import Reshape, View
@@ -32,7 +32,7 @@ def choose_stored(function: Function, loops: Mapping[Tensor, Recurrence]) -> set
             # A comparison is quicker to repeat than to store and load.
             if reads[x] > (_MANY - 1 if x.dtype == "bool" else 1) or depth[x] > _DEEPEST:
                 stored.add(x)
-        elif not isinstance(x.op, View | Reshape | Step) and x not in free:
+        elif not isinstance(x.op, View | Reshape | TimeSlice) and x not in free:
             stored.add(x)
         if isinstance(x.op, Reshape | Gather):
             stored.add(x.inputs[0])

@@ -184,7 +184,7 @@ class Objective:
             parameter = Parameter(name, weight.tensor)
             with tracing(Origin(weight.node, "update")):
                 updates[weight.tensor] = weight.tensor - rate * transform(gradient, parameter)
-            updates |= parameter.updates
+            updates |= parameter.next_moments
             moments |= parameter.moments
         return updates, moments
 

@@ -1,6 +1,7 @@
-"""The parts that optimizers are chained from. Each takes a parameter's direction of descent to a new one.
+"""The parts that optimizers are chained from. Each maps a gradient, or an earlier part's result, to a new one.
 
-What depends only on the step is traced when a transform is made, so it is computed once and not for each element.
+The last result is multiplied by the learning rate and subtracted from the weight. Scalars that depend only on the
+step's number, such as bias corrections, are traced when a transform is made, so that all weights share them.
 """
 
 import math
@@ -40,15 +41,16 @@ class Parameter:
     name: str
     value: Tensor
     moments: dict[str, Moment] = field(default_factory=dict)
-    updates: dict[Tensor, Tensor] = field(default_factory=dict)
+    next_moments: dict[Tensor, Tensor] = field(default_factory=dict)
+    """Each moment's value after this step, by its placeholder."""
 
     def track(self, name: str, advance: Callable[[Tensor], Tensor], initial: float = 0.0) -> Tensor:
         """Declare a moment that `advance` updates at each step, and give its value after this step."""
         key = f"{self.name}.{name}"
         old = placeholder("moment", key, self.value.shape)
         self.moments[key] = Moment(old.shape, initial)
-        self.updates[old] = advance(old)
-        return self.updates[old]
+        self.next_moments[old] = advance(old)
+        return self.next_moments[old]
 
     def average(self, name: str, value: Tensor, decay: float, initial: float = 0.0) -> Tensor:
         """An exponential moving average of `value`."""
@@ -65,7 +67,7 @@ def moments_per_weight(transform: Transform) -> int:
 
 
 def chain(*transforms: Transform) -> Transform:
-    return lambda direction, parameter: reduce(lambda so_far, step: step(so_far, parameter), transforms, direction)
+    return lambda direction, parameter: reduce(lambda so_far, part: part(so_far, parameter), transforms, direction)
 
 
 def add_decayed_weights(decay: float) -> Transform:
@@ -81,6 +83,8 @@ def add_momentum(momentum: float, *, nesterov: bool = False) -> Transform:
 
 
 def scale_by_root_sum(epsilon: float, initial: float) -> Transform:
+    """Adagrad: divides by the root of the sum of squared gradients."""
+
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         return gradient / (sqrt(parameter.track("square", lambda old: old + gradient * gradient, initial)) + epsilon)
 
@@ -88,6 +92,8 @@ def scale_by_root_sum(epsilon: float, initial: float) -> Transform:
 
 
 def scale_by_root_mean(decay: float, epsilon: float, *, centered: bool) -> Transform:
+    """RMSprop: divides by the root of a moving average of squared gradients."""
+
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         square = parameter.average("square", gradient * gradient, decay)
         if centered:
@@ -103,39 +109,40 @@ def scale_by_adam(beta_1: float, beta_2: float, epsilon: float) -> Transform:
 
 
 def scale_by_radam(beta_1: float, beta_2: float, epsilon: float) -> Transform:
+    """RAdam. `length` is the moving average's effective length, its paper's rho, and `limit` what that tends to."""
     first, second = _bias_correction(beta_1), _bias_correction(beta_2)
     limit = 2 / (1 - beta_2) - 1
     length = limit - 2 * _steps_taken() * (1 - second) / second
     rectifier = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
     # Until the average is long enough to trust, the step is plain momentum.
-    slope = where(length > 5, first / (rectifier * sqrt(second)), 0)
-    return _mean_over_root(beta_1, beta_2, slope, where(length > 5, epsilon * slope, first))
+    root_factor = where(length > 5, first / (rectifier * sqrt(second)), 0)
+    return _mean_over_root(beta_1, beta_2, root_factor, where(length > 5, epsilon * root_factor, first))
 
 
-def _mean_over_root(beta_1: float, beta_2: float, slope: Tensor, floor: Tensor) -> Transform:
+def _mean_over_root(beta_1: float, beta_2: float, root_factor: Tensor, addend: Tensor) -> Transform:
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         mean = parameter.average("mean", gradient, beta_1)
         square = parameter.average("square", gradient * gradient, beta_2)
-        return mean / (sqrt(square) * slope + floor)
+        return mean / (sqrt(square) * root_factor + addend)
 
     return transform
 
 
 def scale_by_belief(beta_1: float, beta_2: float, epsilon: float, root_epsilon: float = 1e-16) -> Transform:
     """`root_epsilon` is Optax's `eps_root`: each step adds it to the square, under the root."""
-    slope, floor = _corrected_divisor(beta_1, beta_2, epsilon)
+    root_factor, addend = _corrected_divisor(beta_1, beta_2, epsilon)
 
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         mean = parameter.average("mean", gradient, beta_1)
         surprise = gradient - mean
         square = parameter.average("square", surprise * surprise + root_epsilon / (1 - beta_2), beta_2)
-        return mean / (sqrt(square) * slope + floor)
+        return mean / (sqrt(square) * root_factor + addend)
 
     return transform
 
 
 def scale_by_yogi(beta_1: float, beta_2: float, epsilon: float, initial: float = 1e-6) -> Transform:
-    slope, floor = _corrected_divisor(beta_1, beta_2, epsilon)
+    root_factor, addend = _corrected_divisor(beta_1, beta_2, epsilon)
 
     def transform(gradient: Tensor, parameter: Parameter) -> Tensor:
         mean = parameter.average("mean", gradient, beta_1)
@@ -143,14 +150,14 @@ def scale_by_yogi(beta_1: float, beta_2: float, epsilon: float, initial: float =
         square = parameter.track(
             "square", lambda old: old + where(old < fresh, rate, where(old > fresh, -rate, 0)) * fresh, initial
         )
-        return mean / (sqrt(square) * slope + floor)
+        return mean / (sqrt(square) * root_factor + addend)
 
     return transform
 
 
 def scale_by_trust_ratio(direction: Tensor, parameter: Parameter) -> Tensor:
-    weight, step = _norm([parameter.value]), _norm([direction])
-    return direction * where((weight > 0) & (step > 0), weight / step, 1)
+    weight_norm, update_norm = _norm([parameter.value]), _norm([direction])
+    return direction * where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1)
 
 
 def clip_gradients(gradients: Sequence[Tensor], norm: float | None, value: float | None) -> list[Tensor]:
@@ -171,11 +178,11 @@ def _steps_taken() -> Tensor:
 
 
 def _bias_correction(decay: float) -> Tensor:
-    """`1 - decay ** steps`: how much of a moving average that began at zero is data."""
+    """`1 - decay ** steps`. Dividing by it corrects a moving average for having started at zero."""
     return -expm1(_steps_taken() * math.log(decay)) if decay else constant(1)
 
 
 def _corrected_divisor(beta_1: float, beta_2: float, epsilon: float) -> tuple[Tensor, Tensor]:
-    """Adam's two bias corrections, moved into its divisor: `mean / (sqrt(square) * slope + floor)`."""
+    """Adam's two bias corrections, moved into its divisor: `mean / (sqrt(square) * root_factor + addend)`."""
     first = _bias_correction(beta_1)
     return first / sqrt(_bias_correction(beta_2)), first * epsilon

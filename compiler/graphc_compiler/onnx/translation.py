@@ -11,7 +11,7 @@ from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.indexed import Gather, ScatterAdd
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.ir.leaves import Constant, Iota, Placeholder
-from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, Step, body_of, carried, loop_membership
+from graphc_compiler.ir.recurrence import Final, Recurrence, Scan, Stacked, TimeSlice, body_of, carried, loop_membership
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.tensor import topological_order
 from graphc_compiler.ir.views import Place, Reshape, View, broadcast_shapes
@@ -196,7 +196,7 @@ class _Translation:
         graph, body = self.graph, body_of(loop, [scan])
         carries = [carry for carry, _ in carried(scan)]
         # A Scan needs a sequence to run along, even if its body reads none.
-        steps = [x for x in body if isinstance(x.op, Step)]
+        steps = [x for x in body if isinstance(x.op, TimeSlice)]
         sequences = [self.expanded(x.inputs[0]) for x in steps] or [graph.constant([range(loop.length)], "float32")]
         initial, results = [self.expanded(x.inputs[0]) for x in carries], scan.inputs[len(carries) :]
         with graph.subgraph() as nodes:

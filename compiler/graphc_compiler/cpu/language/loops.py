@@ -1,6 +1,7 @@
 """Loops and their indices.
 
-A loop is a generator, so its body is traced once, and once more if it has a shorter tail.
+Iterating over one of these generators emits an LLVM loop. The Python body runs once, to emit the code for full tiles,
+and once more if there is a shorter tile at the end.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,17 +27,18 @@ class Team:
     _group: Team | None = None
 
     def static(self, iterations: Value) -> Iterator[tuple[Value, Value]]:
-        """An equal, fixed share for each thread.
-
-        Inside a loop that `in_groups` divides, for each thread of the group.
-        """
+        """An equal, fixed share for each thread. Nested in `in_groups`, it divides only among that group."""
         yield (self._group or self)._range(iterations)
 
     def in_groups(self, iterations: Value) -> Iterator[tuple[Value, Value]]:
-        """Where threads outnumber iterations, a group of them takes each iteration, to divide an inner loop."""
-        (begin, end), some, few = self._range(iterations), maximum(iterations, 1), iterations < self.threads
-        first, following = (((begin + step) * self.threads + some - 1) // some for step in (0, 1))
-        self._group = Team(where(few, self.thread - first, 0), where(few, following - first, 1))
+        """Where threads outnumber iterations, a group of them takes each iteration.
+
+        It records this thread's group, among which a `static` loop within it is then divided.
+        """
+        (begin, end), groups = self._range(iterations), maximum(iterations, 1)
+        is_shared = iterations < self.threads
+        start, stop = (((begin + step) * self.threads + groups - 1) // groups for step in (0, 1))
+        self._group = Team(where(is_shared, self.thread - start, 0), where(is_shared, stop - start, 1))
         yield begin, minimum(maximum(end, begin + 1), iterations)
 
     def _range(self, iterations: Value) -> tuple[Value, Value]:
@@ -59,7 +61,7 @@ class Index:
     offset: int = 0
     lane_stride: int = 0
     active: Count | None = None
-    """How many lanes are in use, where they are not all."""
+    """How many lanes are in use. None means all."""
     copies: tuple[UnrolledCopy, ...] = ()
     """Tells a load which neighbouring loads to expect, so that it can make them together."""
 
@@ -93,11 +95,11 @@ class Index:
 
     @property
     def by_lane(self) -> list[tuple[Value, int]]:
-        """The terms that were looked up separately for each lane."""
+        """The terms whose value is a vector, which make a load a gather."""
         return [term for term in self.terms if term[0].is_vector]
 
     def base(self) -> Value:
-        """The terms that are the same in every lane, added up."""
+        """The sum of the scalar terms. It is cached, so that equal sums are emitted once."""
         known, terms = current.get().known, tuple(term for term in self.terms if term[1] and not term[0].is_vector)
         if terms not in known:
             parts = [value.convert("sext", I64) * factor for value, factor in terms]
@@ -106,7 +108,7 @@ class Index:
         return total
 
     def value(self) -> Value:
-        """The index of the first lane."""
+        """The index of the first lane, without any terms that are vectors."""
         return self.base() + self.offset
 
 
@@ -119,11 +121,12 @@ class Tile(tuple[Index, ...]):
 
 
 def count(number: Count) -> Value:
+    """A number as a run-time value."""
     return number if isinstance(number, Value) else Value(literal(I64, number))
 
 
 def lookup(value: Count) -> Index:
-    """An index that was computed or loaded."""
+    """A computed or loaded value, as an index into a buffer."""
     return Index(((value, 1),)) if isinstance(value, Value) else Index(offset=value)
 
 
@@ -172,7 +175,10 @@ def _counter(begin: Count, end: Count, step: int) -> Iterator[Index]:
 def _iterations(
     extent: int, size: int, until: Count | None, schedule: LoopSchedule | None
 ) -> Iterator[tuple[Index, int]]:
-    """The start and length of each iteration. The last iteration before `until` is finished, even if that passes it."""
+    """The start and length of each iteration.
+
+    `extent` is the size that is known when compiling, and `until` a bound at run time, which the last tile may overrun.
+    """
     end = extent if until is None else until
     if not schedule:
         yield from _iterations_between(0, end, extent, size)
@@ -221,7 +227,10 @@ def vectors(extent: int, size: int, until: Count | None = None, schedule: LoopSc
 
 
 def exact_vectors(until: Value, size: int, schedule: LoopSchedule | None = None) -> Iterator[Tile]:
-    """`size` vectors at a time, and then single ones whose lanes past `until` stay out of every sum."""
+    """Unlike `vectors`, never overruns: after the full tiles come single vectors, with lanes past `until` masked.
+
+    The `schedule` covers only the full tiles, so it must not be one that divides work among threads.
+    """
     lanes = current.get().target.lanes
     whole = until // (size * lanes) * (size * lanes)
     for first, last in schedule(whole // (size * lanes)) if schedule else [(count(0), whole // (size * lanes))]:

@@ -140,6 +140,7 @@ def describe(kernel: Kernel, calls: int, divisible: bool, target: Target) -> tup
     factors = {factor for term in terms if term.op == "multiply" for factor in term.args}
     scalar = {axis for axis in kernel.summed if not _can_mask(axis, target)}
     scalar |= {axis for axis in kernel.axes if axis.limit and kernel.writes_output}
+    scalar |= {axis for axis in kernel.axes if axis.owned}  # a tile that spanned two parts would have two owners
     accesses, numbers = [], []
     for is_inner, part in ((True, inner), (False, epilogue)):
         for number in part:

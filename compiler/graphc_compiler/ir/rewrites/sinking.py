@@ -4,7 +4,7 @@ from functools import partial
 
 from graphc_compiler.ir.elementwise import Elementwise
 from graphc_compiler.ir.function import Function
-from graphc_compiler.ir.recurrence import Step
+from graphc_compiler.ir.recurrence import TimeSlice
 from graphc_compiler.ir.reductions import Contract, Reduce
 from graphc_compiler.ir.rewrites.simplify import broadcast_axes, rewrite, without_axes
 from graphc_compiler.ir.tensor import Tensor
@@ -18,7 +18,7 @@ def sink_products(function: Function, widest_in_loop: int) -> Function:
 
 def into_loop(x: Tensor, widest: int) -> Tensor | None:
     """A dense layer that widens a narrow sequence for a loop to read is computed in the loop, a step at a time."""
-    if not isinstance(x.op, Step) or not _widens(x.inputs[0], widest):
+    if not isinstance(x.op, TimeSlice) or not _widens(x.inputs[0], widest):
         return None
     sequence, step = x.inputs[0], x.op
     if isinstance(product := sequence.op, Contract):

@@ -18,7 +18,7 @@ _CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
     r"~|null|Null|NULL|": lambda text: None,
     r"true|True|TRUE": lambda text: True,
     r"false|False|FALSE": lambda text: False,
-    r"[-+]?[0-9]{1,99}": int,
+    r"[-+]?[0-9]{1,99}": int,  # bounded, since `int` refuses thousands of digits
     r"0o[0-7]{1,99}|0x[0-9a-fA-F]{1,99}": lambda text: int(text, 0),
     r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?": float,
     r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)": lambda text: float(text.replace(".", "")),
@@ -43,17 +43,20 @@ def read_source(path: Path) -> SourceFile:
             content = file.read(limits.FILE_BYTES + 1)
         if len(content) > limits.FILE_BYTES:
             raise past_limit("bytes in a spec", limits.FILE_BYTES, whole)
-        return SourceFile(str(path), content.decode(json.detect_encoding(content)))  # JSON's encodings are YAML's
+        return SourceFile(str(path), content.decode(json.detect_encoding(content)))  # YAML allows what JSON does
     except OSError as failure:
         raise SpecError(error("unreadable", f"cannot read the spec: {failure.strerror}", whole)) from None
     except UnicodeDecodeError as failure:
         source = SourceFile(str(path), content.decode(errors="replace"))
-        span = _character_after(failure.object[: failure.start].decode(errors="replace"), source)
+        span = _span_after(failure.object[: failure.start].decode(errors="replace"), source)
         raise SpecError(error("encoding", "the spec is not UTF-8 text", span, help="save it as UTF-8")) from None
 
 
 def read_yaml(source: SourceFile, problems: list[Diagnostic], start: int = 0) -> Located:
-    """The document in `source`, from the character `start`. Mistakes that leave the rest readable join `problems`."""
+    """The document in `source`. Errors that parsing can go on after are appended to `problems`.
+
+    `start` skips the first characters of a source of one line, such as the `KEY=` of an override.
+    """
     try:
         return _Composer(source, problems, start).document()
     except yaml.MarkedYAMLError as failure:
@@ -68,12 +71,13 @@ def read_yaml(source: SourceFile, problems: list[Diagnostic], start: int = 0) ->
         raise SpecError(*problems, error("syntax", message, spans[0], *context, help=help)) from None
     except yaml.reader.ReaderError, UnicodeError:
         stray = yaml.reader.Reader.NON_PRINTABLE.search(source.text)
-        span = _character_after(source.text[: stray.start() if stray else 0], source)
+        span = _span_after(source.text[: stray.start() if stray else 0], source)
         raise SpecError(error("syntax", "a spec cannot hold this character", span, help="delete it")) from None
 
 
-def _character_after(text: str, source: SourceFile) -> Span:
-    lines = SourceFile("", text).lines
+def _span_after(prefix: str, source: SourceFile) -> Span:
+    """Where the character is that follows this start of the source."""
+    lines = SourceFile("", prefix).lines
     return Span(source, len(lines) - 1, len(lines[-1]), len(lines[-1]) + 1)
 
 
@@ -84,7 +88,7 @@ class _Composer:
         self.source, self.problems, self.start = source, problems, start
         self.events: Iterator[Any] = yaml.parse(source.text[start:], _Loader)
         self.anchors: dict[str, Located] = {}
-        self.values = 0
+        self.value_count = 0
 
     def document(self) -> Located:
         found = None
@@ -103,8 +107,8 @@ class _Composer:
 
     def value(self, event: Any, depth: int) -> Located:
         span = self.span(event)
-        self.values += 1
-        if self.values > limits.VALUES:
+        self.value_count += 1
+        if self.value_count > limits.VALUES:
             raise past_limit("values", limits.VALUES, span)
         if depth > limits.DEPTH:
             raise past_limit("levels of nesting", limits.DEPTH, span)
@@ -122,7 +126,7 @@ class _Composer:
         return found
 
     def scalar(self, event: Any, span: Span) -> Located:
-        if event.style in (">", "|") and not event.value.strip():  # `>5` is the heading of an empty block of text
+        if event.style in (">", "|") and not event.value.strip():  # YAML takes `>5` for a block scalar's header
             help = f"put text that starts with `{event.style}` in quotes"
             self.problems.append(error("syntax", "YAML reads this as empty text", span, help=help))
         if event.value.startswith("(") and not event.style and event.value.count("(") > event.value.count(")"):
@@ -131,7 +135,7 @@ class _Composer:
         return Located(event.value, span) if is_text else scalar(event.value, span)
 
     def refuse_tuple(self, span: Span) -> None:
-        """Within brackets, YAML cuts `(28, 28)` at the comma, and each piece would be a mistake of its own."""
+        """Within brackets, YAML cuts `(28, 28)` at the comma. This gives one error, in place of one for each piece."""
         if match := _TUPLE.match(self.source.line(span.line or 0), span.start):
             help = f"write a list, as in `[{', '.join(re.findall('[-0-9]+', match[0]))}]`"
             whole = span._replace(stop=match.end())
@@ -152,7 +156,7 @@ class _Composer:
         keys: dict[str, Span] = {}
         merged: list[Located] = []
         for key, value in pairs:
-            name = key.value if key.text is None else key.text
+            name = key.value if key.text is None else key.text  # as spelled, so that `010` is not 10
             if not key.is_scalar:
                 self.problems.append(error("syntax", "a key must be a name, not a list or a map", key.span))
             elif name in keys:
@@ -168,10 +172,10 @@ class _Composer:
             if not isinstance(other.value, dict):
                 self.problems.append(error("syntax", "`<<` merges only maps", keys["<<"]))
                 continue
-            self.values += len(other.value)
+            self.value_count += len(other.value)
             for name in [name for name in other.value if name not in items]:
                 items[name], keys[name] = other.value[name], other.key_span(name)
-            if self.values > limits.VALUES:
+            if self.value_count > limits.VALUES:
                 raise past_limit("values, with aliases written out", limits.VALUES, span)
         return Located(items, span, keys=keys)
 
