@@ -180,9 +180,7 @@ class Preprocessing:
         """Checks every value, since a model file can be edited and kernels trust the sizes and indices in it."""
         try:
             loaded = Preprocessing(**msgspec.convert(saved, _Stored))
-            # msgspec accepts absent and unknown fields, NaN and huge integers. None of those survives a round trip.
-            if loaded.to_json() != saved:
-                raise ValueError("a field is missing or unknown")
+            loaded.to_json()  # refuses NaN and huge integers, which msgspec accepts
             if not loaded._is_consistent():
                 raise ValueError("its parts do not agree")
         except ValueError as error:

@@ -62,6 +62,8 @@ DATA = record(
         "text": _key("Columns of free text.", _Names, _map_of(either(_TEXT_COLUMN, schema_of(type(None))))),
         "column_names": _key("The names of the columns, for a file with no header.", _Names),
         "missing": _key("Further markers of a missing value, such as `-200`.", _Names),
+        "usual_missing": _key("Whether `NA`, `null`, `?` and the like mark a missing value.", bool, default=True),
+        "sheet": _key("A workbook's sheet. By default, the one that has the target.", str, minLength=1),
         "delimiter": _key("What separates cells, in place of the one detected.", str, minLength=1),
         "decimal": _key("The decimal mark, in place of the one detected.", Literal[".", ","]),
         "quote": _key("The quotation mark, in place of the one detected; `none` for none.", str),

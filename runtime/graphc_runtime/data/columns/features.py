@@ -47,7 +47,7 @@ def choose_features(
     if settings.features:
         offered = own([*settings.features, *settings.text, *past])
     else:
-        offered = [name for name in table.names if name in past or name not in targets]
+        offered = [name for name in table.names if name in past or name not in (*targets, *table.index)]
     taken = {*named, *times, *own(settings.ignore)}
     free = [name for name in offered if name not in taken] if open_inputs else []
 

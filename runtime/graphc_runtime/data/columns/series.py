@@ -48,7 +48,7 @@ def _calendar_columns(table: Table, candidates: Sequence[str]) -> tuple[str, ...
 def in_time_order(table: Table, columns: Sequence[str]) -> Array:
     """The row numbers, earliest first. Rows with the same time keep their order."""
     if not columns or not all(name in table for name in columns):
-        return np.arange(len(table)) if table.timestamps is None else np.argsort(table.timestamps, kind="stable")
+        return np.arange(len(table))
     readings = [dates.readings(table, name) for name in columns]
     orders = [np.lexsort(keys[::-1]) for keys in product(*readings)]
     sorted_already = [order for order in orders if (np.diff(order) > 0).all()]

@@ -92,10 +92,12 @@ class CellFormat(Struct, frozen=True, dict=True):
     decimal: str = "."
     markers: tuple[str, ...] = ()
     """The user's own markers of a missing value, in addition to `MISSING`."""
+    usual_missing: bool = True
+    """False if, of `MISSING`, only an empty cell is missing."""
 
     @cached_property
     def missing(self) -> frozenset[str]:
-        return frozenset((*MISSING, *(marker.strip() for marker in self.markers)))
+        return frozenset((*(MISSING if self.usual_missing else [""]), *(marker.strip() for marker in self.markers)))
 
     @cached_property
     def missing_numbers(self) -> list[float]:

@@ -90,8 +90,8 @@ class Table(Struct, frozen=True, dict=True):
     """How many lines of the source were not rows, by kind, such as `title line`."""
     categorical: tuple[str, ...] = ()
     """Columns of numbers that the source declares to be categories."""
-    timestamps: Array | None = None
-    """The time of each row, if the source holds it outside the columns, as a pandas index does."""
+    index: tuple[str, ...] = ()
+    """Columns that the source holds apart from its data, as pandas does its index. They are no features by default."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -175,8 +175,7 @@ class Table(Struct, frozen=True, dict=True):
 
     def take(self, rows: Array | slice) -> Table:
         columns = tuple(column[rows] for column in self.columns)
-        timestamps = None if self.timestamps is None else self.timestamps[rows]
-        return replace(self, columns=columns, lines=self.lines[rows], timestamps=timestamps)
+        return replace(self, columns=columns, lines=self.lines[rows])
 
     def with_columns(self, changes: Mapping[str, Column]) -> Table:
         """Each given column replaces the column of its name, or is added if there is none."""
@@ -217,7 +216,6 @@ def concatenate(tables: Sequence[Table]) -> Table:
         columns=tuple(mapped(partial(_joined, decimal=first.cell_format.decimal), by_column, threaded)),
         lines=np.concatenate([table.lines for table in tables]),
         skipped=sum((table.skipped for table in tables), Counter()),
-        timestamps=None,
     )
 
 

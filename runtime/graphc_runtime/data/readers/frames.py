@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc_runtime.data.containers import CellFormat, Column, Table, TextColumn, name_key
+from graphc_runtime.data.containers import Column, Table, TextColumn, name_key
 from graphc_runtime.data.containers.table import column_of_array
 from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
@@ -41,10 +41,15 @@ def _read_pandas(frame: Any, options: ReadOptions) -> Table:
     categories = {
         name: dtype.categories for name, dtype in zip(names, dtypes, strict=True) if hasattr(dtype, "categories")
     }
+    index = {}
+    if type(frame.index).__name__ != "RangeIndex":
+        for level, name in enumerate(frame.index.names):
+            name = f"__index_level_{level}__" if name is None or name_key(str(name)) in map(name_key, names) else name
+            index[str(name)] = frame.index.get_level_values(level).to_series()
     return replace(
-        read_columns(_SOURCE, names, series, options),
+        read_columns(_SOURCE, [*names, *index], [*series, *index.values()], options),
         categorical=tuple(name for name, values in categories.items() if values.dtype.kind in "iuf"),
-        timestamps=frame.index.asi8 if hasattr(frame.index, "year") else None,
+        index=tuple(index),
     )
 
 
@@ -74,7 +79,7 @@ def read_columns(source: str, names: Sequence[str], series: Sequence[Any], optio
     columns = tuple(_read_column(name, cells, options) for name, cells in zip(names, series, strict=True))
     if len(lengths := set(map(len, columns))) != 1:
         raise GraphcError(f"{source} has {'columns of different lengths' if columns else 'no columns'}")
-    return Table(source, tuple(names), columns, np.arange(lengths.pop()), "row", CellFormat(markers=options.missing))
+    return Table(source, tuple(names), columns, np.arange(lengths.pop()), "row", options.cell_format())
 
 
 def _read_column(name: str, cells: Any, options: ReadOptions) -> Column:

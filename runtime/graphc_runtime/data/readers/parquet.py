@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphc_runtime.data.containers import CellFormat, Column, Table, TextColumn
+from graphc_runtime.data.containers import Column, Table, TextColumn
 from graphc_runtime.data.readers.arrow import column_of_arrow
 from graphc_runtime.data.readers.opening import label
 from graphc_runtime.data.readers.read_options import ReadOptions
@@ -26,7 +26,7 @@ def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
             for batch in batches if file.metadata.num_rows else [pa.RecordBatch.from_pylist([], file.schema_arrow)]:
                 columns = tuple(map(_column, batch.columns, map(options.is_verbatim, names), strict=True))
                 rows, first_row = first_row + np.arange(len(batch)), first_row + len(batch)
-                yield Table(label(path), names, columns, rows, "row", CellFormat(markers=options.missing))
+                yield Table(label(path), names, columns, rows, "row", options.cell_format())
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise GraphcError(f"cannot read {label(path)} as Parquet: {shown(error, 200)}") from error
 

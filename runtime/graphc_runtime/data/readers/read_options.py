@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from graphc_runtime.data.containers import name_key
+from graphc_runtime.data.containers import CellFormat, name_key
 
 
 class ReadOptions(Struct, frozen=True, dict=True):
@@ -24,6 +24,12 @@ class ReadOptions(Struct, frozen=True, dict=True):
     needs_targets: bool = True
     verbatim: tuple[str, ...] = ()
     """Columns to keep as text, even if they look like numbers."""
+    sheet: str | None = None
+    usual_missing: bool = True
+    """Whether `NA` and the other usual markers mean a missing value, as those in `missing` always do."""
+
+    def cell_format(self, decimal: str = ".") -> CellFormat:
+        return CellFormat(decimal, self.missing, self.usual_missing)
 
     def is_verbatim(self, name: str) -> bool:
         return bool(self.verbatim) and name_key(name) in self._verbatim_keys

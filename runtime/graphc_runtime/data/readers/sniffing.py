@@ -51,7 +51,7 @@ def sniff(source: str, text: str, options: ReadOptions) -> FileLayout:
         names, header_end = _given_names(source, rows[0], options), 0
     else:
         names, header_end, rows = _names(rows[header]), list(by_last_line)[header], rows[header + 1 :]
-    cell_format = CellFormat(_decimal(source, rows, dialect, options), options.missing)
+    cell_format = options.cell_format(_decimal(source, rows, dialect, options))
     width = max(len(names), len(rows[0]) if rows else 0)
     columns = list(zip_longest(names, *rows, fillvalue=""))[:width]
     numeric = tuple(not options.is_verbatim(name) and cell_format.are_plain(cells) for name, *cells in columns)

@@ -101,7 +101,8 @@ def as_arrays(source: DataSource, y: Any = None, outputs: Collection[str] = ()) 
     """Data for a model of arrays. A table's columns, in order, are the values of the model's only input."""
     if isinstance(source, TableSource):
         table = source.whole(ReadOptions())
-        source = NamedArrays(table.source, {"x": np.stack([table.numbers(name) for name in table.names], axis=1)})
+        names = [name for name in table.names if name not in table.index]
+        source = NamedArrays(table.source, {"x": np.stack(list(map(table.numbers, names)), axis=1)})
     return source if y is None else replace(source, y=_by_output(y, outputs))
 
 
@@ -142,7 +143,8 @@ def _target_table(y: Any, known: tuple[str, ...], default: str) -> Table:
     """The values of `y` as columns, under the `known` names, or else their own, or else the `default` name."""
     if is_frame(y):
         table = read_frame(y, ReadOptions())
-        return replace(table, names=known, columns=tuple(map(table.__getitem__, known))) if known else table
+        known = known or tuple(name for name in table.names if name not in table.index)
+        return replace(table, names=known, columns=tuple(map(table.__getitem__, known)))
     if hasattr(y, "name") or (array := as_array(y, "y")).ndim == 1:
         name = known[0] if known else getattr(y, "name", None)
         return read_columns("y", [str(name) if name and isinstance(name, str) else default], [y], ReadOptions())

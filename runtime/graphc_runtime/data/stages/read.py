@@ -72,6 +72,7 @@ def read(
             names[output.name] = (old.input,) if old.input else old.columns
     decimal = table.cell_format.decimal
     reading = ReadOptions(table.delimiter, decimal, options.quote, options.missing, options.column_names)
+    reading = replace(reading, sheet=options.sheet, usual_missing=options.usual_missing)
     return RawData(*attach_targets(table, y, names), reading, held_out)
 
 
@@ -90,6 +91,8 @@ def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> 
         features=(*settings.features, *settings.ignore, *settings.categorical, *settings.text, *fed),
         targets=(y,) if isinstance(y, str) else tuple(name for names in target_names.values() for name in names),
         verbatim=(*settings.categorical, *settings.text, *embedded, *labels),
+        sheet=settings.sheet,
+        usual_missing=settings.usual_missing,
     )
     if required.earlier is None:
         return options
