@@ -1,6 +1,7 @@
 """Joins the compiler to the runtime: a traced function, compiled for the data that it meets."""
 
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,6 +25,7 @@ from graphc_runtime.system.resources import ALWAYS_FITS, require_memory
 from graphc_runtime.typing import Arrays
 
 _SAMPLED_ROWS = 32
+_PROBES = 16
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
@@ -52,7 +54,9 @@ class Engine:
         self._output_bytes = sum(y.row_size * Element(y.dtype).size for y in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
-        self._by_type_and_shape: dict[tuple[object, ...], Runner] = {}
+        self._by_type_and_shape: dict[tuple[object, ...], Callable[[NDArray[Any]], NDArray[Any] | None]] = {}
+        self.accepts: Callable[[list[float]], bool] | None = None
+        """If set, `predict` shows it a few values of each array, and gives None unless it accepts them."""
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
@@ -83,8 +87,8 @@ class Engine:
         """
         if type(x) is not np.ndarray or not x.flags.c_contiguous:
             return None
-        runner = self._by_type_and_shape.get((x.dtype, x.shape)) or self._predictor(x)
-        return runner.predict(x) if runner else None
+        predict = self._by_type_and_shape.get((x.dtype, x.shape)) or self._predictor(x)
+        return predict(x) if predict else None
 
     def predict_indices(self, limit: int, x: object) -> NDArray[Any] | None:
         """`predict` for an input of indices. None also if any is not below `limit`."""
@@ -153,8 +157,8 @@ class Engine:
             ready[name] = np.ascontiguousarray(data[name], dtype)
         return ready
 
-    def _predictor(self, x: NDArray[Any]) -> Runner | None:
-        """The runner that can take `x` in one native call, if any."""
+    def _predictor(self, x: NDArray[Any]) -> Callable[[NDArray[Any]], NDArray[Any] | None] | None:
+        """A function that takes `x` in one native call, if there is one."""
         ((name, wanted),), (output,) = self._inputs.items(), self.function.outputs.values()
         fits = x.ndim and len(x) and x.shape[1:] == wanted.shape[1:] and x.dtype in (wanted.dtype, np.uint8)
         if not fits or output.dtype != "float32" or self.batch_size or self._mixes_rows:
@@ -164,9 +168,21 @@ class Engine:
         runner = self.runner({name: x}, None, len(x))
         if len(x) > runner.rows_per_call:
             return None
+        accepts, places = self.accepts, _probed_places(x.size)
+
+        def probed(x: NDArray[Any]) -> NDArray[Any] | None:
+            return runner.predict(x) if accepts is None or accepts(x.take(places).tolist()) else None
+
         if len(x) <= tuning.FEW_ROWS[-1] and not _is_sampled(x):  # its values have no say in the program
-            self._by_type_and_shape[x.dtype, x.shape] = runner
-        return runner
+            # A look would cost a single row as much as its prediction does, so only the first of them gets one.
+            self._by_type_and_shape[x.dtype, x.shape] = probed if accepts and len(x) > 1 else runner.predict
+        return probed
+
+
+@lru_cache(maxsize=64)
+def _probed_places(size: int) -> NDArray[np.intp]:
+    """Steps of the golden ratio, which no width of rows lines up with."""
+    return np.unique((np.arange(_PROBES) * 0.618034 % 1 * size).astype(np.intp))
 
 
 def _is_sampled(array: NDArray[Any]) -> bool:

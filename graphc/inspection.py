@@ -8,6 +8,7 @@ import numpy as np
 from graphc.programs import Programs
 from graphc.state import ModelState
 from graphc_compiler.layers.dense import Dense
+from graphc_runtime.data import Number
 from graphc_runtime.typing import Array
 
 
@@ -15,7 +16,10 @@ def describe(state: ModelState) -> dict[str, Any]:
     if state.members:
         return {**describe(state.member(0)), "members": len(state.members), "shown": "the first member", "linear": None}
     programs, history, provenance = state.programs, state.history, state.provenance
-    preprocessing, kept_epoch = programs.preprocessing, history.best_epoch or history.epochs
+    preprocessing, kept_epoch = (
+        programs.preprocessing,
+        history.epochs if history.best_epoch is None else history.best_epoch,
+    )
     targets = {
         name: {"task": target.task, "columns": list(target.columns), "classes": list(target.classes or ())}
         for name, target in preprocessing.targets.items()
@@ -30,7 +34,7 @@ def describe(state: ModelState) -> dict[str, Any]:
         "train": state.resolved_spec.train or None,
         "epochs": history.epochs,
         "best_epoch": history.best_epoch,
-        "scores": {name: values[kept_epoch - 1] for name, values in history.metrics.items()} or None,
+        "scores": {name: values[kept_epoch - 1] for name, values in history.metrics.items() if kept_epoch} or None,
         "weights": {name: _statistics(array) for name, array in programs.weights.items()},
         "linear": linear_form(programs),
     }
@@ -51,7 +55,8 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
     nodes = nodes[:-1] if network.final_activations[output] else nodes
     if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or network.shape_trace.values[nodes[0].name].rank != 2:
         return None
-    if network.final_activations[output] and target.scale:
+    is_curved = any(isinstance(encoder, Number) and encoder.curve for encoder in features.encoders)
+    if is_curved or (network.final_activations[output] and target.scale):
         return None
 
     kernel = programs.weights[f"{nodes[0].owner}.kernel"].astype(np.float64)

@@ -189,7 +189,7 @@ class Model:
 
     def export(self, path: FilePath) -> None:
         """Writes an ONNX file, with the scaling of inputs and outputs inside it and the labels in its metadata."""
-        from graphc.onnx_export import serialize, write
+        from graphc.exporting.onnx_file import serialize, write
 
         write(Path(path), self._reading(serialize))
 
@@ -198,6 +198,7 @@ class Model:
         x: Any = None,
         y: Any = None,
         *,
+        sample_weight: Any = None,
         validation: Any = None,
         callbacks: Sequence[Callable[[int, Scores], object]] | None = None,
         progress: bool = True,
@@ -207,9 +208,10 @@ class Model:
     ) -> History:
         """Trains from the current weights, on the spec's data unless `x` is given.
 
-        `train` takes every key of a spec's `train` section. `validation` is a share of the rows, a count, or data such
-        as `(x, y)`. Each callback gets the epoch, from 1, and its scores, and may return True to stop. `checkpoint` is
-        a file to save the run in as it goes, and with `resume` to pick it up from.
+        `train` takes every key of a spec's `train` section. `sample_weight` says how much each row counts. `validation`
+        is a share of the rows, a count, or data such as `(x, y)` or `(x, y, sample_weight)`. Each callback gets the
+        epoch, from 1, and its scores, and may return True to stop. `checkpoint` is a file to save the run in as it
+        goes, and with `resume` to pick it up from.
         """
         callbacks = [callbacks] if callable(callbacks) else callbacks or ()
         if not all(map(callable, callbacks)):
@@ -224,7 +226,9 @@ class Model:
             self._fitting_thread, self._fast_predict = threading.get_ident(), _no_fast_path
             self._fits_started += 1
         try:
-            training = plan_training(self._state, self._config_for_fit(train), x=x, y=y, validation=validation)
+            source = {"x": x, "y": y, "sample_weight": sample_weight, "validation": validation}
+            resumed = Path(checkpoint) if checkpoint and resume else None
+            training = plan_training(self._state, self._config_for_fit(train), resumed=resumed, **source)
             options: dict[str, Any] = {"progress": progress, "callbacks": list(map(Callback, callbacks))}
             if checkpoint is None:
                 return self._train(training, **options)
@@ -264,28 +268,34 @@ class Model:
 
         return self._reading(values)
 
-    def evaluate(self, x: Any = None, y: Any = None, *, part: str | None = None, **train: Any) -> Scores:
+    def evaluate(
+        self, x: Any = None, y: Any = None, *, sample_weight: Any = None, part: str | None = None, **train: Any
+    ) -> Scores:
         """The loss and metrics over all rows of `x` or, without it, over the test rows of the spec's data.
 
-        `part` picks the `train`, `validation` or `test` rows of either, as `fit` split them.
+        `part` picks the `train`, `validation` or `test` rows of either, as `fit` split them, wherever they are now.
         `loss=` and `metrics=` replace those that the model was trained with.
         """
 
         def scores(state: ModelState) -> Scores:
             programs = state.programs_scored_by(train)
             if x is None or part:
-                return programs.evaluate(state.reread_part(part or "test", x, y))
-            return programs.evaluate(programs.preprocessing.encode(x, y, targets=True))
+                return programs.evaluate(state.reread_part(part or "test", x, y, sample_weight))
+            return programs.evaluate(programs.preprocessing.encode(x, y, targets=True, sample_weight=sample_weight))
 
         return self._reading(scores)
 
-    def value_and_grad(self, x: Any, y: Any = None, **train: Any) -> tuple[float, dict[str, dict[str, NDArray[Any]]]]:
+    def value_and_grad(
+        self, x: Any, y: Any = None, *, sample_weight: Any = None, **train: Any
+    ) -> tuple[float, dict[str, dict[str, NDArray[Any]]]]:
         """The mean loss, with any penalties, and its gradient under the keys of `params`. Dropout is off."""
 
         def differentiate(state: ModelState) -> tuple[float, dict[str, NDArray[Any]]]:
             state.require_single("differentiated")
             programs = state.programs_scored_by(train)
-            return programs.value_and_grad(programs.preprocessing.encode(x, y, targets=True))
+            return programs.value_and_grad(
+                programs.preprocessing.encode(x, y, targets=True, sample_weight=sample_weight)
+            )
 
         loss, gradients = self._reading(differentiate)
         return loss, by_node(gradients)
@@ -308,7 +318,8 @@ class Model:
         programs = state.programs
         outputs = programs.predict(programs.preprocessing.encode(x))
         first, *others = programs.preprocessing.inputs.values()
-        is_simple = first.raw and not others and len(outputs) == 1 and not state.members
+        target, *more = programs.preprocessing.targets.values()
+        is_simple = first.raw and not (others or more or state.members or target.needs_float64)
         if is_simple and self._fast_predict is _no_fast_path:
             engine, limit = programs.predictor(), first.index_count
             with self._lock:

@@ -8,24 +8,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from graphc_compiler.spec.document.located import VARIABLE
-from graphc_runtime.data import Dataset, Number, TargetEncoding
+from graphc_runtime.data.survey import Survey
 
 SCHEMA = Path(__file__).resolve().parent / "spec.schema.json"
 """What `graphc schema` prints, for editors to read."""
 
-CLASS_NAMES = re.compile(r"(?i)(.*[\W_])?(target|label|class|category|type|species|digit)([\W_]id)?")
-"""A target column with such a name, and only a few whole numbers, is taken for classes."""
-
-_USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 _PLAIN = re.compile(r"(\.\./|/|[A-Za-z_])[\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off")
-_SAMPLE = 10_000
-_MOST_CLASSES = 30
+_EMBEDDING_SIZE = 16
+_MOST_LISTED = 200
+"""Columns of numbers need no listing, so a wider table's are left out of the spec."""
 _COMMENT_COLUMN = 44
+
+DEFAULT_ENCODING = {"normalize": "robust", "flag_missing": True}
+_NOTES = {
+    "normalize": "so that no wild cell or long tail dominates",
+    "flag_missing": "a missing number also sets a flag",
+}
 
 
 @dataclass(frozen=True)
@@ -53,30 +55,38 @@ class Recipe:
         return Recipe(64, 0, 0.005, 0.1, 512, 10, 0.01)
 
 
-def recipe_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str:
-    """`dataset` was prepared by `section`, which holds what the user has said of the data."""
-    recipe, preprocessing = Recipe.for_rows(len(dataset.train)), dataset.preprocessing
-    [target] = preprocessing.targets.values()
-    markers = [] if "missing" in section else list(suspected_markers(dataset))
+def recipe_spec(name: str, section: Mapping[str, Any], found: Survey) -> str:
+    """`section` holds what the user has said of the data, and `found` what the table itself says."""
+    recipe, markers = Recipe.for_rows(found.rows), [] if "missing" in section else list(found.markers)
     held_out = {
         "validation": _with_comment(f"  validation: {recipe.validation}", "to choose the best epoch"),
         "test": _with_comment("  # test: 0.2", "for a fair score of the final model"),
     }
+    types = _column_types(section, found)
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.as_uri()}",
         f"name: {_inline_yaml(name)}",
         "",
         "nodes:",
-        *_nodes(recipe, target, is_series=bool(preprocessing.window)),
+        *_inputs(found, is_series="window" in section),
+        *_layers(recipe, found, is_series="window" in section),
         "",
         "data:",
-        *(f"  {key}: {_inline_yaml(value)}" for key, value in section.items() if key != "task"),
-        f"  task: {target.task}",
+        *(_entry(key, value) for key, value in section.items() if key != "task" and key not in types),
+        f"  task: {found.target.task}",
+        *(
+            _with_comment(_entry(key, value), _NOTES[key])
+            for key, value in DEFAULT_ENCODING.items()
+            if key not in section
+        ),
         *(line for key, line in held_out.items() if key not in section),
         *([_with_comment(f"  # missing: {markers}", "if that marks a missing value here")] if markers else []),
+        "",
+        "  # To correct a column, list it under `numeric`, `categorical`, `dates`, `text` or `ignore`.",
+        *(_entry(key, value) for key, value in types.items()),
         "  #",
-        "  # As found; `features`, `ignore`, `categorical` and `text` change it:",
-        *(f"  #   {line}" for line in dataset.summary if not line.startswith(("data:", "split:"))),
+        "  # As found:",
+        *(f"  #   {line}" for line in found.summary if not line.startswith("data:")),
         "",
         "train:",
         f"  optimizer: {{adamw: {{learning_rate: {recipe.learning_rate}, weight_decay: {recipe.weight_decay}}}}}",
@@ -88,12 +98,40 @@ def recipe_spec(name: str, section: Mapping[str, Any], dataset: Dataset) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _nodes(recipe: Recipe, target: TargetEncoding, is_series: bool) -> Iterator[str]:
+def _column_types(section: Mapping[str, Any], found: Survey) -> dict[str, Any]:
+    """What was found, after what the user stated under the same key."""
+    types = {}
+    for key, value in found.types.items():
+        stated = section.get(key)
+        if isinstance(value, list) and isinstance(stated or [], list):
+            names = list(dict.fromkeys([*(stated or []), *value]))
+            types[key] = stated if key == "numeric" and len(names) > _MOST_LISTED else names
+        elif key == "text":
+            each = (part if isinstance(part, dict) else dict.fromkeys(part or ()) for part in (value, stated))
+            ours, theirs = each
+            types[key] = {name: theirs.get(name) or ours.get(name) for name in theirs | ours}
+        else:
+            types[key] = stated or value
+    return {key: value for key, value in types.items() if value}
+
+
+def _inputs(found: Survey, is_series: bool) -> Iterator[str]:
+    """They end in one flat node."""
+    if found.embedded:
+        yield f"  - input: {{name: categories, dtype: int32, columns: {_inline_yaml(found.embedded)}}}"
+        yield _with_comment(f"  - embedding: {_EMBEDDING_SIZE}", "a learned vector for each category")
+        yield "  - flatten: {name: embedded}"
+    if found.has_floats:
+        yield _with_comment("  - input: {name: features, dtype: float32}", "its shape comes from the data")
+        yield from ["  - flatten: {name: past}"] * is_series
+    if found.embedded and found.has_floats:
+        yield f"  - concatenate: {{from: [embedded, {'past' if is_series else 'features'}]}}"
+
+
+def _layers(recipe: Recipe, found: Survey, is_series: bool) -> Iterator[str]:
     """A forecast of a quantity has a linear path, which follows a trend beyond the range that training saw."""
-    forecasts = is_series and not target.classes
-    yield _with_comment("  - input: {name: features, dtype: float32}", "its shape comes from the data")
-    if is_series:
-        yield "  - flatten: {name: past}"
+    target = found.target
+    forecasts = is_series and target.task == "regression"
     for _ in range(2):
         yield f"  - dense: {{units: {recipe.width}, activation: relu}}"
         if recipe.dropout and not forecasts:
@@ -102,38 +140,16 @@ def _nodes(recipe: Recipe, target: TargetEncoding, is_series: bool) -> Iterator[
         yield f"  - dense: {{name: nonlinear, units: {target.width}, kernel_initializer: zeros}}"
         yield f"  - dense: {{name: linear, units: {target.width}, kernel_initializer: zeros, from: past}}"
         yield _with_comment("  - add: {from: [nonlinear, linear]}", "the linear path follows trends")
+    elif target.is_multilabel:
+        yield from (_with_comment("  - dense: auto", "a unit for each label"), "  - sigmoid")
     elif target.classes:
         yield from (_with_comment("  - dense: auto", "a unit for each class"), "  - softmax")
     else:
         yield _with_comment("  - dense: auto", "a unit for each target")
 
 
-def may_be_classes(dataset: Dataset) -> bool:
-    """Whether a target that was taken for a quantity is a few whole numbers, each used many times."""
-    [target] = dataset.preprocessing.targets.values()
-    if target.classes or len(target.columns) != 1:
-        return False
-    values = np.unique(
-        target.decode(np.unique(dataset.train.targets[target.name][dataset.train.row_numbers()])).round(3)
-    )
-    return len(values) <= min(_MOST_CLASSES, len(dataset.train) // 10) and bool((values == values.round()).all())
-
-
-def suspected_markers(dataset: Dataset) -> dict[int, list[str]]:
-    """Numbers such as -999 that stand far below all the rest of a column, and the columns where they do."""
-    [features] = dataset.preprocessing.inputs.values()
-    if features.scale is None:
-        return {}
-    encoded = dataset.train.inputs[features.name]
-    sample = features.unscale(encoded[:: 1 + len(encoded) // _SAMPLE].reshape(-1, len(features.scale)))
-    numbers = {encoder.column for encoder in features.encoders if isinstance(encoder, Number)}
-    found: dict[int, list[str]] = {}
-    for position, name in enumerate(features.names or ()):
-        if name in numbers:
-            values = np.unique(sample[:, position])
-            if len(values) > 2 and (lowest := round(values[0])) in _USUAL_MARKERS and values[1] > lowest / 2:
-                found.setdefault(lowest, []).append(name)
-    return found
+def _entry(key: str, value: Any) -> str:
+    return f"  {key}: {_inline_yaml(value)}"
 
 
 def _with_comment(line: str, comment: str) -> str:

@@ -18,22 +18,24 @@ from graphc.model import FilePath, Model
 from graphc_compiler.definition import Config, config_of
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
-from graphc_runtime.data import is_frame
+from graphc_runtime.data import TargetEncoding, is_frame
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.storage import model_file
+from graphc_runtime.wording import listed, quoted
 
 with needs_extra("sklearn", "`graphc.sklearn`"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import Tags, check_random_state
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+    from sklearn.utils.validation import _check_sample_weight, check_consistent_length, check_is_fitted, validate_data
 
 __all__ = ["GraphClassifier", "GraphRegressor"]
 
 # An estimator that 0.1.0 pickled with `optimizer=gc.Adam()` looks for that class here, once it has imported this file.
 sys.modules.setdefault("graphc_compiler.training.optimizers", optimizers)
 
-_COLUMN_KEYS = {"features", "ignore", "categorical", "text", "missing"}
+_COLUMN_KEYS = {"features", "ignore", "numeric", "categorical", "dates", "date_order", "text", "flag_missing"}
+_COLUMN_KEYS |= {"missing", "usual_missing", "weight", "group", "time"}
 _NUMBERS = [np.float64, np.float32]
 
 
@@ -57,9 +59,9 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool = False
 
     def _checked(self, spec: Spec, X: Any, y: Any, **checks: bool) -> tuple[Any, NDArray[Any]]:
-        """Validates `X` and `y`. A frame stays a frame if the spec names its columns, or they are not all numbers."""
-        names_columns = _COLUMN_KEYS & spec.data.keys() or any(node.columns for node in spec.network.inputs.values())
-        self._reads_columns = is_frame(X) and bool(names_columns or not all(map(_is_numeric, X.dtypes)))
+        """Validates `X` and `y`. A frame with named columns stays a frame, so that the model reads them by name."""
+        self._reads_columns, name = is_frame(X) and _needs_names(spec, X), getattr(y, "name", None)
+        self._target_name = name if isinstance(name, str) and name else None
         if not self._reads_columns:
             X, y = validate_data(self, X, y, dtype=_NUMBERS, allow_nd=self.spec is not None, **checks)
             return X, y
@@ -69,11 +71,15 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _apply(self, method: Callable[[Model, Any], Any], X: Any) -> NDArray[Any]:
         check_is_fitted(self, "model_")
-        if self._reads_columns:
-            return np.asarray(method(self.model_, validate_data(self, X, reset=False, skip_check_array=True)))
-        X = validate_data(self, X, reset=False, dtype=_NUMBERS, allow_nd=self.spec is not None)
-        # A lone row has kernels of its own, which round differently, and scikit-learn wants no batch to matter.
-        return np.asarray(method(self.model_, X if len(X) > 1 else X.repeat(2, axis=0))[: len(X)])
+        if not self._reads_columns:
+            X = validate_data(self, X, reset=False, dtype=_NUMBERS, allow_nd=self.spec is not None)
+            # A lone row has kernels of its own, which round differently, and scikit-learn wants no batch to matter.
+            return np.asarray(method(self.model_, X if len(X) > 1 else X.repeat(2, axis=0))[: len(X)])
+        is_named = is_frame(X) and (_has_names(X) or not hasattr(self, "feature_names_in_"))
+        X = validate_data(self, X, reset=False, skip_check_array=is_named, dtype=None, ensure_all_finite=False)
+        if not is_named:  # the model may have left some of the columns out
+            X = dict(zip(getattr(self, "feature_names_in_", map(str, range(X.shape[1]))), X.T, strict=True))
+        return np.asarray(method(self.model_, X))
 
     def _read_spec(self) -> Spec:
         overrides = as_overrides(self.overrides or {})
@@ -102,17 +108,26 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         nodes.append({"dense": {"name": "y", "units": "auto", "activation": head}})
         return {"name": type(self).__name__, "nodes": nodes, "train": {"epochs": 100}}
 
-    def _fit(self, spec: Spec, X: Any, y: NDArray[Any], task: str) -> Self:
+    def _fit(self, spec: Spec, X: Any, y: NDArray[Any], sample_weight: Any, task: str) -> Self:
         train = {key: getattr(self, key) for key in ("loss", "optimizer", "batch_size", "epochs", "early_stopping")}
         train = {**spec.train, **check_train({**train, "seed": self._seed()})}
         if self.learning_rate is not None:
             optimizer = dataclasses.replace(TrainConfig.of(spec, train).optimizer, learning_rate=self.learning_rate)
             train |= check_train({"optimizer": config_of(optimizer)})
+        if isinstance(weights := train.get("class_weights"), Mapping) and task == "classification":
+            train["class_weights"] = {self._index_of(label, "class_weights"): each for label, each in weights.items()}
         data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
         if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
-            data["target"] = [f"<y{column}>" for column in range(y[0].size)]
+            is_free = self._target_name and self._target_name.strip().casefold() not in {
+                str(each).strip().casefold() for each in _names(X)
+            }
+            data["target"] = [self._target_name] if is_free else [f"<y{column}>" for column in range(y[0].size)]
+        if "positive" in spec.data and task == "classification":
+            data["positive"] = self._index_of(spec.data["positive"], "positive")
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
         model = Model(spec.replace(data=check_data(data), train=train))
-        self.history_ = model.fit(X, y, progress=self.verbose)
+        self.history_ = model.fit(X, y, sample_weight=sample_weight, progress=self.verbose)
         self.model_ = model
         return self
 
@@ -125,6 +140,13 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
             section["validation"] = share if isinstance(share, float) and 0 < share < 1 else 0.1
         given = {"normalize": self.normalize, "validation": self.validation}
         return section | {key: value for key, value in given.items() if value is not None}
+
+    def _index_of(self, label: Any, key: str) -> str:
+        """The model knows a class by its index in `classes_`, but the spec names it as `y` does."""
+        target = TargetEncoding("y", "classification", (), "int32", tuple(self.classes_.tolist()))
+        if (index := target.class_index(label)) is None:
+            raise GraphcError(f"`{key}` names {quoted(label)}, but the classes are {listed(self.classes_)}")
+        return str(index)
 
     def _seed(self) -> int | None:
         if self.random_state is None:
@@ -147,7 +169,7 @@ class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
         As in a spec's `train` section. None leaves the spec's value, or its default.
     validation : float, default=None
         The share of rows to hold out. By default none, or with early stopping the spec's share or a tenth.
-    normalize : {"standard", "minmax", "none"}, default=None
+    normalize : {"standard", "robust", "minmax", "none"}, default=None
         How `X`, and a regressor's `y`, are scaled. By default the spec's, or "standard".
     overrides : dict, default=None
         Any other keys of the spec, as in `{"vars.width": 64, "train.class_weights": "balanced"}`.
@@ -164,14 +186,14 @@ class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
     classes_ : ndarray
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         spec = self._read_spec()
         X, y = self._checked(spec, X, y)
         check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("a classifier needs two classes to tell apart, but `y` has only one class")
-        return self._fit(spec, X, indices, "classification")
+        return self._fit(spec, X, indices, sample_weight, "classification")
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of `classes_`."""
@@ -194,17 +216,29 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         spec = self._read_spec()
         X, y = self._checked(spec, X, y, multi_output=True, y_numeric=True)
         self._target_shape = y.shape[1:]
-        return self._fit(spec, X, y.astype(np.float64), "regression")
+        return self._fit(spec, X, y.astype(np.float64), sample_weight, "regression")
 
     def predict(self, X: Any) -> NDArray[Any]:
         """In the units and the shape of `y`."""
         return self._apply(Model.predict, X).astype(np.float64).reshape(-1, *self._target_shape)
 
 
-def _is_numeric(dtype: Any) -> bool:
-    """Whether a pandas or a Polars column holds numbers."""
-    return bool(dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf")
+def _names(frame: Any) -> list[Any]:
+    return list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+
+
+def _has_names(frame: Any) -> bool:
+    return all(isinstance(name, str) for name in _names(frame))
+
+
+def _needs_names(spec: Spec, frame: Any) -> bool:
+    """A frame of plain numbers under pandas' default 0, 1, 2 is an array, and so is one that feeds indices."""
+    if _COLUMN_KEYS & spec.data.keys() or any(node.columns for node in spec.network.inputs.values()):
+        return True
+    if not _has_names(frame):
+        return any(dtype.kind not in "biuf" for dtype in frame.dtypes)
+    return not spec.network.index_limits or not np.issubdtype(np.asarray(frame).dtype, np.number)

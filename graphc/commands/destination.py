@@ -29,12 +29,16 @@ class Destination:
         return self.path
 
 
+def wanted_path(chosen: Path | None, state: ModelState) -> Path:
+    return chosen or Path(f"{files.safe_name(state.spec.name)}.safetensors")
+
+
 @contextmanager
 def reserved(
     chosen: Path | None, state: ModelState, data: Path | None, *, resume: bool = False
 ) -> Iterator[Destination]:
     """Checks and locks the chosen path, or else one made from the spec's name, before any training starts."""
-    wanted = chosen or Path(f"{files.safe_name(state.spec.name)}.safetensors")
+    wanted = wanted_path(chosen, state)
     with locks.locked(wanted, or_next_free=not (chosen or resume)) as path:
         model_file.check_name(path)
         files.check_not_among([path], [data, *state.data_files()])

@@ -15,7 +15,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as ONNX, for other runtimes. Scaling is inside it, and labels are in its metadata."""
-    from graphc.onnx_export import serialize, write
+    from graphc.exporting.onnx_file import serialize, write
     from graphc.state.serialization import read_model
     from graphc_runtime.system.files import check_not_among
 

@@ -21,9 +21,10 @@ def init(
     """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
     import shlex
 
-    from graphc.recipes import CLASS_NAMES, may_be_classes, recipe_spec, suspected_markers
+    from graphc.recipes import DEFAULT_ENCODING, recipe_spec
     from graphc_compiler.spec import parse_spec
-    from graphc_runtime.data import InputSignature, OutputSignature, Signature, datasets, prepare
+    from graphc_runtime.data import datasets
+    from graphc_runtime.data.survey import survey
     from graphc_runtime.storage.model_file import is_model_file
     from graphc_runtime.system import files
     from graphc_runtime.wording import listed
@@ -39,24 +40,17 @@ def init(
     is_named = str(data) in datasets.TABLES and not data.exists()
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
-    everything = {key: value for key, value in section.items() if key not in ("validation", "test")}
-    signature = Signature((InputSignature("features", dtype="float32"),), (OutputSignature("output"),))
-    x = None if is_named else data
-    dataset = prepare(everything, signature, x=x)
-    in_doubt = "task" not in section and may_be_classes(dataset)
-    if in_doubt and CLASS_NAMES.fullmatch(target[0]):
-        dataset = prepare(everything | {"task": "classification"}, signature, x=x)
-    spec = recipe_spec((output or data).name.partition(".")[0] or "model", section, dataset)
+    found = survey(DEFAULT_ENCODING | section, None if is_named else data)
+    spec = recipe_spec((output or data).name.partition(".")[0] or "model", section, found)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
         raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")
-    for line in dataset.summary:
-        if not line.startswith("split:"):  # nothing is held out until training
-            say(line)
-    if in_doubt:
-        other = "classification" if may_be_classes(dataset) else "regression"
+    for line in found.summary:
+        say(line)
+    if found.is_task_in_doubt:
+        other = "classification" if found.target.task == "regression" else "regression"
         say(f"note: the target is a few whole numbers; for {other}, run this with --set data.task={other}")
-    for marker, columns in suspected_markers(dataset).items():
+    for marker, columns in found.markers.items():
         say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
     if output:
         files.replace_contents(output, spec.encode())

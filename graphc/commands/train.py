@@ -31,7 +31,7 @@ def train(
     """Train a spec's model, and save it."""
     from dataclasses import replace
 
-    from graphc.commands.destination import reserved
+    from graphc.commands.destination import reserved, wanted_path
     from graphc.fitting.planning import plan_training
     from graphc.state.serialization import file_contents, load_state
     from graphc_runtime.storage import model_file
@@ -43,7 +43,8 @@ def train(
     def plan(threads: int | None = None) -> Training:
         state = load_state(spec, overrides or ())
         config = state.config_for_fit({})
-        return plan_training(state, replace(config, threads=config.threads or threads), x=data)
+        resumed = Path(f"{wanted_path(output, state)}.checkpoint") if resume else None
+        return plan_training(state, replace(config, threads=config.threads or threads), x=data, resumed=resumed)
 
     if distributed:
         from graphc.fitting.distributed import WORLD, distributed_training

@@ -26,7 +26,10 @@ def class_weights_of(
             rows = split.row_numbers()
             masks = real_steps(network, preprocessing.inputs, split.inputs) if network.has_padded_output else {}
             real = masks[name][rows] if name in masks else None
-            weights[name] = _balanced(real_part(split.targets[name][rows], real), len(classes))
+            targets = split.targets[name][rows]
+            counts = np.ones(len(rows)) if split.weights is None else split.weights[rows]
+            each = np.broadcast_to(counts.reshape(-1, *[1] * (targets.ndim - 1)), targets.shape)
+            weights[name] = _balanced(real_part(targets, real), real_part(each, real), len(classes))
         elif isinstance(given, Mapping):
             by_label = {str(label): weight for label, weight in given.items()}
             weights[name] = [float(by_label.get(label, 1)) for label in classes]
@@ -38,11 +41,11 @@ def class_weights_of(
     return weights
 
 
-def _balanced(targets: Any, classes: int) -> list[float]:
-    """Every class that occurs gets the same total weight, and the mean weight of a row is 1."""
+def _balanced(targets: Any, weights: Any, classes: int) -> list[float]:
+    """Every class that occurs gets the same total weight, and the mean weight of a row stays as it is."""
     if targets.dtype == np.int32:
-        counts = np.bincount(targets.ravel(), minlength=classes).astype(np.float64)
+        counts = np.bincount(targets.ravel(), weights.ravel(), minlength=classes)
     else:
-        counts = targets.reshape(-1, targets.shape[-1]).sum(0, np.float64)
-        counts = np.append(targets.size - counts, counts) if len(counts) == 1 else counts
+        counts = (targets * weights).reshape(-1, targets.shape[-1]).sum(0, np.float64)
+        counts = np.append(weights.sum() - counts, counts) if len(counts) == 1 else counts
     return [float(counts.sum() / np.count_nonzero(counts) / count) if count else 1.0 for count in counts]

@@ -16,8 +16,11 @@ PIECES = range(32)
 _FREE_TO_CHANGE = ("epochs", "threads")
 
 
-def run_fingerprints(state: ModelState, dataset: Dataset, of_data: list[str]) -> dict[str, str]:
-    """A fingerprint of each thing that a resumed run must keep, under the name that a user knows it by."""
+def run_fingerprints(state: ModelState, preprocessing: Any, of_data: list[str]) -> dict[str, str]:
+    """A fingerprint of each thing that a resumed run must keep, under the name that a user knows it by.
+
+    `preprocessing` is in the form that the checkpoint stores.
+    """
     network = state.spec.network
     # Only the options that were given count, so that a later release can add one and still resume this run.
     nodes = [repr((name, config_of(n.layer), n.inputs, n.owner, n.frozen)) for name, n in network.nodes.items()]
@@ -26,7 +29,7 @@ def run_fingerprints(state: ModelState, dataset: Dataset, of_data: list[str]) ->
         "`outputs`": network.outputs,
         **{f"`data.{key}`": part for key, part in state.spec.data.items()},
         **{f"`train.{key}`": part for key, part in state.config.section.items() if key not in _FREE_TO_CHANGE},
-        "the data": [dataset.preprocessing.to_json(), of_data],
+        "the data": [preprocessing, of_data],
     }
     return {name: fingerprint(part, {}) for name, part in parts.items()}
 

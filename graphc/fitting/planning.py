@@ -11,7 +11,7 @@ from graphc.config import TrainConfig
 from graphc.fitting.class_weights import class_weights_of
 from graphc.fitting.training import Training
 from graphc.fitting.training_data import TrainingData, read_training_data
-from graphc.programs import Programs, feed
+from graphc.programs import Programs, training_feed
 from graphc.state import ModelState
 from graphc.state.data_shapes import size_network
 from graphc.state.weights import draw_weights
@@ -28,7 +28,7 @@ from graphc_runtime.trainer.loop import MOST_STEPS, OptimizerState, Rates, Train
 
 
 def plan_training(before: ModelState, config: TrainConfig, data: TrainingData | None = None, **source: Any) -> Training:
-    """Reads the data from `source`, which may hold `x`, `y` and `validation`, unless it is given as `data`."""
+    """Reads the data from `source`, the arguments of `read_training_data`, unless it is given as `data`."""
     before.require_single("trained further")
     data = data or read_training_data(before, config, **source)  # read, describe the columns, split and encode
     preprocessing = data.dataset.preprocessing
@@ -46,6 +46,7 @@ def plan_training(before: ModelState, config: TrainConfig, data: TrainingData | 
         run.history,
         data.provenance,
         run.optimizer,
+        seen=data.dataset.seen,
         compiled=programs,
     )
     return Training(after, data, run, is_first=before.preprocessing is None)
@@ -89,7 +90,7 @@ def _plan_run(programs: Programs, split: DataSplit, earlier: OptimizerState | No
         skipped = 0 if "steps_per_epoch" in config.section else -earlier.step % batches.per_pass
         earlier = earlier.at_step(earlier.step + skipped)
     optimizer = _optimizer_state(step, earlier, total)
-    engine, data = programs.training_engine(step.function, optimizer.moments, batches.size), feed(split)
+    engine, data = programs.training_engine(step.function, optimizer.moments, batches.size), training_feed(split)
     score, rates = objective.scorer(data, split.rows, programs.weights), _rates(config, total)
     return TrainingRun(engine, programs.weights, optimizer, data, batches, rates, score, epochs, steps_per_epoch)
 

@@ -69,9 +69,10 @@ class Progress(Handler):
     def finish(self, run: TrainingRun) -> None:
         if self.display.is_live:
             self.display.finish(self._curve())
-        if run.history.best_epoch:
+        if (best := run.history.best_epoch) is not None:
             ending = f"stopped early after epoch {run.epoch}; " if run.epoch < run.epochs else ""
-            self.display.say(f"{ending}kept the weights of epoch {run.history.best_epoch}")
+            kept = f"the weights of epoch {best}" if best else "the starting weights, which no epoch improved on"
+            self.display.say(f"{ending}kept {kept}")
 
     def close(self) -> None:
         self.display.close()

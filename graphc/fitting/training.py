@@ -44,8 +44,10 @@ class Training:
     def open_checkpoints(self, path: Path, *, resume: bool) -> Checkpoints:
         """The handler to pass to `train`. With `resume`, the run is first brought to where the file left off."""
         state, run = self.state, self.run
-        fingerprints = run_fingerprints(state, self.dataset, self._data_fingerprints())
-        checkpoints = Checkpoints(path, fingerprints, description_of(state, state.resolved_spec))
+        description = description_of(state, state.resolved_spec)
+        description["preprocessing"] = self.data.version_1_preprocessing or description["preprocessing"]
+        fingerprints = run_fingerprints(state, description["preprocessing"], self._data_fingerprints())
+        checkpoints = Checkpoints(path, fingerprints, description)
         if not resume:
             checkpoints.start_afresh()
         elif (planned := checkpoints.resume(run)) != run.epochs and state.config.schedule_spans_run:
@@ -101,13 +103,21 @@ class Training:
             monitor = self._monitor(plateau.monitor, plateau.min_delta)
             handlers.append(ReduceRateOnPlateau(monitor, plateau.factor, plateau.patience, plateau.end))
         if stopping := config.early_stopping:
-            handlers.append(EarlyStopping(self._monitor(stopping.monitor, stopping.min_delta), stopping.patience))
+            handlers += self._early_stopping(self._monitor(stopping.monitor, stopping.min_delta), stopping.patience)
         if names := config.section.get("record"):
             weights = self.run.weights
             if unknown := [name for name in names if name not in weights]:
                 raise GraphcError(f"`train.record` names `{unknown[0]}`, but the weights are {listed(weights)}")
             handlers.append(Recorder(names))
         return handlers
+
+    def _early_stopping(self, monitor: Monitor, patience: int) -> list[Handler]:
+        validation = self.dataset.validation
+        if validation is None or not monitor.score.startswith("val_"):
+            return [EarlyStopping(monitor, patience)]
+        if not (self.dataset.validation_can_choose or self.data.version_1_preprocessing):
+            return []
+        return [EarlyStopping(monitor, patience, self._evaluator(validation) if self.data.is_warm_start else None)]
 
     def _validator(self, split: DataSplit) -> Callable[[], Scores]:
         evaluate = self._evaluator(split)

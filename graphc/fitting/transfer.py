@@ -14,6 +14,7 @@ class Pretrained:
         state = read_model(path)
         state.require_single("used for `init_from`")
         self.path, self.weights, self.preprocessing = path, state.programs.weights, state.preprocessing
+        self.seen = state.seen
 
     def copy_into(self, weights: Store, network: Network) -> None:
         """Copies the weights whose names and shapes match."""

@@ -4,6 +4,6 @@ single.py traces and caches them for one set of weights, and ensemble.py for the
 checks for NaN and infinity to a program, and masks.py finds the padding in outputs that are sequences.
 """
 
-from graphc.programs.single import Outputs, Programs, feed, unscaled
+from graphc.programs.single import Outputs, Programs, feed, training_feed, unscaled
 
-__all__ = ["Outputs", "Programs", "feed", "unscaled"]
+__all__ = ["Outputs", "Programs", "feed", "training_feed", "unscaled"]

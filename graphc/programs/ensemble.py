@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Ensemble(Programs):
             means = _mean_and_deviation(run_over(engine, split).outputs for engine in self._member_engines)[0]
         else:
             means = {name: np.zeros((0, *x.shape[1:]), np.float32) for name, x in self._averaged.items()}
-        return DataSplit(means, {name: target[rows] for name, target in split.targets.items()})
+        return replace(replace(split, inputs={}).take(rows), inputs=means)
 
     def _trace(self, training: bool = False) -> Trace:
         return self.cached("trace", self._trace_from_mean)

@@ -34,12 +34,23 @@ type TargetForms = tuple[tuple[str, Shape, bool], ...]
 MOST_CACHED = 64
 """Programs and traces per model, so that a loop over many settings does not fill the memory."""
 _ABSENT: Any = object()
+_WEIGHTS = "weight of each row"
 
 
 def feed(split: DataSplit) -> Outputs:
     """The arrays of a split, under the names of their placeholders, and contiguous so that no call copies them."""
     arrays = {**split.inputs, **{_target_name(name): array for name, array in split.targets.items()}}
+    if split.weights is not None:
+        arrays[_WEIGHTS] = split.weights
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def training_feed(split: DataSplit) -> Outputs:
+    """The same, with the rows' weights scaled to a mean of 1."""
+    if split.weights is None:
+        return feed(split)
+    mean = split.weights[split.row_numbers()].mean(dtype=np.float64)
+    return feed(split) | {_WEIGHTS: (split.weights / mean).astype(np.float32)}
 
 
 def _target_name(output: str) -> str:
@@ -78,11 +89,22 @@ class Programs:
         return other
 
     def predictor(self, *, decoded: bool = True) -> CheckedEngine:
-        """Gives the outputs in the data's own units or, if not `decoded`, as `TargetEncoding` decodes them."""
-        return self._cached_engine(("predictor", self.config.outputs_key, decoded), lambda: self._prediction(decoded))
+        """Gives the outputs in the data's own units or, if not `decoded`, as `TargetEncoding` decodes them.
+
+        A target that needs float64 is always left for `TargetEncoding`.
+        """
+
+        def make() -> CheckedEngine:
+            engine, (first, *_) = self._engine(self._prediction(decoded)), self.preprocessing.inputs.values()
+            engine.accepts = first.is_usual if first.raw and (first.trained or first.factor != 1) else None
+            return engine
+
+        return self.cached(("predictor", self.config.outputs_key, decoded, self.config.threads), make)
 
     def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
-        return _outputs(self.predictor(decoded=decoded), split)
+        outputs = _outputs(self.predictor(decoded=decoded), split)
+        precise = (target for target in self.preprocessing.targets.values() if decoded and target.needs_float64)
+        return outputs | {target.name: target.decode(outputs[target.name]) for target in precise}
 
     def activations(self, split: DataSplit, node: str, activated: bool) -> NDArray[Any]:
         nodes = self.network.nodes
@@ -158,10 +180,14 @@ class Programs:
     def objective(self, split: DataSplit, *, training: bool = False) -> Objective:
         def make() -> Objective:
             trace = self._trace(training)
-            return Objective(trace, [self._head(trace, *form) for form in forms])
+            heads = [self._head(trace, *form) for form in forms]
+            if is_weighted:
+                weights = placeholder("data", _WEIGHTS, (BATCH,))
+                heads = [replace(head, element_weights=weights, weights_average_one=training) for head in heads]
+            return Objective(trace, heads)
 
-        forms = _forms(split)
-        return self.cached((forms, self.config.outputs_key, training), make)
+        forms, is_weighted = _forms(split), split.weights is not None
+        return self.cached((forms, is_weighted, self.config.outputs_key, training), make)
 
     def fitted_head(self, output: str) -> Head:
         """An output's head, for targets of the shape and type that the model was fitted on."""
@@ -179,7 +205,7 @@ class Programs:
             output,
             target if labels else _scaled(target, encoding.factor, "loss"),
             task,
-            config.loss or default_loss(trace, output, task),
+            config.loss or default_loss(trace, output, task, encoding.is_multilabel),
             metrics,
             config.weight,
             class_weights=self.class_weights.get(output),
@@ -198,7 +224,8 @@ class Programs:
     def _prediction(self, decoded: bool) -> Function:
         trace, targets = self._trace(), self.preprocessing.targets
         if decoded:
-            return Function({name: unscaled(y, targets[name]) for name, y in trace.outputs.items()})
+            outputs = trace.outputs.items()
+            return Function({n: y if targets[n].needs_float64 else unscaled(y, targets[n]) for n, y in outputs})
         return Function(Objective(trace, list(map(self.fitted_head, targets))).probabilities())
 
     def _engine(self, function: Function, batch_size: int | None = None) -> CheckedEngine:

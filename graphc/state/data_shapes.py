@@ -29,7 +29,8 @@ def signature_of(spec: Spec, config: TrainConfig) -> Signature:
         # A standardized target would be out of reach of an output that ends in relu or sigmoid.
         last = network.nodes[node].kind
         keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
-        outputs.append(OutputSignature(name, _known(shape), task, keeps_units))
+        is_exclusive = loss is None and network.final_activations[name] in ("softmax", "log_softmax")
+        outputs.append(OutputSignature(name, _known(shape), task, keeps_units, is_exclusive))
     return Signature(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
 
 

@@ -13,7 +13,7 @@ from graphc.state.data_shapes import parts_of, signature_of
 from graphc.state.params import Params
 from graphc.state.weights import draw_weights
 from graphc_compiler.spec import Spec, check_train
-from graphc_runtime.data import DataSplit, Preprocessing, Signature, prepare
+from graphc_runtime.data import DataSplit, Preprocessing, SeenRows, Signature, UnrecordedRows, prepare
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.epoch_log import EpochLog
@@ -43,6 +43,8 @@ class ModelState:
     optimizer: OptimizerState | None = None
     members: tuple[Store, ...] = ()
     """An ensemble has these in place of `weights`."""
+    seen: SeenRows | UnrecordedRows | None = None
+    """The rows that it has trained on, and those that the last fit held out."""
     compiled: InitVar[Programs | None] = None
     """Programs that already exist for these very fields."""
 
@@ -106,6 +108,20 @@ class ModelState:
         """The spec, with the `train` section that the last fit really used."""
         return self.spec.replace(train=self.config.section) if self.preprocessing else self.spec
 
+    def has_assigned_weights(self) -> bool:
+        """Whether, before any fit, a user has changed a weight that reads an input's floats directly."""
+        if self.weights is None or self.preprocessing:
+            return False
+        network = self.spec.network
+        unweighted = {name for name in network.inputs if network.types[name].dtype == "float32"}
+        first: set[str] = set()
+        owners = {weight.node for weight in network.shape_trace.weights.values()}
+        for name, node in network.nodes.items():
+            if not unweighted.isdisjoint(node.inputs):
+                first.add(node.owner) if node.owner in owners else unweighted.add(name)
+        drawn = network.initial_weights(self.config.seed)
+        return any((self.weights[key] != drawn[key]).any() for key in drawn if key.rpartition(".")[0] in first)
+
     def signature(self, config: TrainConfig) -> Signature:
         """What the network asks of its data. A fitted model caches it, which shows in the time of a short fit."""
         make = partial(signature_of, self.spec, config)
@@ -132,17 +148,28 @@ class ModelState:
             self._programs_by_keywords[key] = programs
         return self._programs_by_keywords[key]
 
-    def reread_part(self, part: str, x: Any = None, y: Any = None) -> DataSplit:
-        """Reads the data of the last fit again, by default the spec's, and gives one part of it as it was split."""
-        if not self.preprocessing or (x is None and self.provenance.get("data")):
+    def reread_part(self, part: str, x: Any = None, y: Any = None, sample_weight: Any = None) -> DataSplit:
+        """Reads the data of the last fit again, by default the spec's, and finds the rows that were in one part."""
+        if not (self.preprocessing and self.seen) or (x is None and self.provenance.get("data")):
             raise GraphcError("this model was not trained on its spec's own data, so it needs to be given some")
         spec, signature = self.spec, self.signature(self.config)
-        source = {"x": x, "y": y, "validation": self.provenance.get("validation")}
-        parts = parts_of(prepare(spec.data, signature, folder=spec.folder, fitted=self.preprocessing, **source))
-        if x is not None and len(parts["train"]) != self.provenance.get("rows"):
-            raise GraphcError("`part=` needs the very data that `fit` was given; leave it out to score all rows")
-        if part not in parts:
+        source = {"x": x, "y": y, "sample_weight": sample_weight, "validation": self.provenance.get("validation")}
+        dataset = prepare(
+            spec.data,
+            signature,
+            folder=spec.folder,
+            fitted=self.preprocessing,
+            seen=self.seen,
+            splitting="as recorded",
+            **source,
+        )
+        if part not in (parts := parts_of(dataset)):
             raise GraphcError(f"the data has no `{part}` part, only {joined(parts)}; choose with `part=`")
+        if not len(parts[part]):
+            raise GraphcError(
+                f"the data has none of the `{part}` rows of the last fit\n"
+                "help: `part=` needs the very data that `fit` was given; give rows without it to score them all"
+            )
         return parts[part]
 
     def data_files(self) -> list[Path]:

@@ -18,7 +18,7 @@ from graphc.state.weights import require_finite
 from graphc.version import __version__
 from graphc_compiler.spec import Spec, load_spec, parse_spec
 from graphc_compiler.spec.schema.missing import ModelFile
-from graphc_runtime.data import Preprocessing
+from graphc_runtime.data import Preprocessing, SeenRows, UnrecordedRows
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
@@ -60,6 +60,7 @@ def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
     return {
         "spec": spec.to_json(),
         "preprocessing": state.preprocessing and state.preprocessing.to_json(),
+        "seen": state.seen.to_json() if isinstance(state.seen, SeenRows) else None,
         "class_weights": state.class_weights,
         "loss_expects": {loss.kind: loss.expects for loss in losses},
         "provenance": {"graphc": __version__, **state.provenance},
@@ -75,7 +76,7 @@ def to_pickled(state: ModelState) -> dict[str, Any]:
         "statistics_lag": state.optimizer.statistics_lag,
     }
     return {
-        "version": 1,
+        "version": model_file.VERSION,
         **description,
         "arrays": arrays,
         "has_weights": state.weights is not None or bool(state.members),
@@ -86,7 +87,7 @@ def to_pickled(state: ModelState) -> dict[str, Any]:
 
 
 def from_pickled(saved: Mapping[str, Any]) -> ModelState:
-    if saved["version"] > 1:
+    if saved["version"] > model_file.VERSION:
         raise GraphcError("this model was pickled by a newer graphc\nhelp: upgrade graphc")
     origin = "the pickled model"
     spec = _read_spec(saved, origin, Path(saved["folder"]))
@@ -138,4 +139,17 @@ def _read_state(spec: Spec, config: TrainConfig, saved: Mapping[str, Any], array
         require_agreement(spec.network, preprocessing)
     class_weights = {name: list(map(float, each)) for name, each in saved["class_weights"].items()}
     history, provenance = EpochLog.unpack(saved["history"], arrays), dict(saved["provenance"])
-    return ModelState(spec, config, weights, preprocessing, class_weights, history, provenance, members=members)
+    return ModelState(
+        spec, config, weights, preprocessing, class_weights, history, provenance, None, members, _read_seen(saved)
+    )
+
+
+def _read_seen(saved: Mapping[str, Any]) -> SeenRows | UnrecordedRows | None:
+    """A model of format version 1 has no record of its rows, so what it does say about its split is gathered."""
+    provenance = saved["provenance"]
+    if saved.get("seen") or "rows" not in provenance:
+        return SeenRows.from_json(saved["seen"]) if saved.get("seen") else None
+    section = _read_spec(saved, "the model", Path()).data  # as it was trained, without overrides
+    return UnrecordedRows(
+        int(provenance["rows"]), section | {key: provenance[key] for key in provenance.keys() & {"validation"}}
+    )

@@ -21,7 +21,7 @@ class SweepData:
     """The data of one sweep. It reads each source once, and encodes each fold once."""
 
     def __init__(self, **source: Any) -> None:
-        """`source` holds `x`, `y` and `validation`, as `fit` takes them."""
+        """`source` holds `x`, `y`, `sample_weight` and `validation`, as `fit` takes them."""
         self.sweep_id = os.urandom(16).hex()
         self._source = {**source, "opened": {}}
         self._prepared: dict[str, tuple[str, TrainingData]] = {}
@@ -37,7 +37,7 @@ class SweepData:
             dataset, arrays = data.dataset, {**(data.pretrained.weights if data.pretrained else {})}
             folded = {"fold": dataset.fold.row_numbers()} if dataset.fold else {}
             key = fingerprint([dataset.preprocessing.to_json(), data_fingerprints(dataset)], {**arrays, **folded})
-            data = replace(data, dataset=replace(dataset, test=None))
+            data = replace(data, dataset=replace(dataset, test=None, seen=None))
             self._prepared[request] = key, data_by_key.setdefault(key, data)
         return self._prepared[request]
 
@@ -54,7 +54,8 @@ class Candidate:
         data_key, data = sweep_data.for_trials(self.state, None)
         self._trial = Trial(sweep_data.sweep_id, choice, pickle.dumps(spec), {**config.section}, network_key, data_key)
         training = planner.plan(self._trial, data)
-        self.higher_is_better, self.has_validation = training.objective.higher_is_better, bool(data.dataset.validation)
+        self.higher_is_better = training.objective.higher_is_better
+        self.has_validation = bool(data.dataset.validation) and data.dataset.validation_can_choose
         # The traced step tells apart two versions of a user's own layer, which the spec does not.
         self._step_key = _key(__version__, str(training.step_function), config.section["batch_size"])
 

@@ -32,7 +32,7 @@ from graphc_runtime.wording import counted, listed
 
 DEFAULT_FOLDS = 5
 MOST_WARNINGS = 5
-_SPLIT_KEYS = ("test", "validation", "split", "seed")
+_SPLIT_KEYS = ("test", "validation", "split", "seed", "group", "time", "weight")
 
 
 def sweep(
@@ -46,6 +46,7 @@ def sweep(
     trials: int | None = None,
     search: Mapping[str, Any] | None = None,
     by: str | None = None,
+    sample_weight: Any = None,
     validation: Any = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -58,7 +59,7 @@ def sweep(
 
     `over` is a grid, with a list of values for each key as `--set` takes keys. `trials` draws that many settings from
     the ranges in `search`, by default the spec's. Each choice of settings is trained with `seeds` seeds on each of
-    `folds` folds, and ranked by its mean of the score `by`. `x`, `y`, `validation` and `train` are as for `fit`.
+    `folds` folds, and ranked by its mean of the score `by`. The data and `train` are given as to `fit`.
 
     Trials run on `workers` processes of this machine, on a Dask `scheduler`, or on any `executor`. With `folder`, the
     results are saved there, and trials that it already holds are not run again.
@@ -79,7 +80,7 @@ def sweep(
         place = Path(folder or stack.enter_context(tempfile.TemporaryDirectory()))
         stack.callback(planner.clear)
         proposals = stack.enter_context(closing(waves(spec, over or {}, trials, spec.train.get("seed", 0))))
-        tuner = Tuner(spec, SweepData(x=x, y=y, validation=validation), seeds, folds, by)
+        tuner = Tuner(spec, SweepData(x=x, y=y, sample_weight=sample_weight, validation=validation), seeds, folds, by)
         first = next(proposals)
         tuner.choose_scoring(first, selects=len(first) > 1 or bool(trials))
         pool = stack.enter_context(open_workers(workers, scheduler, executor))

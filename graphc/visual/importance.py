@@ -32,7 +32,7 @@ def permutation_importance(state: ModelState, split: DataSplit) -> tuple[list[Im
     rows = sample(split, int(np.clip(_FLOPS_ALLOWED / flops_per_row, FEWEST_ROWS, MOST_ROWS)))
 
     def loss() -> float:
-        return float(programs.row_losses(rows).mean(dtype=np.float64))
+        return float(np.average(programs.row_losses(rows).astype(np.float64), weights=rows.weights))
 
     usual, found = loss(), []
     for column, views in _features_by_column(programs.preprocessing, rows).items():

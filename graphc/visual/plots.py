@@ -83,7 +83,7 @@ def draw_curve(axes: Axes, history: EpochLog, name: str, *, legend: bool = True)
         shown["validation"] = history[f"val_{name}"]
     for label, values in shown.items():
         axes.plot(epochs, values, label=label, color=BLUE if label == "training" else ORANGE, marker=marker)
-    if history.best_epoch:
+    if history.best_epoch is not None:
         axes.axvline(history.best_epoch, color=GREY, linestyle="--", linewidth=1, label="weights kept")
     if name.endswith("loss") and _spans_decades(np.concatenate(list(shown.values()))):
         axes.set_yscale("log")

@@ -16,7 +16,7 @@ from graphc.visual import svg
 from graphc.visual.importance import SHUFFLES, permutation_importance
 from graphc.visual.sampling import sample
 from graphc_compiler.display import html_table
-from graphc_runtime.data import DataSplit, Preprocessing, Table, in_time_order, open_new, real_part
+from graphc_runtime.data import DataSplit, Preprocessing, Table, open_new, real_part
 from graphc_runtime.system.files import check_not_among, check_suffix, check_writable
 from graphc_runtime.wording import printable
 
@@ -93,7 +93,7 @@ def _read(preprocessing: Preprocessing, x: Any, y: Any) -> tuple[DataSplit, Tabl
         return preprocessing.encode(x, y, targets=True), None
     source = open_new(x)
     split, table = preprocessing.encode_source(source, y, targets=True), preprocessing.as_table(source)
-    return split, table.take(in_time_order(table, preprocessing.times)) if preprocessing.window else table
+    return split, table.take(preprocessing.timeline(table).rows) if preprocessing.window else table
 
 
 def _regression_charts(state: ModelState, split: DataSplit) -> Iterator[dict[str, Any]]:

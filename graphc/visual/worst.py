@@ -7,7 +7,6 @@ import numpy as np
 
 from graphc.state import ModelState
 from graphc.visual.images import as_images, png
-from graphc.visual.sampling import take
 from graphc_runtime.data import DataSplit, Table, TargetEncoding, as_text
 from graphc_runtime.typing import Array
 
@@ -32,7 +31,7 @@ def worst_rows(state: ModelState, split: DataSplit, table: Table | None, columns
     order = np.argpartition(-losses, min(MOST_PICTURES, len(losses)) - 1)[:MOST_PICTURES]
     order = order[np.lexsort((order, -losses[order]))]
     numbers = split.row_numbers()[order]
-    worst = take(split, numbers)
+    worst = split.take(numbers)
     rows = [Row(f"index {number}", float(loss)) for number, loss in zip(numbers, losses[order], strict=True)]
 
     images = {name: as_images(encoding, worst.inputs[name]) for name, encoding in preprocessing.inputs.items()}

@@ -46,11 +46,11 @@ class Loss(Definition):
 loss = Registry[Loss]("loss", Loss)
 
 
-def default_loss(trace: Trace, output: str, task: Task) -> Loss:
+def default_loss(trace: Trace, output: str, task: Task, is_multilabel: bool = False) -> Loss:
     if task == "regression":
         return loss.build("mean_squared_error")
     final, _ = trace.logits.get(output, (None, None))
-    binary = final == "sigmoid" or abs(trace.outputs[output].shape[-1]) == 1
+    binary = final == "sigmoid" or (is_multilabel and final is None) or abs(trace.outputs[output].shape[-1]) == 1
     return loss.build("binary_cross_entropy" if binary else "categorical_cross_entropy")
 
 

@@ -80,11 +80,17 @@ class _Term:
             self.weights = weighting.weights_for(self.values)
             self.count = self.weights if self.count is None else weighting.applied(self.count)
             self.values = weighting.applied(self.values)
+        # Divided by their own sum in each batch, a heavy row's weight would shrink with the batch, to nothing at 1.
+        are_rows = (
+            head.weights_average_one and self.count is self.weights and bool(weighting and weighting.weights.rank == 1)
+        )
+        self.divisor = None if are_rows else self.count
+        """The `count` of a step's loss."""
 
     @property
     def factor(self) -> float:
-        """The head's weight, divided by the number of values for each element of `count`."""
-        sharing = 1 if self.count is None else math.prod(self.values.shape) / math.prod(self.count.shape)
+        """The head's weight, divided by the number of values for each element of `divisor`."""
+        sharing = 1 if self.divisor is None else math.prod(self.values.shape) / math.prod(self.divisor.shape)
         return self.head.weight / sharing
 
     def of_each_row(self) -> Tensor:
@@ -94,7 +100,7 @@ class _Term:
 
     def weighted_mean(self) -> Tensor:
         """The batch's loss. Only a scalar is divided, so the backward pass starts without a pass over the rows."""
-        total = count(self.values, None) if self.count is None else maximum(self.count.sum(), 1e-30)
+        total = count(self.values, None) if self.divisor is None else maximum(self.divisor.sum(), 1e-30)
         return self.values.sum() * (self.factor / total)
 
 
@@ -137,11 +143,11 @@ class Objective:
         of_weights = [penalty for penalty in self.trace.penalties if penalty not in self.activation_penalties]
         with tracing(Origin("loss")):
             rows = all_reduce(row_count())
-            plain = [_row_mean(t.values).sum() * t.head.weight for t in self._terms if t.count is None]
+            plain = [_row_mean(t.values).sum() * t.head.weight for t in self._terms if t.divisor is None]
             sums = [(_total(plain), rows)] if plain else []
             for term in self._terms:
-                if term.count is not None:
-                    sums.append((term.values.sum() * term.factor, maximum(all_reduce(term.count.sum()), 1e-30)))
+                if term.divisor is not None:
+                    sums.append((term.values.sum() * term.factor, maximum(all_reduce(term.divisor.sum()), 1e-30)))
             if self.activation_penalties:
                 sums.append((_total(sharded_penalties(self.activation_penalties, for_penalties)), constant(1)))
             penalty = _total(of_weights) if of_weights else None

@@ -27,6 +27,8 @@ class Supervision:
     """What 1 in a standardized target is in its own units, which metrics are reported in."""
     element_weights: Tensor | None = None
     """How much each row counts in the loss and metrics or, with more of the output's axes, each of its steps."""
+    weights_average_one: bool = False
+    """Whether those of all training rows do, so that a step can divide its loss by its number of rows."""
 
     @property
     def expects(self) -> Expectation:

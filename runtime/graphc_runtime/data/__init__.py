@@ -1,11 +1,14 @@
 """Reads users' data, learns how to encode it, and writes predictions back in the data's own terms.
 
-There are two ways in. `pipeline.prepare` makes the splits for training, and `predictions.write_predictions` streams new
-data through a trained model. Each part below uses only those beneath it.
+There are three ways in. `survey.survey` looks a table over for `init`, `pipeline.prepare` makes the splits to train on,
+and `predictions.write_predictions` streams new data through a trained model. Each part uses only those beneath it.
 
-summary.py, csv_writer.py  what the two print and write
+summary.py, csv_writer.py, forecasts.py  what those print and write
 stages/           the steps of `prepare`: read, describe, split, fit, encode
 preprocessing.py  all that was learned from the training data, which is saved with the model
+splits/           which rows train, and which are held out
+series/           rows in time
+row_weights.py    how much each row counts
 targets/          how data becomes an output's target, and back
 columns/          what a table's columns hold, and how they become inputs
 datasets.py       the data sets that a spec can name
@@ -14,8 +17,7 @@ containers/       tables and arrays in memory
 settings.py, signature.py  the spec's `data` section, and what the model asks of its data
 """
 
-from graphc_runtime.data.columns import Category, Encoder, InputEncoding, Number
-from graphc_runtime.data.columns.series import in_time_order
+from graphc_runtime.data.columns import Calendar, Category, Encoder, InputEncoding, MissingFlag, Number, Words
 from graphc_runtime.data.columns.text import PADDING, UNKNOWN_WORD
 from graphc_runtime.data.containers import DataSplit, RowError, Table, as_text, first_non_finite, overflow_in
 from graphc_runtime.data.containers.encoded import explain_non_finite, find_non_finite
@@ -26,11 +28,13 @@ from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.frames import is_frame
 from graphc_runtime.data.settings import Fold
 from graphc_runtime.data.signature import InputSignature, OutputSignature, Signature
+from graphc_runtime.data.splits.seen import SeenRows, UnrecordedRows
 from graphc_runtime.data.targets import TargetEncoding, real_part
 
 __all__ = [
     "PADDING",
     "UNKNOWN_WORD",
+    "Calendar",
     "Category",
     "DataSplit",
     "Dataset",
@@ -38,18 +42,21 @@ __all__ = [
     "Fold",
     "InputEncoding",
     "InputSignature",
+    "MissingFlag",
     "Number",
     "OutputSignature",
     "Preprocessing",
     "RowError",
+    "SeenRows",
     "Signature",
     "Table",
     "TargetEncoding",
+    "UnrecordedRows",
+    "Words",
     "as_text",
     "explain_non_finite",
     "find_non_finite",
     "first_non_finite",
-    "in_time_order",
     "is_frame",
     "open_new",
     "overflow_in",

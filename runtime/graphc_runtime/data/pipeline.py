@@ -4,20 +4,24 @@ from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from graphc_runtime.data import datasets
-from graphc_runtime.data.containers import DataSplit
+from graphc_runtime.data.containers import DataSplit, Table
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers import DataSource
 from graphc_runtime.data.settings import DataSettings, Fold
 from graphc_runtime.data.signature import Signature
-from graphc_runtime.data.stages.describe import describe
+from graphc_runtime.data.splits.seen import SeenRows, UnrecordedRows
+from graphc_runtime.data.stages.describe_arrays import describe_arrays
+from graphc_runtime.data.stages.describe_table import describe_table
 from graphc_runtime.data.stages.encode import encode
 from graphc_runtime.data.stages.fit import fit
 from graphc_runtime.data.stages.read import read
 from graphc_runtime.data.stages.requirements import Requirements
-from graphc_runtime.data.stages.split import split
+from graphc_runtime.data.stages.split import recorded_split, split, split_as_version_1
 from graphc_runtime.data.summary import summarize
 
 
@@ -26,6 +30,10 @@ class Dataset:
     preprocessing: Preprocessing
     summary: list[str]
     """Lines that tell the user what was decided."""
+    seen: SeenRows | None
+    """The model's record of its rows, once it has trained on these."""
+    validation_can_choose: bool
+    """False if the validation rows lack a class, and so cannot tell a good epoch from a bad one."""
     train: DataSplit
     validation: DataSplit | None = None
     test: DataSplit | None = None
@@ -40,34 +48,63 @@ def prepare(
     folder: Path = Path(),
     x: Any = None,
     y: Any = None,
+    sample_weight: Any = None,
     validation: Any = None,
     fitted: Preprocessing | None = None,
     new_targets: bool = False,
+    has_weights: bool = False,
+    seen: SeenRows | UnrecordedRows | None = None,
+    splitting: Literal["anew", "as recorded", "as version 1"] = "anew",
     fold: Fold | None = None,
     opened: dict[str, DataSource] | None = None,
 ) -> Dataset:
-    """`x`, `y` and `validation` replace what the section names. Only the section's paths are relative to `folder`.
+    """`x`, `y`, `sample_weight` and `validation` replace what the section names, whose paths are relative to `folder`.
 
-    `fitted` is reused instead of being learned again; with `new_targets`, only its inputs and their scaling are.
-    Calls that share the dict `opened`, and have the same `x` and `validation`, read each source once.
+    `fitted` is reused instead of being learned again; with `new_targets`, only its inputs and their scaling are. No row
+    that the model has `seen` in training is held out. Calls that share the dict `opened`, and have the same `x` and
+    `validation`, read each source once.
     """
-    settings = _settings(section, x, y, validation, fitted, fold)
-    required = Requirements(settings, signature, fitted, keeps_targets=not new_targets)
+    settings = settings_of(section, x, y, validation, fitted, fold)
+    required = Requirements(settings, signature, fitted, not new_targets, has_weights)
 
-    raw = read(required, folder, x, y, validation, {} if opened is None else opened)
-    description = describe(raw, required)
-    rows = split(description.examples, description.classes, settings)
-    preprocessing = fit(description, rows["train"], required)
-    splits = encode(description.data, rows, preprocessing, is_refit=fitted is not None)
-    splits |= {name: preprocessing.encode_source(*data, targets=True) for name, data in raw.held_out.items()}
+    raw = read(required, folder, x, y, sample_weight, validation, {} if opened is None else opened)
+    data = raw.train
+    description = (
+        describe_table(data, raw, required) if isinstance(data, Table) else describe_arrays(data, raw, required)
+    )
+    if splitting == "as recorded":
+        assert fitted and seen
+        chosen, preprocessing = recorded_split(description, seen), fitted
+    else:
+        chosen = (
+            split(description, settings, seen) if splitting == "anew" else split_as_version_1(description, settings)
+        )
+        preprocessing = fit(description, chosen.rows["train"], required)
+    splits = encode(description, chosen.rows, preprocessing, is_refit=fitted is not None)
+    splits |= {name: preprocessing.encode_source(*given, targets=True) for name, given in raw.held_out.items()}
 
-    source = settings.dataset if x is None and settings.dataset else raw.train.source
-    summary = summarize(source, description, preprocessing, splits, settings)
-    return Dataset(fitted if fitted and preprocessing == fitted else preprocessing, summary, **splits)
+    can_choose = chosen.can_choose and not ("validation" in raw.held_out and _is_one_class(splits, preprocessing))
+    source = settings.dataset if x is None and settings.dataset else data.source
+    summary = summarize(source, description, preprocessing, splits, settings, chosen.notes, can_choose)
+    return Dataset(
+        fitted if fitted and preprocessing == fitted else preprocessing, summary, chosen.seen, can_choose, **splits
+    )
 
 
-def _settings(
-    section: Mapping[str, Any], x: Any, y: Any, validation: Any, fitted: Preprocessing | None, fold: Fold | None
+def _is_one_class(splits: Mapping[str, DataSplit], preprocessing: Preprocessing) -> bool:
+    """Whether validation data of its own has a single class, for every output."""
+    split = splits["validation"]
+    labels = (split.targets[name][split.row_numbers()] for name in preprocessing.targets)
+    return all(each.dtype == np.int32 and each.min() == each.max() for each in labels)
+
+
+def settings_of(
+    section: Mapping[str, Any],
+    x: Any = None,
+    y: Any = None,
+    validation: Any = None,
+    fitted: Preprocessing | None = None,
+    fold: Fold | None = None,
 ) -> DataSettings:
     """The section, with what the call, an earlier fit and a named data set add to it."""
     settings = DataSettings.of(section)

@@ -1,7 +1,6 @@
 """Streams data through a model, a block of rows at a time, and writes a row of CSV for each row of the data."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,6 @@ import numpy as np
 from msgspec import Struct
 
 from graphc_runtime.data.columns import Unexpected, warn
-from graphc_runtime.data.columns.series import in_time_order
 from graphc_runtime.data.containers import (
     DataSplit,
     NamedArrays,
@@ -21,17 +19,16 @@ from graphc_runtime.data.containers import (
     TextColumn,
     arrays,
     as_text,
-    concatenate,
 )
 from graphc_runtime.data.csv_writer import write_header, write_rows
 from graphc_runtime.data.datasets import open_new
+from graphc_runtime.data.forecasts import forecast
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.sources import DataSource, TableSource, as_arrays
 from graphc_runtime.data.targets.decoding import TitledColumns, prediction_columns, spread_columns
-from graphc_runtime.data.targets.encoding import TargetEncoding
-from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Arrays
-from graphc_runtime.wording import listed, quoted
+from graphc_runtime.wording import quoted
 
 _VALUES_AT_ONCE = 2**22
 
@@ -97,6 +94,7 @@ class _Stream(Struct, frozen=True):
     def of_arrays(self, data: NamedArrays) -> Iterator[TitledColumns]:
         given = {key: arrays.as_array(value, quoted(key)) for key, value in data.arrays.items()}
         first = self.fitted.input_array(data, next(iter(self.fitted.inputs)))
+        self.fitted.warn_of_unusual_arrays(data)
         arrays.row_shape(first, data.source)  # refuses an array that has no rows' axis
         if not len(first):
             raise GraphcError(f"{data.source} has no rows")
@@ -112,29 +110,10 @@ class _Stream(Struct, frozen=True):
             yield kept + results
 
     def forecast(self, source: DataSource, horizon: int) -> Iterator[TitledColumns]:
-        """The rows after the last, each predicted from those before it. Other features keep their last values."""
-        fitted, window = self.fitted, self.fitted.window
-        if not window or any(target.input for target in fitted.targets.values()):
-            raise GraphcError("`--horizon` is for a model that forecasts a series, trained with `data.window`")
         if self.keep or self.losses:
             raise GraphcError("`--horizon` predicts rows that are not in the data, so it cannot `--keep` or `--loss`")
-        table, unexpected = fitted.as_table(source), Unexpected()
-        if len(table) < window:
-            raise GraphcError(f"{table.source} has {len(table):,} rows, but a forecast needs the last {window}")
-        table = table.take(in_time_order(table, fitted.times))
-        table = fitted.features_of(table, unexpected).take(slice(-window, None))
-        for step in range(1, horizon + 1):
-            following = table.take(slice(-1, None))
-            with _naming_rows(lambda _, step=step: f"step {step} of the forecast"):
-                outputs = self.predict(fitted.encode_table(concatenate([table, following]), unexpected, {}))
-                for name, target in fitted.targets.items():
-                    following = _with_prediction(following, target, outputs[name])
-            table = concatenate([table.take(slice(1, None)), following])
-            yield [("step", np.array([step])), *self._output_columns(outputs)]
-        if horizon > 1 and (held := [name for name in fitted.columns if name not in fitted.target_columns]):
-            message = f"features that the model does not forecast were held at the last value: {listed(held)}"
-            warnings.warn(f"{table.source}: {message}", GraphcWarning, stacklevel=2)
-        warn(table.source, table.skipped, unexpected)
+        outputs, labels = forecast(self.fitted, source, horizon, self.predict)
+        yield [labels[0], *self._output_columns(outputs), *labels[1:]]
 
     def _rows_at_once(self) -> int:
         """Few enough that memory stays bounded, however wide the encoded rows are."""
@@ -146,14 +125,17 @@ class _Stream(Struct, frozen=True):
     def _table_results(self, table: Table, unexpected: Unexpected) -> TitledColumns:
         """A series is predicted in order of time, and the results are put back beside their rows."""
         fitted, window = self.fitted, self.fitted.window or 0
-        order = in_time_order(table, fitted.times) if window else None
-        ordered = table if order is None else table.take(order)
-        split = fitted.encode_table(ordered, unexpected, fitted.target_names if self.losses else {})
-        with _naming_rows(lambda row: ordered.place(window + row)):
+        names = fitted.target_names if self.losses else {}
+        arranged, timeline = fitted.arranged(table, names)
+        split = fitted.encode_table(arranged, timeline, unexpected, names)
+        with _naming_rows(lambda row: arranged.place(window + row)):
             results = self._results(split)
-        if order is None:
+        if timeline is None:
             return results
-        return [(title, _scattered(values, order[window:], len(table))) for title, values in results]
+        steps = np.flatnonzero(timeline.has_window(window))
+        return [
+            (title, _scattered(values[steps - window], timeline.rows[steps], len(table))) for title, values in results
+        ]
 
     def _results(self, split: DataSplit) -> TitledColumns:
         every_row = DataSplit(split.inputs, {})
@@ -199,9 +181,3 @@ def _kept_array(source: str, given: Arrays, key: str, rows: int) -> TextColumn:
     if key not in given or given[key].shape not in ((rows,), (rows, 1)):
         raise GraphcError(f"{source} has no array {quoted(key)} with one value a row, to keep")
     return TextColumn.of(list(map(str, given[key].ravel().tolist())))
-
-
-def _with_prediction(row: Table, target: TargetEncoding, outputs: Array) -> Table:
-    if target.dtype == "int32":
-        return row.with_columns({target.columns[0]: TextColumn.of([str(target.labels(outputs)[0])])})
-    return row.with_columns(dict(zip(target.columns, target.decode(outputs).reshape(-1, 1).astype(float), strict=True)))

@@ -1,36 +1,50 @@
 """Everything that was learned from the training data. It is saved with the model, and encodes all later data."""
 
 import json
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
 
-from graphc_runtime.data.columns import Encoder, InputEncoding, Number, Unexpected, series, warn
+from graphc_runtime.data.columns import Category, Encoder, InputEncoding, Number, Unexpected, Words, warn
+from graphc_runtime.data.columns.conversions import Conversion, converted
 from graphc_runtime.data.containers import DataSplit, NamedArrays, Table, arrays
 from graphc_runtime.data.datasets import open_new
 from graphc_runtime.data.readers import DataSource, ReadOptions, sources
 from graphc_runtime.data.readers.frames import records_as_columns
+from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights, weighted, with_sample_weight
+from graphc_runtime.data.series import Spacing, Timeline, instants_of, refuse_mixed_series, time_columns, windows
+from graphc_runtime.data.settings import DateOrder
 from graphc_runtime.data.signature import RealSteps, Signature
 from graphc_runtime.data.targets import TargetEncoding, without_padding
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.typing import Array, Arrays
 from graphc_runtime.wording import counted, listed, quoted, shown, suggestion
 
 
 class _Stored(TypedDict):
-    """The fields of a `Preprocessing` that a model file holds."""
+    """The fields of a `Preprocessing` that a model file holds.
+
+    Here and in every part, a field that format version 2 added has a default under which version 1 is read as it was.
+    """
 
     inputs: dict[str, InputEncoding]
     targets: dict[str, TargetEncoding]
     reading: ReadOptions | None
     window: int | None
     times: tuple[str, ...]
+    series: NotRequired[tuple[str, ...] | None]
+    date_order: NotRequired[DateOrder | None]
+    spacing: NotRequired[Spacing | None]
+    conversions: NotRequired[dict[str, Conversion]]
+    weight: NotRequired[str | None]
+    group: NotRequired[str | None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,15 @@ class Preprocessing:
     """How the training table was read. None for a model that was trained on arrays."""
     window: int | None = None
     times: tuple[str, ...] = ()
-    """The columns that put a series in order."""
+    """The columns that put a series in order, or the arrays that `data.time` names."""
+    series: tuple[str, ...] | None = None
+    """The columns that tell several series apart. None in format version 1, which took any table for one series."""
+    date_order: DateOrder | None = None
+    spacing: Spacing | None = None
+    """None where every row of a series is a step, whatever the time between them."""
+    conversions: dict[str, Conversion] = field(default_factory=dict)
+    weight: str | None = None
+    group: str | None = None
     real_steps: RealSteps | None = field(default=None, compare=False)
     """This comes from the network, so it is not saved."""
 
@@ -63,8 +85,9 @@ class Preprocessing:
 
     @cached_property
     def encoders(self) -> list[Encoder]:
-        """One for each column that the inputs read."""
-        return list({e.column: e for encoding in self.inputs.values() for e in encoding.encoders}.values())
+        """One for each column that the inputs read, without its calendar or its flag."""
+        encoders = (each for encoding in self.inputs.values() for each in encoding.encoders)
+        return list({each.column: each for each in encoders if isinstance(each, Number | Category | Words)}.values())
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -78,22 +101,33 @@ class Preprocessing:
     def target_columns(self) -> tuple[str, ...]:
         return tuple(name for names in self.target_names.values() for name in names)
 
-    def encode(self, x: Any, y: Any = None, *, targets: bool = False) -> DataSplit:
-        """New data, as the model takes it. With targets, rows that have no target are left out."""
+    def encode(self, x: Any, y: Any = None, *, targets: bool = False, sample_weight: Any = None) -> DataSplit:
+        """New data, as the model takes it. With targets, rows that have no target, or no weight, are left out."""
         x = records_as_columns(x, self.columns) if self.reading else x
-        return self.encode_source(open_new(x), y, targets=targets or y is not None)
+        return self.encode_source(open_new(x), y, sample_weight, targets=targets or y is not None)
 
-    def encode_source(self, source: DataSource, y: Any = None, *, targets: bool) -> DataSplit:
+    def encode_source(
+        self, source: DataSource, y: Any = None, sample_weight: Any = None, *, targets: bool
+    ) -> DataSplit:
         if self.reading is None:
-            return self.encode_arrays(sources.as_arrays(source, y, self.targets), targets=targets)
+            data = with_sample_weight(sources.as_arrays(source, y, self.targets), sample_weight)
+            self.warn_of_unusual_arrays(data)
+            split = self.encode_arrays(data, targets=targets)
+            return weighted(split, row_weights(data, self.weight, np.ones(len(split), bool))) if targets else split
         table, names = sources.attach_targets(self.as_table(source), y, self.target_names)
-        table, unexpected = table.take(series.in_time_order(table, self.times)) if self.window else table, Unexpected()
-        split = self.encode_table(table, unexpected, names if targets else {})
+        names, window, unexpected = names if targets else {}, self.window or 0, Unexpected()
+        table, timeline = self.arranged(with_sample_weight(table, sample_weight), names)
+        split = self.encode_table(table, timeline, unexpected, names)
         if targets and not len(split):
             raise GraphcError(f"{table.source} has no row with a target")
-        skipped = table.skipped + Counter({"row with no target": len(table) - (self.window or 0) - len(split)})
-        warn(table.source, skipped, unexpected)
-        return split
+        candidates = int(np.count_nonzero(timeline.has_window(window))) if timeline else len(table)
+        warn(table.source, table.skipped + Counter({"row with no target": candidates - len(split)}), unexpected)
+        if not targets:
+            return split
+        counts = np.zeros(len(table), bool)
+        counts[split.row_numbers() + window] = True
+        weights = row_weights(table, self.weight, counts)
+        return weighted(split, None if weights is None else weights[window:])
 
     def encode_arrays(self, data: NamedArrays, *, targets: bool) -> DataSplit:
         inputs = {name: encoding.encode_array(self.input_array(data, name)) for name, encoding in self.inputs.items()}
@@ -108,27 +142,69 @@ class Preprocessing:
             raise GraphcError(f"{data.source} has no rows")
         return DataSplit(inputs, encoded)
 
+    def warn_of_unusual_arrays(self, data: NamedArrays) -> None:
+        for name, encoding in self.inputs.items():
+            if message := encoding.unusual_values(self.input_array(data, name)):
+                warnings.warn(message, GraphcWarning, stacklevel=4)
+
     def input_array(self, data: NamedArrays, name: str) -> Array:
-        return data.input(name, len(self.inputs) == 1, self.target_columns)
+        taken = (*self.target_columns, *filter(None, (SAMPLE_WEIGHT, self.weight, self.group)), *self.times)
+        return data.input(name, len(self.inputs) == 1, taken)
 
     def masks(self, inputs: Arrays) -> Arrays:
         """Which steps are not padding, for each output that is a padded sequence."""
         are_equally_long = len(set(map(len, inputs.values()))) == 1
         return self.real_steps(self.inputs, inputs) if self.real_steps and are_equally_long else {}
 
-    def encode_table(self, table: Table, unexpected: Unexpected, target_names: sources.TargetNames) -> DataSplit:
+    def arranged(self, table: Table, target_names: sources.TargetNames) -> tuple[Table, Timeline | None]:
+        """New data as the encoders read it: with their columns, converted, and for a series in order of time."""
+        self.require_columns(table)
+        timeline = self.timeline(table) if self.window else None
+        needed = {*self.columns, *(self.target_columns if target_names else ())}
+        table = converted(table, {name: each for name, each in self.conversions.items() if name in needed})
+        if timeline and (gaps := timeline.describe_gaps()):
+            warnings.warn(f"{table.source}: {gaps}", GraphcWarning, stacklevel=4)
+        return timeline.arranged(table, self.series or ()) if timeline else table, timeline
+
+    def require_columns(self, table: Table) -> None:
+        if absent := [name for name in self.columns if name not in table]:
+            unused = sorted(set(table.names) - set(self.columns)) if len(absent) == 1 else table.names
+            hint = suggestion(absent[0], unused) if unused else ""
+            raise GraphcError(
+                f"{table.source} lacks {counted(len(absent), 'column')} that the model reads: {listed(absent)}"
+                + (f"; {hint}" if hint.endswith("?") or len(absent) > 1 else "")
+            )
+
+    def timeline(self, table: Table) -> Timeline:
+        """New data may keep its time elsewhere than the training data did, as in a frame's index."""
+        if not len(table):
+            raise GraphcError(f"{table.source} has no rows")
+        series, times = table.series_codes([name for name in self.series or () if name in table]), self.times
+        others = [
+            name for name in table.names if name not in (*self.columns, *self.target_columns, *(self.series or ()))
+        ]
+        if not times or not all(name in table for name in times):
+            times = time_columns(table, others if times and self.series is not None else table.index, series)
+        instants = instants_of(table, times, self.date_order) if times else None
+        if instants and self.series is not None:
+            refuse_mixed_series(table, instants, series, set(others) - set(times))
+        return Timeline.of(series, instants).with_gaps(self.spacing, self.window or 0)
+
+    def encode_table(
+        self, table: Table, timeline: Timeline | None, unexpected: Unexpected, target_names: sources.TargetNames
+    ) -> DataSplit:
         """An example for each row or, in a series, for each row that has a whole window before it."""
-        window, features = self.window or 0, self.features_of(table, unexpected)
-        if window and len(table) <= window:
-            rows = counted(len(table), "row")
-            raise GraphcError(f"{table.source} has {rows}, but needs more than {window}, its window")
-        inputs, targets, present = {}, {}, np.ones(len(table) - window, bool)
-        for name, encoding in self.inputs.items():
-            array = encoding.encode_table(features, unexpected)
+        window = self.window or 0
+        present = timeline.has_window(window)[window:] if timeline else np.ones(len(table), bool)
+        if timeline and not present.any():
+            rows = counted(int(timeline.depth.max()) + 1, "row")
+            where = "" if timeline.depth[1:].all() else " in its longest unbroken series"
+            raise GraphcError(f"{table.source} has {rows}{where}, but needs more than {window}, its window")
+        inputs, targets = {}, {}
+        for name, array in self.encode_rows(table, timeline, unexpected).items():
             if window:
-                windows = series.windows(array[:-1], window)
-                array = arrays.contiguous(windows, array.dtype, f"input {quoted(name)}, in windows")
-            inputs[name] = array.reshape(-1, *encoding.shape)
+                array = arrays.contiguous(windows(array[:-1], window), array.dtype, f"input {quoted(name)}, in windows")
+            inputs[name] = array.reshape(-1, *self.inputs[name].shape)
         for name, columns in target_names.items():
             target = self.targets[name]
             if target.input:
@@ -138,17 +214,13 @@ class Preprocessing:
                 targets[name], present = values[window:], present & has_target[window:]
         return DataSplit(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
 
-    def features_of(self, table: Table, unexpected: Unexpected) -> Table:
-        """The table as the inputs read it: sure to have their columns and, in a series, with its gaps filled."""
-        if absent := [name for name in self.columns if name not in table]:
-            unused = sorted(set(table.names) - set(self.columns)) if len(absent) == 1 else table.names
-            hint = suggestion(absent[0], unused) if unused else ""
-            raise GraphcError(
-                f"{table.source} lacks {counted(len(absent), 'column')} that the model reads: {listed(absent)}"
-                + (f"; {hint}" if hint.endswith("?") or len(absent) > 1 else "")
-            )
-        numbers = (encoder for encoder in self.encoders if isinstance(encoder, Number))
-        return series.carry_forward(table, numbers, unexpected) if self.window else table
+    def encode_rows(self, table: Table, timeline: Timeline | None, unexpected: Unexpected) -> Arrays:
+        """For each input, a flat row for each of the table's."""
+        filled = self.filled(table, timeline, unexpected) if timeline else table
+        return {name: encoding.encode_table(filled, unexpected, table) for name, encoding in self.inputs.items()}
+
+    def filled(self, table: Table, timeline: Timeline, unexpected: Unexpected) -> Table:
+        return timeline.carry_forward(table, (each for each in self.encoders if isinstance(each, Number)), unexpected)
 
     def as_table(self, source: DataSource, keep: tuple[str, ...] = ()) -> Table:
         return sources.as_table(source, self.columns, self.read_options(keep))
@@ -161,6 +233,7 @@ class Preprocessing:
     @cached_property
     def _read_options(self) -> ReadOptions:
         encoders = [encoder for encoding in self.inputs.values() for encoder in encoding.encoders]
+        spelled = [encoder.column for encoder in encoders if isinstance(encoder, Category | Words)]
         labelled = [name for target in self.targets.values() if target.dtype == "int32" for name in target.columns]
         return replace(
             self.reading or ReadOptions(),
@@ -168,7 +241,7 @@ class Preprocessing:
             needs_targets=False,
             features=self.columns,
             targets=self.target_columns,
-            verbatim=(*(encoder.column for encoder in encoders if not isinstance(encoder, Number)), *labelled),
+            verbatim=(*spelled, *labelled, *(self.series or ())),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -189,6 +262,8 @@ class Preprocessing:
 
     def _is_consistent(self) -> bool:
         if self.window is not None and (self.window < 1 or not self.reading):
+            return False
+        if self.spacing and not self.spacing.is_consistent():
             return False
         if self.reading and self.reading.decimal not in (".", ","):
             return False

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -12,8 +12,10 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Task
 from graphc_runtime.wording import listed, quoted, suggestion
 
-_NAME_LISTS = ("features", "ignore", "categorical", "column_names", "missing")
+_NAME_LISTS = ("features", "ignore", "numeric", "categorical", "dates", "column_names", "missing", "time", "series")
 _NAMED_CHARACTERS = {"\\t": "\t", "tab": "\t", "none": ""}
+
+type DateOrder = Literal["day_first", "month_first"]
 
 
 def is_size(held_out: Any) -> bool:
@@ -41,7 +43,7 @@ class Fold:
 
 
 class DataSettings(Struct, frozen=True):
-    """The keys are described in docs/data.md."""
+    """But for the last two, these are the keys that docs/data.md describes."""
 
     train: Any = None
     dataset: str | None = None
@@ -50,7 +52,10 @@ class DataSettings(Struct, frozen=True):
     positive: Any = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+    date_order: DateOrder | None = None
     text: dict[str, TextOptions] = {}
     column_names: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
@@ -64,8 +69,16 @@ class DataSettings(Struct, frozen=True):
     split: str | None = None
     seed: int = 0
     normalize: str | None = None
+    flag_missing: bool = False
+    weight: str | None = None
+    group: str | None = None
+    time: tuple[str, ...] = ()
+    series: tuple[str, ...] = ()
     window: int | None = None
+
     fold: Fold | None = None
+    uses_unique_columns: bool = False
+    """Whether dates and free text are features even where they seldom repeat. `graphc init` sets it."""
 
     @staticmethod
     def of(section: Mapping[str, Any]) -> DataSettings:
@@ -89,6 +102,11 @@ class DataSettings(Struct, frozen=True):
     @property
     def shuffles(self) -> bool:
         return self.holds_out and not self.is_ordered
+
+    @property
+    def weight_and_group(self) -> tuple[str, ...]:
+        """The columns or arrays that say how rows count and belong together, and are no features."""
+        return tuple(filter(None, (self.weight, self.group)))
 
     def targets(self, signature: Signature) -> dict[str, tuple[str, ...]]:
         """The columns, array or input that each output is told to predict."""

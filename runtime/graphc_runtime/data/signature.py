@@ -31,6 +31,10 @@ class OutputSignature:
     """The task that the loss, or a final softmax or sigmoid, implies."""
     keeps_units: bool = False
     """Whether the loss or the last activation needs the target as it is, not standardized."""
+    is_exclusive: bool = False
+    """Whether it ends in a softmax, with no loss stated, and so can learn only one label for each row."""
+    prefers_classes: bool = False
+    """Whether several columns of 0 and 1 are labels where nothing gives the task. `graphc init` sets it."""
 
     @property
     def width(self) -> int | None:

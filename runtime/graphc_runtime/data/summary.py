@@ -1,16 +1,22 @@
 """Tells the user, in a few lines, all that was decided about the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from graphc_runtime.data.columns import Category, Number, Words
+import numpy as np
+
+from graphc_runtime.data.columns import Calendar, Category, MissingFlag, Number, Words
 from graphc_runtime.data.columns.categorical import MOST_ONE_HOT
+from graphc_runtime.data.columns.conversions import Amounts
 from graphc_runtime.data.columns.notices import describe_skipped
-from graphc_runtime.data.containers import DataSplit
+from graphc_runtime.data.containers import DataSplit, Table
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.settings import DataSettings
-from graphc_runtime.data.stages.describe import Description
+from graphc_runtime.data.stages.description import Description
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.wording import counted, listed, shown
+
+type Notes = Iterable[tuple[str, str]]
+"""Each a topic and its text. One with no text is left out."""
 
 
 def summarize(
@@ -19,36 +25,70 @@ def summarize(
     fitted: Preprocessing,
     splits: Mapping[str, DataSplit],
     settings: DataSettings,
+    on_split: Notes,
+    can_choose: bool,
 ) -> list[str]:
-    lines = []
-
-    def tell(topic: str, text: str) -> None:
-        if text:
-            lines.append(f"{topic + ':':<12}{text}")
-
-    tell("data", source)
-    tell("skipped", describe_skipped(description.skipped))
-    for target in fitted.targets.values():
-        tell("task", _task(target))
     sizes = ", ".join(f"{len(splits[name]):,} {name}" for name in ("train", "validation", "test") if name in splits)
-    shuffled = f"shuffled{'' if description.classes is None else ', stratified'}, seed {settings.seed}"
-    tell("split", sizes + (f" ({shuffled if settings.shuffles else 'ordered'})" if settings.holds_out else ""))
-    if fitted.window:
-        tell("window", f"{counted(fitted.window, 'row')}, in the order of {listed(fitted.times) or 'the data'}")
+    if settings.shuffles:
+        method = f"shuffled{'' if description.classes is None else ', stratified'}, seed {settings.seed}"
+    else:
+        method = f"ordered by {listed(settings.time)}" if settings.time else "ordered"
+    method += f", grouped by {shown(settings.group)}" * bool(settings.group)
+    sizes += f" ({method})" * settings.holds_out
+    unfit = "" if can_choose else "its rows lack a class, so they choose no epoch"
+    on_rows = [("split", sizes), *on_split, ("validation", unfit)]
+    return lines([*data_notes(source, description, fitted), *on_rows, *column_notes(description, fitted)])
+
+
+def lines(notes: Notes) -> list[str]:
+    return [f"{topic + ':':<12}{text}" for topic, text in notes if text]
+
+
+def data_notes(source: str, description: Description, fitted: Preprocessing) -> Notes:
+    tasks = [("task", _task(target)) for target in fitted.targets.values()]
+    return [("data", source), ("skipped", describe_skipped(description.skipped)), *tasks]
+
+
+def column_notes(description: Description, fitted: Preprocessing, most: int = 12) -> Iterator[tuple[str, str]]:
+    """`most` is how many columns of each kind to name."""
+    if description.weights is not None:
+        yield "weights", shown(fitted.weight or "sample_weight")
+    if timeline := description.timeline:
+        order = (
+            f"in the order of {listed(fitted.times)}"
+            if fitted.times
+            else "in the data's own order: no column tells the time"
+        )
+        uneven = "; the times are uneven, so each row is a step" * (bool(fitted.times) and not fitted.spacing)
+        yield "window", f"{counted(fitted.window or 0, 'row')}, {order}{uneven}"
+        yield "series", f"{int(timeline.series.max()) + 1:,}, by {listed(fitted.series)}" if fitted.series else ""
+        yield "gaps", timeline.describe_gaps()
     for node in fitted.inputs.values():
         if not node.encoders:
             scaling = ", divided by 255" if node.factor != 1 else ", normalized" if node.scale else ""
-            tell("input", f"{shown(node.name)} {node.shape}{scaling}")
+            yield "input", f"{shown(node.name)} {node.shape}{scaling}"
+    if not isinstance(table := description.data, Table):
+        return
+    parts = [part for encoding in fitted.inputs.values() for part in encoding.encoders]
     numbers = [encoder for encoder in fitted.encoders if isinstance(encoder, Number)]
-    tell("numbers", listed(encoder.column for encoder in numbers))
-    tell("categories", listed(_category(encoder) for encoder in fitted.encoders if isinstance(encoder, Category)))
-    tell("text", listed(f"{e.column} ({len(e.vocabulary):,} words)" for e in fitted.encoders if isinstance(e, Words)))
-    tell("filled", listed((_filled(each, bool(fitted.window)) for each in numbers if each.filled), most=6))
+    cycles = {part.column: part.cycles for part in parts if isinstance(part, Calendar)}
+    flagged = {part.column for part in parts if isinstance(part, MissingFlag)}
+    yield "numbers", listed((_number(each, fitted) for each in numbers if not each.is_date), most)
+    yield (
+        "dates",
+        listed((f"{n.column} ({listed(['trend', *cycles.get(n.column, ())])})" for n in numbers if n.is_date), most),
+    )
+    yield "categories", listed((_category(each) for each in fitted.encoders if isinstance(each, Category)), most)
+    yield "text", listed(f"{e.column} ({len(e.vocabulary):,} words)" for e in fitted.encoders if isinstance(e, Words))
+    yield (
+        "filled",
+        listed((_filled(each, bool(fitted.window), each.column in flagged) for each in numbers if each.filled), 6),
+    )
     if features := description.features:
+        yield "clipped", listed(filter(None, (_clipped(each, table) for each in numbers)), 6)
         dropped = sorted(set(features.optional).difference(features.left_out, fitted.columns))
         reasons = {**features.left_out, **dict.fromkeys(dropped, "empty")}
-        tell("left out", listed((f"{name} ({reason})" for name, reason in reasons.items()), most=100))
-    return lines
+        yield "left out", listed((f"{name} ({reason})" for name, reason in reasons.items()), most=100)
 
 
 def _task(target: TargetEncoding) -> str:
@@ -57,13 +97,32 @@ def _task(target: TargetEncoding) -> str:
     task = f"{target.task} of {listed(target.columns)}" if target.columns else target.task
     if target.classes:
         return f"{task} into {counted(len(target.classes), 'class', 'classes')}: {listed(target.classes)}"
-    return task
+    return task + ", each a yes or a no" * target.is_multilabel
 
 
-def _filled(number: Number, is_series: bool) -> str:
-    fill = "the value before" if is_series else f"{number.fill:g}"
-    return f"{number.column} ({counted(number.filled, 'cell')} with {fill})"
+def _number(number: Number, fitted: Preprocessing) -> str:
+    conversion = fitted.conversions.get(number.column)
+    facts = [f"in {conversion.unit}"] if isinstance(conversion, Amounts) else []
+    facts += ["long-tailed"] * bool(number.curve)
+    return number.column + f" ({listed(facts)})" * bool(facts)
+
+
+def _filled(number: Number, is_series: bool, is_flagged: bool) -> str:
+    fill = "the value before" if is_series else number.spelled(number.fill)
+    return f"{number.column} ({counted(number.filled, 'cell')} with {fill}{', and flagged' * is_flagged})"
+
+
+def _clipped(number: Number, table: Table) -> str | None:
+    if not number.limits:
+        return None
+    values, (low, high) = table.parsed(number.column), number.limits
+    if not len(rows := np.flatnonzero((values < low) | (values > high))):
+        return None
+    row = rows[np.abs(values[rows] - number.fill).argmax()]
+    others = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
+    return f"{number.column} ({number.spelled(values[row])} in {table.line_word} {table.lines[row]}{others})"
 
 
 def _category(encoder: Category) -> str:
-    return f"{encoder.column} ({'the commonest ' if encoder.width == MOST_ONE_HOT else ''}{len(encoder.values):,})"
+    commonest = "the commonest " * (encoder.width == MOST_ONE_HOT)
+    return f"{encoder.column} ({commonest}{len(encoder.values):,}{', embedded' * (encoder.start is not None)})"

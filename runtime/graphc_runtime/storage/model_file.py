@@ -16,7 +16,7 @@ from graphc_runtime.system.files import check_suffix, replace_contents
 from graphc_runtime.typing import Arrays
 
 VERSION = 2
-"""Version 2 adds `large_headers`. A file that needs none is written as version 1, for earlier releases to read."""
+"""Version 2 adds `large_headers`, the record of a model's rows, and encodings that version 1 lacks."""
 
 type Kind = Literal["model", "checkpoint", "trial"]
 
@@ -61,9 +61,9 @@ def write(path: Path, kind: Kind, description: Mapping[str, Any], arrays: Arrays
 
     # safetensors takes an array's memory as it lies, whatever the strides.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {"version": 1, "kind": kind, **description}
+    header = {"version": VERSION, "kind": kind, **description}
     if moved := large_headers.move_out(header, arrays):
-        header, arrays = {"version": 2, "kind": kind}, moved
+        header, arrays = {"version": VERSION, "kind": kind, "is_large": True}, moved
     metadata = json.dumps({**header, "checksum": fingerprint(header, arrays)})
     replace_contents(path, save(dict(arrays), {_KEY: metadata}))
 
@@ -82,7 +82,7 @@ def read(path: Path, kind: Kind, *others: Kind) -> Iterator[tuple[dict[str, Any]
     if header.get("kind") not in (kind, *others):
         raise GraphcError(f"{path} is a {header.get('kind')}, not a {kind}")
     try:
-        yield large_headers.move_back(arrays) if version == 2 else (header, arrays)
+        yield large_headers.move_back(arrays) if header.get("is_large") else (header, arrays)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise GraphcError(f"{path} is damaged: it does not describe a {kind} ({error!r})") from None
 

@@ -16,7 +16,7 @@ class EpochLog(dict[str, list[Any]]):
     """
 
     best_epoch: int | None = None
-    """The epoch, counted from 1, whose weights early stopping kept."""
+    """The epoch, counted from 1, whose weights early stopping kept. It is 0 if none beat the starting weights."""
 
     @property
     def epochs(self) -> int:

@@ -16,7 +16,11 @@ class Validation(Handler):
     evaluate: Callable[[], Scores]
 
     def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
-        scores.update({f"val_{name}": value for name, value in self.evaluate().items()})
+        scores.update(_as_validation(self.evaluate()))
+
+
+def _as_validation(scores: Scores) -> Scores:
+    return {f"val_{name}": value for name, value in scores.items()}
 
 
 @dataclass(frozen=True)
@@ -44,18 +48,27 @@ class EarlyStopping(Handler):
 
     monitor: Monitor
     patience: int
+    validate_start: Callable[[], Scores | None] | None = None
+    """If set, the starting weights compete as epoch 0. Patience counts from epoch 1, as a run may first get worse."""
+
+    def start(self, run: TrainingRun) -> None:
+        if self.validate_start and run.epochs and not run.steps and (scores := self.validate_start()):
+            self._keep_if_best(run, _as_validation(scores))
 
     def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
-        if self.monitor.cost(scores) < run.handler_state.get("best cost", math.inf):
-            run.handler_state["best cost"] = np.array(self.monitor.cost(scores))
-            run.handler_state[BEST_WEIGHTS] = run.weights.flat.copy()
-            run.history.best_epoch = run.epoch
+        self._keep_if_best(run, scores)
         if self.monitor.epochs_without_gain(run, scores, "early stopping") >= max(self.patience, 1):
             run.stopped = True
 
     def finish(self, run: TrainingRun) -> None:
         if BEST_WEIGHTS in run.handler_state:
             run.weights.flat[:] = run.handler_state[BEST_WEIGHTS]
+
+    def _keep_if_best(self, run: TrainingRun, scores: Scores) -> None:
+        if self.monitor.cost(scores) < run.handler_state.get("best cost", math.inf):
+            run.handler_state["best cost"] = np.array(self.monitor.cost(scores))
+            run.handler_state[BEST_WEIGHTS] = run.weights.flat.copy()
+            run.history.best_epoch = run.epoch
 
 
 @dataclass

@@ -58,7 +58,10 @@ DATA = record(
         "positive": _key("The class that `f1`, `auc` and the like treat as positive.", str),
         "features": _key("The columns to use. By default, all but the target.", _Names),
         "ignore": _key("Columns to leave out.", _Names),
+        "numeric": _key("Columns that are quantities, although they look like codes or identifiers.", _Names),
         "categorical": _key("Columns that are categories, although their values are numbers.", _Names),
+        "dates": _key("Columns of dates or times, each of which gives a trend and calendar features.", _Names),
+        "date_order": _key("How to read a date such as 01/02/2024.", Literal["day_first", "month_first"]),
         "text": _key("Columns of free text.", _Names, _map_of(either(_TEXT_COLUMN, schema_of(type(None))))),
         "column_names": _key("The names of the columns, for a file with no header.", _Names),
         "missing": _key("Further markers of a missing value, such as `-200`.", _Names),
@@ -78,8 +81,16 @@ DATA = record(
         ),
         "seed": _key("The seed of the split.", int, default=0, minimum=0),
         "normalize": _key(
-            "How numbers are scaled. Tables default to `standard`.", Literal["standard", "minmax", "none"]
+            "How numbers are scaled. Tables default to `standard`; `robust` tames long tails and wild cells.",
+            Literal["standard", "robust", "minmax", "none"],
         ),
+        "flag_missing": _key(
+            "Whether a column of numbers that has gaps also gives a flag for them.", bool, default=False
+        ),
+        "weight": _key("A column or array of each row's weight, in losses and metrics.", str),
+        "group": _key("A column or array whose rows stay on one side of every split and fold.", str),
+        "time": _key("The column or columns that put the rows in order.", _Names),
+        "series": _key("With `window`: the column or columns that tell several series apart.", _Names),
         "window": _key("For a series: the consecutive rows in one example.", int, minimum=1),
     }
 )

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from graphc_runtime.data.columns.notices import Unexpected
+from graphc_runtime.data.columns.types import markers_that_are_values
 from graphc_runtime.data.containers.cells import label_key, parse_number
 from graphc_runtime.data.containers.table import Table, TextColumn
 from graphc_runtime.typing import Array
@@ -26,7 +27,7 @@ class Category(Struct, frozen=True, dict=True, tag_field="kind", tag="category")
 
     @staticmethod
     def fit(table: Table, column: str, rows: Array | slice, start: int | None) -> Category:
-        counts = table.labels(column)[rows].counts()
+        counts = table.labels(column, markers_that_are_values(table, column))[rows].counts()
         common = sorted(counts, key=lambda label: (-counts[label], label))[: MOST_ONE_HOT if start is None else None]
         return Category(column, tuple(sorted_labels(common)), start)
 
@@ -50,7 +51,7 @@ class Category(Struct, frozen=True, dict=True, tag_field="kind", tag="category")
         return LabelIndex(self.values)
 
     def encode(self, table: Table, out: Array) -> Unexpected:
-        labels = table.labels(self.column)
+        labels = table.labels(self.column, self._lookup.exact)
         indices = self._lookup(labels)
         known = indices >= 0
         if self.start is None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from graphc_runtime.typing import Array, Shape
 
+FAR_OUTSIDE = 3
+"""A value is far outside the range of training once it is this many times that range's width away."""
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
@@ -38,17 +40,26 @@ class Scaled:
         return len(self.offset) == width > 0 and math.prod(self.shape) % width == 0 and all(self.scale)
 
 
-def fit_scaling(values: Array, method: str) -> tuple[Array, Array]:
-    """An offset and a scale over the first axis. A constant is only shifted: its deviation would be rounding noise."""
-    if method == "none":
-        return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
+def fit_scaling(values: Array, method: str) -> tuple[Array, Array, Array, Array]:
+    """An offset, a scale, the least and the greatest value, over the first axis.
+
+    A constant is only shifted: its deviation would be rounding noise.
+    """
     low, high = values.min(0).astype(np.float64), values.max(0).astype(np.float64)
+    if method == "none":
+        return np.zeros(values.shape[1:]), np.ones(values.shape[1:]), low, high
     if method == "minmax":
         offset, scale = low, high - low
     else:
         offset, scale = values.mean(0, np.float64), values.std(0, np.float64)
     constant = (high - low <= _ROUNDING * np.maximum(abs(low), abs(high))) | (scale == 0)
-    return np.where(constant, low, offset), np.where(constant, 1.0, scale)
+    return np.where(constant, low, offset), np.where(constant, 1.0, scale), low, high
+
+
+def widened(low: float, high: float, share: float) -> tuple[float, float]:
+    """The range, with that share of its width added at each end."""
+    margin = share * (high - low or max(abs(low), 1))
+    return low - margin, high + margin
 
 
 def scaled(values: Array, offset: object, scale: object) -> Array:

@@ -2,6 +2,7 @@
 
 cells.py     how the text of a cell spells a number, a label or a missing value
 table.py     `Table`: named columns, with the source line of each row
+spill.py     a temporary file for the columns of a very large table
 arrays.py    `NamedArrays`, and checked conversions of an array to what kernels read
 encoded.py   `DataSplit`: the encoded rows that a model takes, and the search for NaN in them
 parallel.py  a `map` that uses threads on large data

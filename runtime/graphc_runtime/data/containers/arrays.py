@@ -30,11 +30,19 @@ class NamedArrays(Struct, frozen=True):
     y: Mapping[str, Any] = {}
     """Targets that were passed apart from the other arrays, by output."""
 
-    def input(self, name: str, is_only: bool, target_keys: Collection[str]) -> Array:
-        """The array for an input. That of a model's only input can have any name."""
+    def __contains__(self, key: str) -> bool:
+        return key in self.arrays
+
+    def named(self, key: str) -> Array:
+        if key not in self.arrays:
+            raise GraphcError(f"{self.source} has no array {quoted(key)}; {suggestion(key, self.arrays)}")
+        return as_array(self.arrays[key], quoted(key))
+
+    def input(self, name: str, is_only: bool, taken: Collection[str]) -> Array:
+        """The array for an input. That of a model's only input can have any name that is not `taken`."""
         key: str | None = name
         if name not in self.arrays and is_only:
-            free = [key for key in self.arrays if key not in target_keys and key not in _USUAL_TARGET_KEYS]
+            free = [key for key in self.arrays if key not in taken and key not in _USUAL_TARGET_KEYS]
             key = free[0] if len(free) == 1 else next((key for key in _USUAL_INPUT_KEYS if key in free), None)
         if key is None or key not in self.arrays:
             raise GraphcError(f"{self.source} has no array for input {quoted(name)}; {suggestion(name, self.arrays)}")
@@ -48,7 +56,7 @@ class NamedArrays(Struct, frozen=True):
             if key in self.arrays:
                 return as_array(self.arrays[key], TARGET)
         if keys:
-            raise GraphcError(f"{self.source} has no array {quoted(keys[0])}; {suggestion(keys[0], self.arrays)}")
+            return self.named(keys[0])
         raise GraphcError(
             f"{self.source} has no target for output {quoted(output)}\n"
             "help: pass `y`, or name an array or an input in `data.target`"

@@ -7,7 +7,7 @@ only with the plain, finite numbers on which they agree with it.
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -19,8 +19,12 @@ MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN
 
 _DECISIVE_LEAD = 1000
 """The count of decimal marks stops once one mark is this many cells ahead of the other."""
-_CURRENCY = r"(?:[$€£¥₹]\s?)?"
+_SYMBOL = "[$€£¥₹₩₽₺₪₫₱₴₦฿]"
+_CURRENCY = rf"(?:{_SYMBOL}\s*+)?"
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_ACCOUNTING_ZERO = re.compile(rf"{_SYMBOL}\s*-+|-+\s*{_SYMBOL}")
+_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
+"""As pandas and Python write a length of time."""
 
 
 @cache
@@ -29,7 +33,8 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
     whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
     digits = rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
     signed = rf"{_CURRENCY}(?P<sign>[-+])?{_CURRENCY}{digits}(?(sign)|(?P<minus>-)?)"
-    return re.compile(rf"(?P<open>\()?{signed}\s?(?P<unit>[%$€£¥₹])?(?(open)\))")
+    unit = rf"\s*+(?P<unit>%|{_SYMBOL})?"
+    return re.compile(rf"(?:{_CURRENCY}(?P<open>\(\s*+))?{signed}{unit}(?(open)\)(?:\s*{_SYMBOL})?)")
 
 
 @cache
@@ -40,12 +45,17 @@ def _plain_pattern(decimal: str) -> re.Pattern[str]:
 
 
 def parse_number(cell: str, decimal: str = ".") -> float | None:
-    """A number as a spreadsheet shows it, such as `-1.5e3`, `$1,234.50`, `(12)` or `7%`. None for other text."""
+    """A number as a spreadsheet shows it, such as `-1.5e3`, `$1,234.50`, `$ (12)` or `7%`. None for other text.
+
+    A length of time, such as `1 days 02:00:00`, is its number of seconds.
+    """
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).translate(_SIGNS)
-    match = _number_pattern(decimal).fullmatch(cell.strip())
+    match = _number_pattern(decimal).fullmatch(cell := cell.strip())
     if not match or not (match["whole"] or match["fraction"]):
-        return None
+        if duration := _DURATION.fullmatch(cell):
+            return math.sumprod(map(float, duration.groups()), (86_400, 3_600, 60, 1))
+        return 0.0 if _ACCOUNTING_ZERO.fullmatch(cell) else None
     whole = "".join(filter(str.isdigit, match["whole"]))
     number = float(f"{match['sign'] or ''}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
     return (-abs(number) if match["open"] or match["minus"] else number) / (100 if match["unit"] == "%" else 1)
@@ -116,6 +126,11 @@ class CellFormat(Struct, frozen=True, dict=True):
         """Whether the cells hold only unformatted numbers, and no code such as 007 that a float would alter."""
         text = "\0".join(set(map(str.strip, cells)) - self.missing)
         return bool(text and _plain_pattern(self.decimal).fullmatch(text))
+
+    def without_markers(self, values: Collection[str]) -> CellFormat:
+        """For a column in which these usual markers are values. The user's own markers still count."""
+        usual = (marker for marker in MISSING if self.usual_missing and marker not in values)
+        return CellFormat(self.decimal, (*self.markers, *usual), usual_missing=False)
 
     def label(self, cell: str) -> str:
         """A cell as the name of a category, or "" if the cell is missing. `5.0` and `5` are the same category."""

@@ -21,12 +21,19 @@ class DataSplit:
     targets: dict[str, Array]
     rows: NDArray[np.int32] | None = None
     """Which rows of the arrays belong to the split, or None for all."""
+    weights: NDArray[np.float32] | None = None
+    """How much each row of the arrays counts in losses and metrics. None where all count the same."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())) if self.rows is None else self.rows)
 
     def row_numbers(self) -> NDArray[np.int32]:
         return np.arange(len(self), dtype=np.int32) if self.rows is None else self.rows
+
+    def take(self, rows: Array) -> DataSplit:
+        """A copy of these rows of the arrays."""
+        inputs, targets = ({name: array[rows] for name, array in part.items()} for part in (self.inputs, self.targets))
+        return DataSplit(inputs, targets, None, None if self.weights is None else self.weights[rows])
 
 
 class RowError(GraphcError):

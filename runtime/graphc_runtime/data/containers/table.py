@@ -1,7 +1,7 @@
 """A table in memory, whatever it was read from. A column is an array of float64, or dictionary-encoded text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import replace
 from functools import cached_property, partial
 from itertools import chain, count
@@ -10,8 +10,9 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from graphc_runtime.data.containers.cells import CellFormat, format_number, looks_numeric, name_key
+from graphc_runtime.data.containers.cells import MISSING, CellFormat, format_number, looks_numeric, name_key
 from graphc_runtime.data.containers.parallel import is_large, mapped
+from graphc_runtime.data.containers.spill import Spill
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import counted, quoted, suggestion
@@ -92,6 +93,8 @@ class Table(Struct, frozen=True, dict=True):
     """Columns of numbers that the source declares to be categories."""
     index: tuple[str, ...] = ()
     """Columns that the source holds apart from its data, as pandas does its index. They are no features by default."""
+    spill: Spill | None = None
+    """Holds the columns of a table that is too large to keep in memory."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -107,6 +110,7 @@ class Table(Struct, frozen=True, dict=True):
         return name_key(name) in self._positions
 
     def __getitem__(self, name: str) -> Column:
+        self._release()
         return self.columns[self.position(name)]
 
     def position(self, name: str) -> int:
@@ -131,6 +135,7 @@ class Table(Struct, frozen=True, dict=True):
 
     def parsed(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a missing cell and infinity for one that is not a number."""
+        self._release()
         if name not in self._parsed:
             column = self[name]
             numbers = (
@@ -138,6 +143,8 @@ class Table(Struct, frozen=True, dict=True):
             )
             if self.cell_format.missing_numbers:
                 numbers = np.where(np.isin(numbers, self.cell_format.missing_numbers), np.nan, numbers)
+            if self.spill and numbers is not column:
+                numbers = self.spill.joined([numbers])
             self._parsed[name] = numbers
         return self._parsed[name]
 
@@ -159,11 +166,24 @@ class Table(Struct, frozen=True, dict=True):
             )
         return numbers
 
-    def labels(self, name: str) -> TextColumn:
-        """A column as categories. Every missing cell becomes the empty label."""
-        if name not in self._labels:
-            self._labels[name] = as_text(self[name], self.cell_format.decimal).map(self.cell_format.label)
-        return self._labels[name]
+    def labels(self, name: str, known: Collection[str] = ()) -> TextColumn:
+        """A column as categories. Every missing cell becomes the empty label, unless it is `known`, as `NA` may be."""
+        markers = frozenset(marker for marker in MISSING if marker and marker in known)
+        if (name, markers) not in self._labels:
+            cell_format = self.cell_format.without_markers(markers) if markers else self.cell_format
+            self._labels[name, markers] = as_text(self[name], cell_format.decimal).map(cell_format.label)
+        return self._labels[name, markers]
+
+    def codes(self, name: str) -> Array:
+        """A number from 0 for each different value of a column."""
+        return combined_codes([self.labels(name).codes if isinstance(self[name], TextColumn) else self.parsed(name)])
+
+    def series_codes(self, names: Sequence[str]) -> Array:
+        """A number for each row's combination of these columns' values, counted in the order that they first appear."""
+        if not names:
+            return np.zeros(len(self), np.int64)
+        codes = combined_codes(map(self.codes, names))
+        return combined_codes([np.unique(codes, return_index=True)[1][codes]])
 
     def matrix(self, names: Sequence[str], rows: Array | slice) -> NDArray[np.float64]:
         """A copy of the `numbers` of some rows, with the columns along its first axis."""
@@ -179,10 +199,17 @@ class Table(Struct, frozen=True, dict=True):
 
     def with_columns(self, changes: Mapping[str, Column]) -> Table:
         """Each given column replaces the column of its name, or is added if there is none."""
+        if not changes:
+            return self
         added = tuple(name for name in changes if name not in self)
         replaced = {self.position(name): column for name, column in changes.items() if name in self}
         columns = (replaced.get(position, column) for position, column in enumerate(self.columns))
         return replace(self, names=self.names + added, columns=(*columns, *(changes[name] for name in added)))
+
+    def _release(self) -> None:
+        """Called as each column is taken up, so that only the one in use stays in memory."""
+        if self.spill:
+            self.spill.release()
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -196,8 +223,17 @@ class Table(Struct, frozen=True, dict=True):
         return {}
 
     @cached_property
-    def _labels(self) -> dict[str, TextColumn]:
+    def _labels(self) -> dict[tuple[str, frozenset[str]], TextColumn]:
         return {}
+
+
+def combined_codes(columns: Iterable[Array]) -> Array:
+    """A number from 0 for each different combination of values, in their sorted order."""
+    codes: Array = np.zeros((), np.int64)
+    for column in columns:
+        values, own = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(values) + own, return_inverse=True)[1] if codes.any() else own
+    return codes
 
 
 def _overflows(numbers: Array) -> bool:
@@ -206,26 +242,35 @@ def _overflows(numbers: Array) -> bool:
 
 def concatenate(tables: Sequence[Table]) -> Table:
     """Joins the rows of tables that have the same columns. A column that is text in any of them becomes text."""
-    first = tables[0]
+    first, spill = tables[0], tables[-1].spill
     if len(tables) == 1:
         return first
-    threaded = is_large(sum(map(len, tables)))
+    join = spill.joined if spill else np.concatenate
+    threaded = is_large(sum(map(len, tables))) and not spill
     by_column = zip(*(table.columns for table in tables), strict=True)
     return replace(
         first,
-        columns=tuple(mapped(partial(_joined, decimal=first.cell_format.decimal), by_column, threaded)),
-        lines=np.concatenate([table.lines for table in tables]),
+        columns=tuple(mapped(partial(_joined, decimal=first.cell_format.decimal, join=join), by_column, threaded)),
+        lines=join([table.lines for table in tables]),
         skipped=sum((table.skipped for table in tables), Counter()),
+        spill=spill,
     )
 
 
-def _joined(parts: Sequence[Column], decimal: str) -> Column:
+def _joined(parts: Sequence[Column], decimal: str, join: Callable[[list[Array]], Array]) -> Column:
     numbers = [part for part in parts if not isinstance(part, TextColumn)]
     if len(numbers) == len(parts):
-        return np.concatenate(numbers)
+        return join(numbers)
     texts = [as_text(part, decimal) for part in parts]
     merged = TextColumn.of(list(chain.from_iterable(text.values for text in texts)))
     recodings = np.split(merged.codes, np.cumsum([len(text.values) for text in texts[:-1]]))
-    return TextColumn(
-        np.concatenate([new[text.codes] for text, new in zip(texts, recodings, strict=True)]), merged.values
-    )
+    return TextColumn(join([new[text.codes] for text, new in zip(texts, recodings, strict=True)]), merged.values)
+
+
+def spilled(table: Table, spill: Spill) -> Table:
+    def moved(column: Column) -> Column:
+        if isinstance(column, TextColumn):
+            return TextColumn(spill.joined([column.codes]), column.values)
+        return spill.joined([column])
+
+    return replace(table, columns=tuple(map(moved, table.columns)), lines=spill.joined([table.lines]), spill=spill)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc_runtime.data.containers import NamedArrays, Table, arrays, as_array, concatenate, ensure_room
+from graphc_runtime.data.containers import NamedArrays, Table, arrays, as_array, concatenate, ensure_room, spill
+from graphc_runtime.data.containers.table import spilled
 from graphc_runtime.data.readers.array_files import read_array, read_npz
 from graphc_runtime.data.readers.formats import format_of, read_tables
 from graphc_runtime.data.readers.frames import is_frame, read_columns, read_frame
@@ -37,24 +38,28 @@ class TableSource:
         """The result is kept, so that the folds of a sweep read a file once."""
         if options not in self._tables:
             blocks = self.blocks(options)
-            checked = _within_memory(blocks, self._origin) if isinstance(self._origin, Path) else blocks
-            self._tables[options] = concatenate(list(checked))
+            kept = _within_memory(blocks, self._origin) if isinstance(self._origin, Path) else list(blocks)
+            self._tables[options] = concatenate(kept)
         return self._tables[options]
 
 
 type DataSource = NamedArrays | TableSource
 
 
-def _within_memory(blocks: Iterator[Table], path: Path) -> Iterator[Table]:
-    """Passes the blocks on, and fails as soon as it seems that they and the table that joins them will not fit."""
-    what, held = f"reading {label(path)}", 0
-    ensure_room(2 * path.stat().st_size, what)
+def _within_memory(blocks: Iterator[Table], path: Path) -> list[Table]:
+    """The blocks, on disk if they are large. It fails as soon as it seems that even their encoding will not fit."""
+    what, size, kept, store = f"reading {label(path)}", 0, list[Table](), None
     for number, block in enumerate(blocks):
-        held += block.nbytes
-        ensure_room(held, f"going on {what}")
+        size += block.nbytes
+        ensure_room(size // 2 if store else size, f"going on {what}")  # an encoded cell takes half the room
         if number == 1 and len(block) and format_of(path) == "delimited" and not is_compressed(path):
-            ensure_room(2 * estimated_lines(path) * block.nbytes // len(block), what)
-        yield block
+            expected = estimated_lines(path) * block.nbytes // len(block)
+            ensure_room(expected // 2 if expected > spill.LARGEST_IN_MEMORY else 2 * expected, what)
+        if size > spill.LARGEST_IN_MEMORY and not store:
+            store = spill.Spill()
+            kept = [spilled(each, store) for each in kept]
+        kept.append(spilled(block, store) if store else block)
+    return kept
 
 
 def open_source(x: Any, folder: Path = Path()) -> DataSource:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from graphc_runtime.data.columns import InputEncoding
-from graphc_runtime.data.columns.features import fit_input
+from graphc_runtime.data.columns.features import fit_input, widened
 from graphc_runtime.data.containers import NamedArrays, Table, first_non_finite
 from graphc_runtime.data.containers.arrays import TARGET
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.signature import OutputSignature
-from graphc_runtime.data.stages.describe import Description
+from graphc_runtime.data.stages.description import Description
 from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.data.targets import TargetEncoding, inference, real_part
 from graphc_runtime.errors import GraphcError
@@ -35,35 +35,40 @@ def fit(description: Description, train: Array, required: Requirements) -> Prepr
 
 def _fit_inputs(description: Description, train: Array, required: Requirements) -> dict[str, InputEncoding]:
     data, draft, settings = description.data, description.draft, required.settings
-    # The rows before a series' first target are inputs too. Where all rows are for training, a slice saves a copy.
-    is_all = not settings.holds_out and len(train) == train[-1] + 1
-    rows = slice(train[-1] + 1) if draft.window or is_all else train
-    if isinstance(data, Table) and (features := description.features):
-        return {node.name: fit_input(node, data, features, rows, settings) for node in required.signature.inputs}
-    if isinstance(data, NamedArrays) and (method := _scaling_method(description, required)):
-        return {name: old.normalized(draft.input_array(data, name), rows, method) for name, old in draft.inputs.items()}
-    return draft.inputs
+    rows, method = _input_rows(train, draft.window or 0), required.scaling(isinstance(data, Table))
+    if isinstance(data, NamedArrays):
+        if required.earlier:
+            draft.warn_of_unusual_arrays(data)
+        given = {name: draft.input_array(data, name) for name in draft.inputs}
+        inputs = {name: old.covering(given[name], is_first=not required.earlier) for name, old in draft.inputs.items()}
+        return {name: old.normalized(given[name], rows, method) for name, old in inputs.items()} if method else inputs
+    if not (features := description.features):
+        return {name: widened(old, data, rows, bool(draft.window)) for name, old in draft.inputs.items()}
+    # A forecast must follow a trend, and an autoencoder's output must unscale to its input.
+    method = "trend" if method == "robust" and (draft.window or description.reproduced) else method or "none"
+    return {node.name: fit_input(node, data, features, rows, settings, method) for node in required.signature.inputs}
+
+
+def _input_rows(train: Array, window: int) -> Array | slice:
+    """The training rows, with the windows before them. Where they are the first rows, a slice saves a copy."""
+    if window:
+        starts, ends = (np.bincount(edge, minlength=train[-1] + 2) for edge in (train - window, train + 1))
+        train = np.flatnonzero(np.cumsum(starts - ends))
+    return slice(len(train)) if len(train) == train[-1] + 1 else train
 
 
 def _fit_target(
     output: OutputSignature, description: Description, train: Array, required: Requirements
 ) -> TargetEncoding:
     data, target = description.data, description.draft.targets[output.name]
-    method = _scaling_method(description, required)
+    method = required.scaling(isinstance(data, Table))
     if target.task != "regression" or target.scale or output.keeps_units or not method:
         return target
     if isinstance(data, Table):
-        values = np.stack([data.numbers(name)[train] for name in target.columns], axis=1)
+        values = data.matrix(target.columns, train).T
         return required.with_earlier_scaling(target) or target.normalized(values, method)
     values, real = target.encode_array(description.values[output.name]), description.masks.get(output.name)
     if fault := first_non_finite(values, TARGET):
         raise fault
     values = real_part(values[train], None if real is None else real[train])
     return target.normalized(values.reshape(-1, target.width), method)
-
-
-def _scaling_method(description: Description, required: Requirements) -> str | None:
-    """Tables are standardized by default. Arrays are scaled only on request, and only in a model's first fit."""
-    if isinstance(description.data, Table):
-        return required.settings.normalize or "standard"
-    return None if required.earlier else required.settings.normalize

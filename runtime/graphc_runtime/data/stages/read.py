@@ -12,6 +12,7 @@ from graphc_runtime.data.containers import NamedArrays, Table
 from graphc_runtime.data.datasets import IMAGES, open_dataset
 from graphc_runtime.data.readers import DataSource, ReadOptions, TableSource, open_source
 from graphc_runtime.data.readers.sources import TargetNames, as_arrays, attach_targets
+from graphc_runtime.data.row_weights import with_sample_weight
 from graphc_runtime.data.settings import is_size
 from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.errors import GraphcError
@@ -19,16 +20,22 @@ from graphc_runtime.errors import GraphcError
 
 class RawData(Struct, frozen=True):
     train: Table | NamedArrays
-    """The data to split, with any `y` attached."""
+    """The data to split, with any `y` and `sample_weight` attached."""
     target_names: TargetNames
     reading: ReadOptions | None
     """How a table was read, with the delimiter and decimal mark that were detected."""
-    held_out: dict[str, tuple[DataSource, Any]]
-    """The `x` and `y` of each split that has data of its own."""
+    held_out: dict[str, tuple[DataSource, Any, Any]]
+    """The `x`, `y` and `sample_weight` of each split that has data of its own."""
 
 
 def read(
-    required: Requirements, folder: Path, x: Any, y: Any, validation: Any, opened: dict[str, DataSource]
+    required: Requirements,
+    folder: Path,
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    validation: Any,
+    opened: dict[str, DataSource],
 ) -> RawData:
     """The spec's paths are relative to `folder`, and those in `x` and `validation` to the working directory."""
     settings = required.settings
@@ -51,11 +58,13 @@ def read(
     held_out = {}
     for name, held in (("validation", settings.validation), ("test", settings.test)):
         if held is not None and not is_size(held):
-            held_x, held_y = held if isinstance(held, tuple | list) and len(held) == 2 else (held, None)
+            is_pair = isinstance(held, tuple | list) and len(held) == 2
+            is_triple = isinstance(held, tuple) and len(held) == 3
+            held_x, held_y, held_weights = held if is_triple else (*held, None) if is_pair else (held, None, None)
             key, base = (name, Path()) if held is validation else ((name, held), folder)
-            held_out[name] = once(key, partial(open_source, held_x, base)), held_y
+            held_out[name] = once(key, partial(open_source, held_x, base)), held_y, held_weights
     if settings.dataset in IMAGES and x is None and settings.test is None:
-        held_out["test"] = once(("t10k", settings.dataset), partial(open_dataset, settings.dataset, "t10k")), None
+        held_out["test"] = once(("t10k", settings.dataset), partial(open_dataset, settings.dataset, "t10k")), None, None
 
     # A model that was fitted before takes any data as the kind that it knows, a table or arrays.
     earlier, names = required.earlier, settings.targets(required.signature)
@@ -65,7 +74,7 @@ def read(
     elif earlier and earlier.reading:
         table, options = earlier.as_table(source), earlier.reading
     else:
-        return RawData(as_arrays(source, y, names), names, None, held_out)
+        return RawData(with_sample_weight(as_arrays(source, y, names), sample_weight), names, None, held_out)
 
     for output in required.signature.outputs:
         if not names[output.name] and (old := required.earlier_target(output)):
@@ -73,7 +82,8 @@ def read(
     decimal = table.cell_format.decimal
     reading = ReadOptions(table.delimiter, decimal, options.quote, options.missing, options.column_names)
     reading = replace(reading, sheet=options.sheet, usual_missing=options.usual_missing)
-    return RawData(*attach_targets(table, y, names), reading, held_out)
+    table, attached = attach_targets(table, y, names)
+    return RawData(with_sample_weight(table, sample_weight), attached, reading, held_out)
 
 
 def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> ReadOptions:
@@ -82,15 +92,17 @@ def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> 
     embedded = [name for node in inputs if node.dtype == "int32" for name in node.columns or ()]
     classifiers = [output.name for output in required.signature.outputs if required.task(output) == "classification"]
     labels = [name for output in classifiers for name in target_names[output]]
+    typed = *settings.numeric, *settings.categorical, *settings.dates, *settings.text
+    roles = *settings.weight_and_group, *settings.time, *settings.series
     options = ReadOptions(
         settings.delimiter,
         settings.decimal,
         settings.quote,
         settings.missing,
         settings.column_names,
-        features=(*settings.features, *settings.ignore, *settings.categorical, *settings.text, *fed),
+        features=(*settings.features, *settings.ignore, *typed, *roles, *fed),
         targets=(y,) if isinstance(y, str) else tuple(name for names in target_names.values() for name in names),
-        verbatim=(*settings.categorical, *settings.text, *embedded, *labels),
+        verbatim=(*settings.categorical, *settings.text, *settings.series, *embedded, *labels),
         sheet=settings.sheet,
         usual_missing=settings.usual_missing,
     )
@@ -98,4 +110,9 @@ def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> 
         return options
     old = required.earlier.read_options()
     missing = tuple(dict.fromkeys(old.missing + options.missing))
-    return replace(options, missing=missing, verbatim=old.verbatim + options.verbatim)
+    return replace(
+        options,
+        missing=missing,
+        usual_missing=old.usual_missing and options.usual_missing,
+        verbatim=old.verbatim + options.verbatim,
+    )

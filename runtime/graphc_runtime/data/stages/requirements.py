@@ -23,9 +23,17 @@ class Requirements(Struct, frozen=True):
     """What an earlier fit learned. Weights that were trained with that encoding need the same one again."""
     keeps_targets: bool
     """Whether the outputs keep their earlier targets too. In fine-tuning, they do not."""
+    has_weights: bool = False
+    """Whether the model has weights that expect its inputs as they are, although it was never fitted."""
 
     def task(self, output: OutputSignature) -> Task | None:
         return self.settings.task or output.task
+
+    def scaling(self, is_table: bool) -> str | None:
+        """Tables are standardized by default. Arrays are scaled only on request, and only in a model's first fit."""
+        if is_table:
+            return self.settings.normalize or ("none" if self.has_weights else "standard")
+        return None if self.earlier else self.settings.normalize
 
     def earlier_inputs(self) -> dict[str, InputEncoding] | None:
         """The earlier encodings, under the names and shapes of this model's inputs."""

@@ -15,7 +15,11 @@ def prediction_columns(target: TargetEncoding, outputs: Array, names: Sequence[s
     if target.task == "regression":
         return _titled("prediction", target.decode(outputs), names)
     if target.classes is None:
-        return _titled("prediction", target.labels(outputs), names) + _titled("probability", outputs, names)
+        flags = _titled("prediction", (outputs > 0.5).astype(np.int32), names)
+        if pairs := target.flag_labels:
+            spelled = zip(flags, pairs, strict=True)
+            flags = [(title, TextColumn(np.asarray(codes), list(map(str, pair)))) for (title, codes), pair in spelled]
+        return flags + _titled("probability", outputs, names)
     probabilities, labels = target.class_probabilities(outputs), list(map(str, target.classes))
     likeliest = _titled("prediction", probabilities.argmax(-1), None)
     columns: TitledColumns = [(title, TextColumn(np.asarray(codes, np.int32), labels)) for title, codes in likeliest]

@@ -20,6 +20,7 @@ from graphc_runtime.wording import listed, quoted
 
 type ClassLabel = str | int | float | bool
 
+_AS_WRITTEN = CellFormat(usual_missing=False)
 INDEX_ADVICE = (
     "\nhelp: labels in an array are indices from 0; as text or in a table, they are mapped for you. "
     "For a quantity, use a loss such as `mean_squared_error`"
@@ -45,6 +46,10 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
     """The table's columns that hold the target, or the name of its array."""
     input: str | None = None
     """The input that an autoencoder reproduces."""
+    is_multilabel: bool = False
+    """Whether each unit answers its own yes or no, so that several can be true at once."""
+    flag_labels: tuple[tuple[ClassLabel, ClassLabel], ...] | None = None
+    """For columns of flags that are not 0 and 1, how each spells its no and its yes."""
 
     @property
     def width(self) -> int:
@@ -55,7 +60,7 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
         if self.scale is None:
             return outputs
         with np.errstate(over="ignore"):
-            decoded = self.unscale(outputs, partial(np.array, dtype=self._decoded_dtype))
+            decoded = self.unscale(outputs, partial(np.array, dtype=np.float64 if self.needs_float64 else np.float32))
         if fault := first_non_finite(decoded, TARGET):
             raise overflow_in(fault.row)
         return decoded
@@ -71,7 +76,12 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
         if self.task != "classification":
             raise GraphcError(f"output {quoted(self.name)} predicts numbers, so it has no labels")
         if self.classes is None:
-            return (probabilities > 0.5).astype(np.int32)
+            flags = (probabilities > 0.5).astype(np.int32)
+            if not self.flag_labels:
+                return flags
+            is_mixed = len({type(label) for pair in self.flag_labels for label in pair}) > 1
+            pairs = np.array(self.flag_labels, object if is_mixed else None)
+            return np.asarray(pairs[np.arange(len(pairs)), flags.reshape(-1, len(pairs))].reshape(flags.shape))
         labels: Array = np.array(self.classes)[self.class_probabilities(probabilities).argmax(-1)]
         return labels
 
@@ -98,30 +108,31 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
     def encode_table(self, table: Table, columns: Sequence[str]) -> tuple[Array, Array]:
         """The encoded target of each row, and a mask of the rows that have a target."""
         if self.classes is not None and self.dtype == "int32":
-            labels = table.labels(columns[0])
-            indices, present = self._lookup(labels), ~labels.is_empty()
-            if len(unknown := np.flatnonzero(present & (indices < 0))):
-                raise GraphcError(
-                    f"{table.place(unknown[0], columns[0])}: {quoted(labels[unknown[:1]].cells()[0])} is not among "
-                    f"the classes that the model knows: {listed(self.classes)}"
-                )
-            return np.maximum(indices, 0), present
-        values = np.stack([table.numbers(column) for column in columns], axis=1)
-        present = ~np.asarray(np.isnan(values).any(axis=1))
-        values = scaled(values, self.offset or 0, self.scale or 1)
+            return _indices(table, columns[0], self._lookup)
+        if self.flag_labels:
+            pairs = zip(columns, self.flag_labels, strict=True)
+            flags, have = zip(*(_indices(table, column, _label_index(pair)) for column, pair in pairs), strict=True)
+            values, present = np.stack(flags, axis=1).astype(np.float32), np.all(have, axis=0)
+        else:
+            values = np.empty((len(table), len(columns)), np.float32)
+            offsets, scales = (np.resize(each, len(columns)) for each in (self.offset or 0, self.scale or 1))
+            for position, column in enumerate(columns):
+                values[:, position] = scaled(table.numbers(column), offsets[position], scales[position])
+            present = ~np.isnan(values).any(axis=1)
         values[~present] = 0
-        return arrays.reshaped(values, self.shape, TARGET), present
+        return arrays.reshaped(values, self.shape, TARGET), np.asarray(present)
 
     def is_consistent(self) -> bool:
         """Whether the fields agree, which they may not if they come from an edited file."""
         has_classes = self.task == "classification" and bool(self.classes)
         is_typed = has_classes if self.dtype == "int32" else self.dtype == "float32" and bool(self.shape)
-        return is_typed and self.has_valid_scaling()
+        has_pairs = self.flag_labels is None or len(self.flag_labels) == len(self.columns) == math.prod(self.shape)
+        return is_typed and has_pairs and self.has_valid_scaling()
 
     def normalized(self, values: Array, method: str) -> TargetEncoding:
         if method == "none":
             return self
-        offset, scale = fit_scaling(values, method)
+        offset, scale, *_ = fit_scaling(values, method)
         return replace(self, factor=1.0, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))
 
     def with_positive(self, positive: Any) -> TargetEncoding:
@@ -131,14 +142,13 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
         return self if index == self.positive else replace(self, positive=index)
 
     def class_index(self, label: Any) -> int | None:
-        index = int(self._lookup(TextColumn.of([CellFormat().label(str(label))]))[0])
+        index = int(self._lookup(TextColumn.of([_AS_WRITTEN.label(str(label))]))[0])
         return index if index >= 0 else None
 
     @cached_property
-    def _decoded_dtype(self) -> type[np.floating[Any]]:
-        """float64 where float32 would round away the differences between values, as with timestamps."""
-        offset, scale = np.array([self.offset, self.scale])
-        return np.float64 if (abs(offset) > 100 * scale).any() else np.float32
+    def needs_float64(self) -> bool:
+        """Whether float32 would round away the differences between its values, as it does those of timestamps."""
+        return any(abs(offset) > 100 * scale for offset, scale in zip(self.offset or (), self.scale or (), strict=True))
 
     @cached_property
     def _is_indexed(self) -> bool:
@@ -147,7 +157,23 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
 
     @cached_property
     def _lookup(self) -> LabelIndex:
-        return LabelIndex([CellFormat().label(str(label)) for label in self.classes or ()])
+        return _label_index(self.classes or ())
+
+
+def _label_index(labels: Sequence[ClassLabel]) -> LabelIndex:
+    return LabelIndex([_AS_WRITTEN.label(str(label)) for label in labels])
+
+
+def _indices(table: Table, column: str, lookup: LabelIndex) -> tuple[Array, Array]:
+    """The index of each row's label, and a mask of the rows that have one."""
+    labels = table.labels(column, lookup.exact)
+    indices, present = lookup(labels), ~labels.is_empty()
+    if len(unknown := np.flatnonzero(present & (indices < 0))):
+        raise GraphcError(
+            f"{table.place(unknown[0], column)}: {quoted(labels[unknown[:1]].cells()[0])} is not among "
+            f"the classes that the model knows: {listed(lookup.exact)}"
+        )
+    return np.maximum(indices, 0), present
 
 
 def are_probabilities(numbers: Array) -> bool:

@@ -1,19 +1,14 @@
 """A model as an ONNX file, which takes the values that `predict` takes and gives what it gives."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphc.extras import needs_extra
-from graphc.programs import unscaled
 from graphc.state import ModelState
 from graphc.state.weights import require_finite
 from graphc.version import __version__
-from graphc_compiler.ir import BATCH, Origin, Tensor, table, tracing, where
-from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, Encoder, InputEncoding, Number, TargetEncoding
+from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, InputEncoding, Number, TargetEncoding, Words
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.storage import model_file
 from graphc_runtime.system import files
@@ -21,9 +16,9 @@ from graphc_runtime.system import files
 with needs_extra("onnx", "exporting to ONNX"):
     import onnx
 
-    from graphc_compiler.onnx import IR_VERSION, apply_layer, operator, to_onnx
+    from graphc.exporting.scaling import date_origin, decoded_output, encoded_input, given_encoders, raw_input
+    from graphc_compiler.onnx import IR_VERSION, apply_layer, to_onnx
 
-_NEGLIGIBLE = 1e-6
 _FIRST_BYTES = onnx.ModelProto(ir_version=IR_VERSION, producer_name="graphc").SerializeToString()
 """How every export starts."""
 
@@ -36,14 +31,16 @@ def serialize(state: ModelState) -> bytes:
     _require_room(size, "the weights")
     require_finite(programs.weights, "the model cannot be exported")
 
-    inputs = network.placeholders()
-    encoded = {name: _encoded(x, preprocessing.inputs[name]) for name, x in inputs.items()}
+    inputs = {name: raw_input(x, preprocessing.inputs[name]) for name, x in network.placeholders().items()}
+    encoded = {name: encoded_input(x, preprocessing.inputs[name]) for name, x in inputs.items()}
     trace = network.trace(encoded, apply=apply_layer)
-    outputs = {name: unscaled(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
+    outputs = {name: decoded_output(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
     model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
 
     model.producer_name, model.producer_version = "graphc", __version__
-    targets = zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True)
+    targets = list(zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True))
+    for declared in (declared for declared, target in targets if target.needs_float64):
+        declared.type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
     metadata = {
         "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
         "outputs": {y.name: _describe_output(target, network.final_activations[target.name]) for y, target in targets},
@@ -71,40 +68,23 @@ def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:
     files.replace_contents(path, contents)
 
 
-def _rows_of(x: Tensor, width: int) -> Tensor:
-    """A scaling runs along a table's columns, which an input's stated shape may have split or joined."""
-    return x if x.shape[-1] == width else x.reshape((BATCH, math.prod(x.shape[1:]) // width, width))
-
-
-def _encoded(x: Tensor, encoding: InputEncoding) -> Tensor:
-    with tracing(Origin(encoding.name)):
-        if encoding.offset is None or encoding.scale is None:
-            return x if encoding.factor == 1 else x * encoding.factor
-        y, offset, scale = _rows_of(x, len(encoding.scale)), np.array(encoding.offset), np.array(encoding.scale)
-        fills = [each.fill if isinstance(each, Number) else 0 for each in encoding.encoders for _ in range(each.width)]
-        if fills:
-            y = where(operator("IsNaN", y.shape, y, dtype="bool"), table(fills), y)
-        y = (y - table(offset)) / table(scale)
-        # What float32 rounds off an offset matters if the values are large and close together, as years or times are.
-        lost = (offset - offset.astype(np.float32)) / scale
-        return (y - table(lost) if abs(lost).max() > _NEGLIGIBLE else y).reshape(x.shape)
-
-
 def _describe_input(encoding: InputEncoding, window: int | None) -> dict[str, Any]:
-    facts = {"columns": list(map(_describe_column, encoding.encoders)), "window": window}
+    facts = {"columns": list(map(_describe_column, given_encoders(encoding))), "window": window}
     return {key: value for key, value in {**facts, "vocab_size": encoding.index_count}.items() if value}
 
 
-def _describe_column(encoder: Encoder) -> dict[str, Any]:
+def _describe_column(encoder: Number | Category | Words) -> dict[str, Any]:
     facts: dict[str, Any]
     if isinstance(encoder, Number):
-        facts = {"kind": "number"}
+        facts = (
+            {"kind": "date", "origin": encoder.spelled(date_origin(encoder))} if encoder.is_date else {"kind": "number"}
+        )
     elif isinstance(encoder, Category):
         facts = {"kind": "one_hot", "values": encoder.values}
         if encoder.start is not None:
             facts |= {"kind": "index", "first": encoder.start + 1, "unknown": encoder.start}
     else:
-        facts = {"kind": "word_flags", "values": encoder.vocabulary}
+        facts = {"kind": "word_flags", "values": encoder.vocabulary, "rules": encoder.rules}
         if encoder.length:
             facts |= {"kind": "word_indices", "first": encoder.first_index, "unknown": UNKNOWN_WORD}
             facts |= {"padding": PADDING, "length": encoder.length}
@@ -113,4 +93,4 @@ def _describe_column(encoder: Encoder) -> dict[str, Any]:
 
 def _describe_output(target: TargetEncoding, activation: str | None) -> dict[str, Any]:
     facts = {"task": target.task, "columns": target.columns, "classes": target.classes, "activation": activation}
-    return {key: value for key, value in facts.items() if value}
+    return {key: value for key, value in {**facts, "flag_labels": target.flag_labels}.items() if value}

@@ -1,0 +1,12 @@
+"""Rows in time, and the windows that a model of a series reads.
+
+clock.py     finds the columns that tell the time, and reads each row's instant
+spacing.py   the step between rows, with its regular gaps, such as weekends
+timeline.py  puts each series in order, and fills or breaks at its other gaps
+"""
+
+from graphc_runtime.data.series.clock import Instants, instants_of, refuse_mixed_series, time_columns
+from graphc_runtime.data.series.spacing import Spacing
+from graphc_runtime.data.series.timeline import Timeline, windows
+
+__all__ = ["Instants", "Spacing", "Timeline", "instants_of", "refuse_mixed_series", "time_columns", "windows"]
