@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from graphc_runtime.data.containers.cells import MISSING, CellFormat, format_number, looks_numeric, name_key
 from graphc_runtime.data.containers.parallel import is_large, mapped
 from graphc_runtime.data.containers.spill import Spill
+from graphc_runtime.data.containers.typed_cells import LARGEST_EXACT, spelled, spelled_times, widened
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import counted, quoted, suggestion
@@ -62,10 +63,27 @@ type Column = TextColumn | NDArray[np.float64]
 
 
 def column_of_array(array: Array, verbatim: bool = False) -> Column:
-    """A vector's numbers, or else, or if `verbatim`, its values as text."""
-    if array.dtype.kind in "iuf" and not verbatim:
-        return array.astype(np.float64, copy=False)
-    return TextColumn.of(["" if cell is None else str(cell) for cell in array.tolist()])
+    """A vector's numbers, or else, or if `verbatim`, its values as text. Numbers that a float would round are text."""
+    kind = array.dtype.kind
+    if kind in "fm":
+        numbers = widened(array) if kind == "f" else array.astype("m8[us]") / np.timedelta64(1, "s")
+        return as_text(numbers) if verbatim else numbers
+    if kind in "iu" and not verbatim and max(int(array.max(initial=0)), -int(array.min(initial=0))) <= LARGEST_EXACT:
+        return array.astype(np.float64)
+    if kind in "iubM":
+        values, codes = np.unique(array.astype("M8[us]") if kind == "M" else array, return_inverse=True)
+        return TextColumn(
+            codes.astype(np.int32), spelled_times(values) if kind == "M" else list(map(str, values.tolist()))
+        )
+    cells = array.tolist()
+    types = set(map(type, cells)) - {type(None)}
+    if types and types <= {int, float}:
+        is_exact = int not in types or all(abs(cell) <= LARGEST_EXACT for cell in cells if type(cell) is int)
+        if is_exact:
+            return column_of_array(array.astype(np.float64), verbatim)
+    if len(types) == 1 and types.pop().__name__ in ("str", "bool", "date"):  # equal values are spelled alike, so once
+        return TextColumn.of(cells).map(spelled)
+    return TextColumn.of(list(map(spelled, cells)))
 
 
 def as_text(column: Column, decimal: str = ".") -> TextColumn:
