@@ -25,6 +25,7 @@ CELLS = st.sampled_from(
     [
         *("", " ", "0", "1", "2", "-3.5", "1,5", "1,234", "1e39", "1e-320", "inf", "NA", "a", "b", "x", "y", "é", "²"),
         *('"', '"a,b"', '"a\nb"', "=1", "\x1b", "2024-01-02", "01/02/2024", "2024-13-45", "10:30", "Total", "True"),
+        *("#", "# a", "007", "2019", str(2**61 + 1)),
     ]
 )
 SECTIONS = st.fixed_dictionaries(
@@ -53,6 +54,11 @@ TABLE = {"x": [1.5, 2.0, 4.0], "c": ["a", "b", "a"], "y": [1, 2, 3]}
 FILES = {
     "csv": pl.DataFrame(TABLE).write_csv().encode(),
     "utf-16": pl.DataFrame(TABLE).write_csv().encode("utf-16"),
+    "spaces": b'# note\n x  c y\n1.5 "a b" 1\n2\tb 2\n4 b 3\n',
+    "json": pl.DataFrame(TABLE).write_json().encode(),
+    "json lines": pl.DataFrame(TABLE).write_ndjson().encode(),
+    "arff": b"@relation r\n@attribute x date yyyy\n@attribute y {'a b',b}\n@data\n2001,'a b'\n?,b\n",
+    "pandas' parquet": saved(pd.DataFrame(TABLE, pd.period_range("2024", periods=3, freq="M")).to_parquet),
     "parquet": saved(pl.DataFrame(TABLE).write_parquet),
     "xlsx": saved(pd.DataFrame(TABLE).to_excel),
     "npz": saved(lambda file: np.savez(file, x=np.eye(3), y=np.arange(3))),
@@ -62,7 +68,7 @@ FILES = {
 
 @st.composite
 def tables(draw):
-    width, delimiter = draw(st.integers(1, 3)), draw(st.sampled_from(",;\t"))
+    width, delimiter = draw(st.integers(1, 3)), draw(st.sampled_from(",;\t "))
     columns = [st.sampled_from(draw(st.lists(CELLS, min_size=1, max_size=4))) for _ in range(width)]
     rows = draw(st.lists(st.tuples(*columns), max_size=7))
     return "\n".join(map(delimiter.join, [["y", "x", "z"][:width], *rows]))

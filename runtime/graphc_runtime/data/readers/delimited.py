@@ -1,197 +1,143 @@
-"""Reads CSV and its relatives with Arrow's parser, a block of lines at a time, and keeps the line of every row."""
+"""Reads CSV and its relatives, a block of lines at a time, and keeps the line of every row."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import partial
-from io import StringIO
-from itertools import chain, compress
+from io import BytesIO
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
-from pyarrow import csv
 
 from graphc_runtime.data.containers import Column, Table, TextColumn, mapped
-from graphc_runtime.data.readers.arrow import column_of_arrow
-from graphc_runtime.data.readers.opening import decoded, label, opened
+from graphc_runtime.data.readers.arrow_csv import parse
+from graphc_runtime.data.readers.decoding import pieces
+from graphc_runtime.data.readers.headers import refuse_totals
+from graphc_runtime.data.readers.opening import label
+from graphc_runtime.data.readers.ragged import evened
 from graphc_runtime.data.readers.read_options import ReadOptions
+from graphc_runtime.data.readers.records import SPACES
 from graphc_runtime.data.readers.sniffing import FileLayout, sniff
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
-from graphc_runtime.wording import counted, quoted
 
-BLOCK = 2**23
-"""How many characters to read at a time."""
+BLOCK = 2**22
+"""The most bytes to read at a time."""
 
-_TEXT = pa.dictionary(pa.int32(), pa.string())
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_SNIFFED = 2**18
+_SNIFFED_WITH_TABS = 2**23
+"""Whether quotes between tabs are plain text may show only far down a file."""
 
 
 class _Block(Struct, frozen=True):
-    text: str
+    data: bytes
     """Whole records, whose quotes are all well-formed."""
+    quotes: Array | None
+    """From `Dialect.paired_quotes`."""
     lines: range
     is_last: bool
+    is_cut: bool
+    """Whether the file ends here with no line feed."""
 
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
-    with opened(path) as file, decoded(file) as text:
-        yield from read_delimited(label(path), text, options)
+    source, rest = label(path), pieces(path, BLOCK)
+    head, size = list[bytes](), 0
+    for piece in rest:
+        head.append(piece)
+        if (size := size + len(piece)) > (_SNIFFED_WITH_TABS if b"\t" in head[0] else _SNIFFED):
+            break
+    text = b"".join(head).decode()
+    layout = sniff(source, text if text.endswith("\n") else text + "\n", options)
+    blocks = _blocks(_without_lines(layout.header_end, chain(head, rest)), layout, source)
+    yield from mapped(partial(_table, source, layout), blocks, threaded=size > min(BLOCK, _SNIFFED))
 
 
-def read_delimited(source: str, file: TextIO, options: ReadOptions, line_word: str = "line") -> Iterator[Table]:
-    pieces = _pieces(source, file)
-    first = next(pieces, "")
-    layout = sniff(source, first, options)
-    body = "".join(first.split("\n", layout.header_end)[layout.header_end :])
-    blocks = _blocks(body, pieces, layout, f"{source}, {line_word}")
-    yield from mapped(partial(_table, source, line_word, layout), blocks, threaded=len(first) >= BLOCK)
+def _without_lines(count: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    for piece in pieces:
+        lines = BytesIO(piece)
+        count -= len(list(islice(lines, count)))
+        if rest := lines.read():
+            yield rest
 
 
-def _pieces(source: str, file: TextIO) -> Iterator[str]:
-    """The text, cut at the ends of lines."""
-    while piece := file.read(BLOCK) + file.readline():
-        if "\0" in piece:
-            raise GraphcError(
-                f"{source} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
-            )
-        yield piece if piece.endswith("\n") else piece.removesuffix("\x1a") + "\n"  # DOS ends files with Ctrl-Z
-
-
-def _blocks(text: str, pieces: Iterator[str], layout: FileLayout, place: str) -> Iterator[_Block]:
-    """The text and the pieces that follow it, cut at the ends of records."""
+def _blocks(pieces: Iterator[bytes], layout: FileLayout, source: str) -> Iterator[_Block]:
+    """The pieces, cut at the ends of records."""
     dialect, line = layout.dialect, layout.header_end + 1
-    following = next(pieces, "")
+    data, following = next(pieces, b""), next(pieces, b"")
     while True:
-        bad_quote = dialect.first_bad_quote(text)
-        while bad_quote is not None:  # The text may only have been cut in the middle of a cell.
-            rest, following = _rest_of_cell(following, pieces, dialect.quote)
-            text += rest
-            before, bad_quote = bad_quote, dialect.first_bad_quote(text)
-            if bad_quote == before:
+        earlier_bad_quote = None
+        while True:
+            is_cut = bool(data) and not data.endswith(b"\n")
+            data += b"\n" * is_cut
+            quotes = dialect.paired_quotes(data)
+            if quotes is not None or (bad_quote := dialect.first_bad_quote(text := data.decode())) is None:
+                break
+            if bad_quote == earlier_bad_quote:
+                line += text.count("\n", 0, bad_quote)
                 raise GraphcError(
-                    f"{place} {line + text.count('\n', 0, bad_quote)}: a quoted cell does not end where it should\n"
+                    f"{source}, line {line}: a quoted cell does not end where it should\n"
                     'help: write a quote inside a quoted cell twice, or set `data.quote: ""` if quotes are plain text'
                 )
-        if not following and text.endswith("\n\n"):
-            text = text.rstrip("\n") + "\n"
-        lines = range(line, line + text.count("\n"))
-        yield _Block(text, lines, is_last=not following)
+            rest, following = _rest_of_cell(following, pieces, dialect.quote.encode())  # the cut may be in a cell
+            data, earlier_bad_quote = data + rest, bad_quote
+        if following and not following.endswith(b"\n"):  # the last line stays with others, to be judged beside them
+            data, following = data + following, b""
+            continue
+        if not following and data.endswith(b"\n\n"):
+            data = data.rstrip(b"\n") + b"\n"
+        lines = range(line, line + int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))
+        yield _Block(data, quotes, lines, not following, is_cut)
         if not following:
             return
-        text, following, line = following, next(pieces, ""), lines.stop
+        data, following, line = following, next(pieces, b""), lines.stop
 
 
-def _rest_of_cell(following: str, pieces: Iterator[str], quote: str) -> tuple[str, str]:
+def _rest_of_cell(following: bytes, pieces: Iterator[bytes], quote: bytes) -> tuple[bytes, bytes]:
     """The lines up to the first that has an unpaired quote, and the next piece of text after them."""
     taken = []
     for piece in chain([following], pieces):
-        lines = StringIO(piece)
+        lines = BytesIO(piece)
         for line in lines:
             taken.append(line)
             if line.count(quote) % 2:
-                return "".join(taken), lines.read() or next(pieces, "")
-    return "", ""
+                return b"".join(taken), lines.read() or next(pieces, b"")
+    return b"", b""
 
 
-def _table(source: str, line_word: str, layout: FileLayout, block: _Block) -> Table:
-    text, lines = layout.dialect.tidied(block.text), np.arange(block.lines.start, block.lines.stop)
-    skipped = Counter({"title line": layout.title_lines if layout.header_end + 1 in block.lines else 0})
-    columns = _parse_if_regular(text, len(lines), layout)
+def _table(source: str, layout: FileLayout, block: _Block) -> Table:
+    dialect, data, quotes = layout.dialect, block.data, block.quotes
+    lines = np.arange(block.lines.start, block.lines.stop)
+    skipped = Counter({"title line": layout.title_lines if block.lines.start == layout.header_end + 1 else 0})
+    if quotes is None or dialect.delimiter == SPACES:
+        data = dialect.tidied(data.decode()).encode()
+        quotes = dialect.paired_quotes(data)
+    columns = _parse_if_regular(data, quotes, len(lines), layout)
     if columns is None:
-        text, lines, skipped["empty row"] = _regularized(text, block.lines.start, layout, f"{source}, {line_word}")
-        columns = _parse_rows(text, layout)
-    delimiter = layout.dialect.delimiter
-    table = Table(source, layout.names, columns, lines, line_word, layout.cell_format, delimiter, +skipped)
+        text, lines, skipped["empty row"] = evened(data.decode(), block.lines.start, block.is_cut, layout, source)
+        data = text.encode()
+        columns = parse(data, dialect.paired_quotes(data), layout.numeric[: len(layout.names)], layout)
+        assert columns is not None
+    index = layout.names[: layout.has_row_names]
+    table = Table(
+        source, layout.names, columns, lines, "line", layout.cell_format, dialect.delimiter, +skipped, (), index
+    )
     if block.is_last:
-        _refuse_totals(table)
+        refuse_totals(table)
     return table
 
 
-def _parse_if_regular(text: str, line_count: int, layout: FileLayout) -> tuple[Column, ...] | None:
+def _parse_if_regular(data: bytes, quotes: Array | None, lines: int, layout: FileLayout) -> tuple[Column, ...] | None:
     """None unless every line is one row like the file's first, as in most blocks."""
-    if layout.dialect.has_blank_line(text):
-        return None
-    try:
-        columns = _parse(text, layout.numeric, layout)
-    except ValueError:
+    columns = parse(data, quotes, layout.numeric, layout)
+    if columns is None or len(columns[0]) != lines:
         return None
     named, unnamed = columns[: len(layout.names)], columns[len(layout.names) :]
-    unnamed_are_empty = all(isinstance(column, TextColumn) and column.values == [""] for column in unnamed)
-    return named if len(named[0]) == line_count and unnamed_are_empty else None
+    if not all(isinstance(column, TextColumn) and column.values == [""] for column in unnamed):
+        return None
+    return None if all(map(_may_have_gap, named)) and layout.dialect.has_blank_line(data.decode()) else named
 
 
-def _regularized(text: str, first_line: int, layout: FileLayout, place: str) -> tuple[str, Array, int]:
-    """The text without empty rows and empty extra cells, the line of each row, and the number of empty rows."""
-    dialect, width = layout.dialect, len(layout.names)
-    records, counts = dialect.records(text), np.array(dialect.cell_counts(text), int)
-    heights = np.array([record.count("\n") + 1 for record in records], int)
-    lines = first_line + np.cumsum(heights) - heights
-    filled = ~np.fromiter(map(dialect.is_blank, records), bool)
-    for row in np.flatnonzero(filled & (counts != width)).tolist():
-        kept, *extra = records[row].rsplit(dialect.delimiter, max(0, counts[row] - width))
-        if counts[row] < width or not dialect.is_blank(dialect.delimiter.join(extra)):
-            raise GraphcError(
-                f"{place} {lines[row]}: {counted(counts[row], 'cell')} in a table of {counted(width, 'column')}: "
-                f"{quoted(records[row])}\n"
-                f"help: remove notes from among the rows, and quote any cell that holds {quoted(dialect.delimiter)}"
-            )
-        records[row] = kept
-    return "\n".join([*compress(records, filled), ""]), lines[filled], int(np.count_nonzero(~filled))
-
-
-def _parse_rows(text: str, layout: FileLayout) -> tuple[Column, ...]:
-    """Parses full rows. A numeric column stays text if any of its cells is not a number, for the message to quote."""
-    numeric = layout.numeric[: len(layout.names)]
-    with suppress(ValueError):
-        return _parse(text, numeric, layout)
-    columns = list(_parse(text, [False] * len(numeric), layout))
-    for position, column in compress(enumerate(columns), numeric):
-        assert isinstance(column, TextColumn)
-        if not np.isinf(numbers := layout.cell_format.numbers(column.values)).any():
-            columns[position] = numbers[column.codes]
-    return tuple(columns)
-
-
-def _parse(text: str, numeric: Sequence[bool], layout: FileLayout) -> tuple[Column, ...]:
-    """Raises ValueError for a row of another width, or a cell of a `numeric` column that is not a plain number."""
-    if not text:
-        return tuple(np.empty(0) if flag else TextColumn.of([]) for flag in numeric)
-    # Arrow takes only an ASCII delimiter and quote, so control characters stand in for any other.
-    marks = (layout.dialect.delimiter, layout.dialect.quote)
-    stand_ins = {mark: control for mark, control in zip(marks, "\x1e\x1f", strict=True) if not mark.isascii()}
-    delimiter, quote = (stand_ins.get(mark, mark) for mark in marks)
-    data = (text.translate(str.maketrans(stand_ins)) if stand_ins else text).encode()
-    types = {str(position): pa.float64() if flag else _TEXT for position, flag in enumerate(numeric)}
-    decimal = layout.cell_format.decimal
-    missing = [marker for marker in layout.cell_format.missing if marker[:1] in text]  # each costs memory per column
-    parsed = csv.read_csv(
-        pa.BufferReader(data),
-        csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter=delimiter, quote_char=quote or False, newlines_in_values=True),
-        csv.ConvertOptions(column_types=types, null_values=missing, decimal_point=decimal, check_utf8=False),
-        pa.system_memory_pool(),  # Arrow's own pool reserves gigabytes of addresses, which `ulimit -v` counts
-    )
-    [batch] = parsed.to_batches()
-    columns, originals = [], str.maketrans({control: mark for mark, control in stand_ins.items()})
-    for array in batch.columns:
-        column = column_of_arrow(array)
-        if isinstance(column, TextColumn):
-            column = column.map(lambda cell: cell.translate(originals)) if stand_ins else column
-        elif np.count_nonzero(np.isfinite(column)) != len(array) - array.null_count:
-            raise ValueError("Arrow took a word such as `inf` or `-nan` for a number")
-        columns.append(column)
-    return tuple(columns)
-
-
-def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's last row often sums the others, and would pass for a very large example."""
-    first = table.columns[0]
-    if len(table) > 2 and len(table.columns) > 1 and isinstance(first, TextColumn):
-        cell = first.values[first.codes[-1]]
-        if _TOTAL.fullmatch(cell.strip()) and np.count_nonzero(first.codes == first.codes[-1]) == 1:
-            raise GraphcError(f"{table.place(-1)}: the last row, {quoted(cell)}, seems to sum the others; remove it")
+def _may_have_gap(column: Column) -> bool:
+    return not all(map(str.strip, column.values)) if isinstance(column, TextColumn) else bool(np.isnan(column).any())

@@ -1,23 +1,13 @@
-"""Opens a file as bytes or as text, whether it is plain, gzipped or zipped."""
+"""Opens a file as bytes, whether it is plain, gzipped or zipped."""
 
-import codecs
-import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import counted, listed, shown
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error("graphc.cp1252", _as_windows_1252)
 
 
 def label(path: Path) -> str:
@@ -46,15 +36,6 @@ def opened(path: Path) -> Iterator[BufferedReader]:
             yield file
     except (OSError, EOFError, UnicodeError) as error:
         raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def decoded(file: BufferedReader) -> TextIOWrapper:
-    """A file's text, in any UTF, with or without a byte-order mark. Every line ends in a line feed.
-
-    Bytes that are not valid UTF-8 are read as Windows-1252. A statistical detector would misjudge short files, and
-    could not see an accent that comes late in a stream.
-    """
-    return TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="graphc.cp1252")
 
 
 def _decompressor(path: Path) -> Callable[[Path], AbstractContextManager[BufferedReader]] | None:
