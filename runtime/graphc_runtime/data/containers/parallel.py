@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from graphc_runtime.system.cores import available_cores
 
-WORTH_THREADS = 400_000
+WORTH_THREADS = 100_000
 """The number of rows from which threads save time."""
 _MOST_THREADS = 8
 

@@ -30,6 +30,8 @@ def spelled(value: Any, decimal: str = ".") -> str:
             return ""
         case dt.datetime():
             return dt.datetime.isoformat(value).removesuffix("T00:00:00")
+        case dt.date() | dt.time():
+            return value.isoformat()
         case dt.timedelta() | np.timedelta64():
             return spelled(float(np.array(value, "m8[us]") / np.timedelta64(1, "s")), decimal)
         case np.datetime64():

@@ -17,6 +17,9 @@ from graphc_runtime.typing import Array
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _MOST_RETRIES = 3
+"""Arrow names one bad column at a time. After this many, all are parsed as text."""
+_CACHED = 2**17
+"""How many bytes to search at a time, so that the temporary arrays stay in the CPU's cache."""
 
 
 def parse(data: bytes, quotes: Array | None, numeric: Sequence[bool], layout: FileLayout) -> tuple[Column, ...] | None:
@@ -48,19 +51,21 @@ def _columns_with_codes(data: bytes, quotes: Array | None, width: int, layout: F
     """The columns that may have a cell such as 007, whose zeros Arrow would drop."""
     delimiter, quote = layout.dialect.delimiter.encode()[-1], (layout.dialect.quote or " ").encode()[-1]
     characters = np.frombuffer(data, np.uint8)
-    before = characters[:-2]
-    is_start = (before <= ord(" ")) | (before == delimiter) | (before == quote)
-    is_code = is_start & (characters[1:-1] == ord("0")) & (characters[2:] - ord("0") < 10)
-    columns = {0} if re.match(rb"0\d", data) else set[int]()
-    if not is_code.any():
-        return columns
+    starts = [np.zeros(int(bool(re.match(rb"0\d", data))), int)]
+    for offset in range(0, len(data), _CACHED):
+        part = characters[offset : offset + _CACHED + 2]
+        is_code = (part[:-2] <= ord(" ")) | (part[:-2] == delimiter) | (part[:-2] == quote)
+        is_code &= (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)
+        starts.append(np.flatnonzero(is_code) + offset + 1)
+    if not any(map(len, starts)):
+        return set()
     if quotes is None:
         return set(range(width))
     ends = np.flatnonzero((characters == delimiter) | (characters == ord("\n")))
     if len(quotes):
         ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
-    found = np.searchsorted(ends, np.flatnonzero(is_code) + 1) % width
-    return columns | set(np.flatnonzero(np.bincount(found)).tolist())
+    found = np.searchsorted(ends, np.concatenate(starts)) % width
+    return set(np.flatnonzero(np.bincount(found)).tolist())
 
 
 def _parse(data: bytes, width: int, numeric: set[int], layout: FileLayout) -> tuple[list[Column], set[int]]:

@@ -22,7 +22,7 @@ def is_compressed(path: Path) -> bool:
 def estimated_lines(path: Path) -> int:
     """The number of lines in an uncompressed text file, estimated from its start."""
     with path.open("rb") as file:
-        start = file.read(2**20)
+        start = file.read(2**18)
     return start.count(b"\n") * path.stat().st_size // max(len(start), 1)
 
 

@@ -132,6 +132,8 @@ def _top(rows: _Rows) -> dict[int, list[str]]:
 
 
 def _is_blank(cells: Sequence[Any]) -> bool:
+    if cells and type(cells[0]) is float:  # a short cut for most rows
+        return False
     return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
 
 
@@ -155,9 +157,7 @@ def _table(source: str, rows: _Rows, marks: SheetMarks, options: ReadOptions) ->
         )
         if first[0] > header and not is_note:
             _spread(rows, first, (last[0], min(last[1], len(names) - 1)))
-    positions = [
-        row for row in range(header + 1, len(rows)) if type(rows[row][-1]) is float or not _is_blank(rows[row])
-    ]
+    positions = [row for row in range(header + 1, len(rows)) if not _is_blank(rows[row])]
     by_column = list(zip(*map(rows.__getitem__, positions), strict=True)) or [()] * len(names)
     if not all(map(_is_blank, by_column[len(names) :])):
         row = next(row for row in positions if not _is_blank(rows[row][len(names) :]))
@@ -165,7 +165,8 @@ def _table(source: str, rows: _Rows, marks: SheetMarks, options: ReadOptions) ->
             f"{source}, row {row + 1}: a cell lies beyond the table's {counted(len(names), 'column')}\n"
             "help: give its column a name in the header, or remove it"
         )
-    texts = dict.fromkeys(cell for cell in chain.from_iterable(rows[header + 1 : header + 1001]) if type(cell) is str)
+    with_text = (cells[:1000] for cells in by_column if str in set(map(type, cells[:1000])))
+    texts = (cell for cell in dict.fromkeys(chain.from_iterable(with_text)) if type(cell) is str)
     decimal = decimal_marks(texts)[0] or options.decimal or "."  # numbers stored as text decide the mark
     columns = tuple(
         _column(cells, decimal, options.is_verbatim(name)) for name, cells in zip(names, by_column, strict=False)
