@@ -129,6 +129,10 @@ def test_objects_of_mixed_types_keep_their_own_spelling():
     assert column_of_array(np.array(cells, object)).cells().tolist() == spelled
 
 
+def test_a_masked_cell_is_missing():
+    assert cells_of(np.ma.array([(1,), (2,)], [("x", "i4")], mask=[(True,), (False,)])) == {"x": ["", "2"]}
+
+
 def test_only_an_array_with_names_is_a_frame():
     assert is_frame(np.zeros(2, [("a", "f8")]))
     assert not is_frame(np.zeros((2, 2)))

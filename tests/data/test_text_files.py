@@ -76,6 +76,12 @@ def test_rs_row_names_are_an_index(tmp_path, delimiter):
         ("0,1,2\n0.5,1,0\n2,1,1\n", ["0", "1", "2"]),
         (",0,1\n0,0.5,1\n1,2,1\n", ["Unnamed: 0", "0", "1"]),
         ("id,400,410,420\na,1,5,2\nb,3,1,2\n", ["id", "400", "410", "420"]),
+        ("id,1,2\na,0.5,0.7\nb,0.1,0.9\n", ["id", "1", "2"]),
+        ("colour,y\n" + "red,y\nblue,n\n" * 4, ["colour", "y"]),
+        ("#name,y\na,u\nb,v\n", ["name", "y"]),
+        ("#,name,y\n1,a\n2,b\n", ["#", "name", "y"]),
+        ("x y\nfiat 2.5 3\nford 3.5 4\n", ["Unnamed: 0", "x", "y"]),
+        ('"x" "y"\n"1" 2.5 3\n', ["Unnamed: 0", "x", "y"]),
         ("kind,y\na,u\nkind,y\nb,v\n", ["kind", "y"]),
     ],
 )
@@ -99,6 +105,9 @@ def test_a_model_keeps_a_name_that_starts_with_a_hash(tmp_path):
         ("red,small,yes\nblue,big,no\nred,big,yes\nblue,small,no\n", "yes"),
         ("ham\tsee you\nspam\twin now\nham\tat home\n", "ham"),
         ("Chad,2019,2020\nPeru,2001,2005\n", "2020"),
+        ("0,red\n1,blue\n2,red\n", "y"),
+        ("Ann,2000,a\nBo,3500,b\nCy,1500,a\n", "a"),
+        ('18.0   8   130.0\t"ford torino"\n15.0   8   ?\t"buick 320"\n', "y"),
         ("?,1.5,a\n2,2.5,b\n3,1,b\n", "y"),
     ],
 )
@@ -110,6 +119,12 @@ def test_a_first_row_like_the_others_is_no_header(tmp_path, content, target):
 @pytest.mark.parametrize(("first", "rows"), [("1,0,1\n", 3), ("0,1,2\n", 2)])
 def test_given_names_replace_only_a_row_of_those_names(tmp_path, first, rows):
     assert len(cells_of(written(tmp_path, first + "0,0,1\n1,1,0\n"), column_names=("0", "1", "2"))["0"]) == rows
+
+
+def test_a_first_row_may_start_with_a_hash(tmp_path):
+    assert (
+        cells_of(written(tmp_path, "#good day,a\n#bad day,b\nfine,b\n"), column_names=("x", "y"))["x"][0] == "#good day"
+    )
 
 
 def test_rows_that_lack_their_last_empty_cells(tmp_path):

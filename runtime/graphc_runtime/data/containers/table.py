@@ -76,7 +76,9 @@ def column_of_array(array: Array, verbatim: bool = False) -> Column:
             codes.astype(np.int32), spelled_times(values) if kind == "M" else list(map(str, values.tolist()))
         )
     cells = array.tolist()
-    types = set(map(type, cells)) - {type(None)}
+    if (types := set(map(type, cells))) == {str}:
+        return TextColumn.of(cells)
+    types.discard(type(None))
     if types and types <= {int, float}:
         is_exact = int not in types or all(abs(cell) <= LARGEST_EXACT for cell in cells if type(cell) is int)
         if is_exact:

@@ -15,7 +15,7 @@ from graphc_runtime.data.readers.opening import label, opened
 from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 
-_JSON = re.compile(r'[\s\[]*+(?:\{\s*\}[\s,]*)*\{\s*"[^\n]*?"\s*:|\s*\[\s*(?:\[|\]\s*\Z)')
+_JSON = re.compile(r'[\s\[]*+(?:\{\s*\}[\s,]*)*\{\s*"[^\n]*?"\s*:|\s*\[\s*(?:\[\s*["\d-]|\]\s*\Z)')
 _ARFF = re.compile(r"(?:\s*+%[^\r\n]*+)*+\s*@relation\b", re.IGNORECASE)
 
 

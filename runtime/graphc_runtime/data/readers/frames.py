@@ -119,6 +119,8 @@ def _read_column(name: str, cells: Any, options: ReadOptions) -> Column:
             from graphc_runtime.data.readers.arrow import column_of_arrow
 
             return column_of_arrow(cells, verbatim)
+    if isinstance(cells, np.ndarray) and hasattr(cells, "mask"):
+        cells = cells.tolist()  # with None for a masked cell
     array = np.asarray(cells, None if isinstance(cells, np.ndarray) else object)
     if array.ndim != 1:
         raise GraphcError(f"column {quoted(name)} must hold one value a row, but has shape {array.shape}")

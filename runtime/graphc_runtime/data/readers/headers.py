@@ -24,7 +24,10 @@ def named(row: Row, options: ReadOptions) -> int:
     """How many of the expected column names the row holds."""
     if not options.expected:
         return 0
-    return len(options.expected.intersection(map(str.strip, name_key("\0".join(row)).split("\0"))))
+    keys = list(map(str.strip, name_key("\0".join(row)).split("\0")))
+    if keys[0] not in options.expected:
+        keys[0] = keys[0].lstrip("# ")  # a header may be written as a comment
+    return len(options.expected.intersection(keys))
 
 
 def likeliest_header(rows: Sequence[Row], options: ReadOptions) -> int:
@@ -58,7 +61,7 @@ def find_header(source: str, rows: Sequence[Row], options: ReadOptions) -> int |
 def is_data(row: Row, below: Sequence[Row], options: ReadOptions) -> bool:
     """Whether a row looks like those below it."""
     others = [other for other in below if other != row or len(row) == 1]  # joined files repeat their header
-    alike = unlike = 0
+    repeated = unseen = numbers = 0
     for position, cell in enumerate(map(str.strip, row)):
         if cell in MISSING:
             continue
@@ -67,13 +70,15 @@ def is_data(row: Row, below: Sequence[Row], options: ReadOptions) -> bool:
         kind = _kind(cell)
         if kinds and "word" not in kinds and kind not in kinds:
             return _is_mostly_numbers(row) and not named(row, options) and not _numbers_are_names(row, below)
-        if cell in column or (kind != "word" and (kind in kinds or not kinds)):
-            alike += 1
+        if kind != "word" and (kind in kinds or not kinds):
+            numbers += 1
+        elif cell in column:
+            repeated += 1
         elif kind == "word" and named([cell], options):
             return False
         elif 3 * len(set(column)) <= len(column):  # categories, of which this cell is none
-            unlike += 1
-    return alike > 0 and alike >= unlike and not _numbers_are_names(row, below)
+            unseen += 1
+    return repeated > unseen or (numbers + repeated >= unseen and numbers > 0 and not _numbers_are_names(row, below))
 
 
 def _kind(cell: str) -> str:
@@ -90,8 +95,11 @@ def _numbers_are_names(row: Row, below: Sequence[Row]) -> bool:
     )
     if own and all(map(_YEAR.fullmatch, own)) and len(set(own)) == len(own):
         return not others or not all(_YEAR.fullmatch(cell) for other in others for cell in other if cell not in MISSING)
-    if own == [str(count) for count in range(len(own))] and (len(own) > 1 or row[0].strip() in ("", "0")):
-        return bool(own) and own not in others
+    counts = [str(count) for count in range(len(own) + 1)]
+    if own and own == counts[:-1] and (len(own) > 1 or _filled(row) == 1):
+        return len(own) > 2 or own not in others
+    if len(own) > 1 and own == counts[1:] and not all("".join(other).isdecimal() for other in others):
+        return True
     return _is_evenly_spaced(own) and not any(map(_is_evenly_spaced, others[:1]))
 
 

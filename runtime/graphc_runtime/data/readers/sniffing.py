@@ -1,13 +1,13 @@
 """Finds the dialect, the header and the numeric columns of delimited text, from a sample of its first lines."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, repeat, zip_longest
+from itertools import chain, zip_longest
 
 from msgspec import Struct
 
-from graphc_runtime.data.containers.cells import CellFormat, decimal_marks, looks_numeric
+from graphc_runtime.data.containers.cells import CellFormat, decimal_marks, looks_numeric, name_key
+from graphc_runtime.data.readers.delimiters import find_dialect, uncommented, usual_width
 from graphc_runtime.data.readers.headers import (
     Row,
     find_header,
@@ -22,13 +22,12 @@ from graphc_runtime.data.readers.records import SPACES, Dialect
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import quoted
 
-_DELIMITERS = "\t;|,"
-"""The comma is last so that it loses a tie, since it may be a decimal mark."""
 _SHORT_SAMPLE = re.compile(r"(?:.*\n){0,64}")
 _LONG_SAMPLE = re.compile(r"(?s:.{0,65536})(?:.*\n?){10}")
 """64 K characters and, since lines can be long, ten more lines."""
 _ENOUGH_ROWS = 32
-_COMMENTS = re.compile(r"(?:\s*+#.*\n)+(?=\s*\S)")
+_COMMENTS = re.compile(r"(?:\s*+#(?![^\s#].*?[,;|\t]\S|[,;|\t]).*\n)+(?=\s*\S)")
+"""A line such as `#id,name` or `#ff0000,3` is no comment."""
 _LIBSVM = re.compile(r"(?:[-+\d.,e]+(?:[ \t]+qid:\d+)?(?:[ \t]+(?!0\d)\d+:[-+\d.eE]+)*+[ \t]*(?:#.*)?\n)++")
 _QUOTED_DECIMAL_COMMA = re.compile(r'"[^",\n]*+(?<=\d),\d')
 
@@ -50,12 +49,10 @@ class FileLayout(Struct, frozen=True):
 def sniff(source: str, text: str, options: ReadOptions) -> FileLayout:
     """The `text` is the file's first lines."""
     comments = _leading(_COMMENTS, text)
-    if re.search(r"#\S*[,;|\t]-?\d\S*\n\Z", comments):  # such as `#ff0000,3`, which is a row
-        comments = ""
     body = text.removeprefix(comments)
     for pattern in (_SHORT_SAMPLE, _LONG_SAMPLE):
         sample = _leading(pattern, body)
-        dialect, by_last_line = _dialect(source, sample, body, comments, options)
+        dialect, by_last_line = find_dialect(source, sample, body, comments, options)
         if len(by_last_line) >= _ENOUGH_ROWS or sample == body:
             break
     if not by_last_line:
@@ -74,6 +71,8 @@ def sniff(source: str, text: str, options: ReadOptions) -> FileLayout:
         at += wordy
         header, rows = rows[at], rows[at + 1 :]
         header_end, title_lines = header_end + last_lines[at], title_lines + at
+    if header and re.fullmatch(r"#(?! of )\s*\w.*", header[0]) and name_key(header[0]) not in options.expected:
+        header = [header[0].removeprefix("#"), *header[1:]]
     has_row_names = header is not None and _has_row_names(header, rows, sample, dialect)
     names = header_names([*[""] * has_row_names, *header]) if header else given_names(source, rows, options)
     cell_format = options.cell_format(_decimal(source, body, header_end - comments.count("\n"), dialect, options))
@@ -88,119 +87,22 @@ def _leading(pattern: re.Pattern[str], text: str) -> str:
     return match[0] if (match := pattern.match(text)) else ""
 
 
-def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    return max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(0, 0))
-
-
-def _dialect(
-    source: str, sample: str, text: str, comments: str, options: ReadOptions
-) -> tuple[Dialect, dict[int, list[str]]]:
-    """With the sample's cells in that dialect."""
-    quote, tried = '"' if options.quote is None else options.quote, dict[str, dict[int, list[str]]]()
-
-    def rows(delimiter: str) -> list[list[str]]:
-        are_single = len(delimiter) == 1 and len(quote) <= 1
-        if not are_single or quote in (delimiter, " ") or {delimiter, quote} & {"\n", "\r", "\0"}:
-            raise GraphcError(f"{source}: `data.delimiter` and `data.quote` must be single, different characters")
-        if delimiter not in tried:
-            tried[delimiter] = Dialect(delimiter, quote).cells(sample)
-        return list(tried[delimiter].values())
-
-    def most_named(delimiter: str) -> int:
-        top = [*_uncommented(comments, Dialect(delimiter, quote)), *rows(delimiter)]
-        return named(top[likeliest_header(top, options)], options) if top else 0
-
-    def fitness(delimiter: str) -> tuple[int, int]:
-        """How many expected names the header holds, then how many rows agree on a width of several cells."""
-        width, count = _usual_width(rows(delimiter))
-        return most_named(delimiter), count if width > 1 else 0
-
-    delimiter = options.delimiter or ","
-    if not (options.delimiter and options.stated):
-        delimiter = delimiter.replace(SPACES, ",")
-        marks = [mark for mark in delimiter * bool(options.delimiter) + _DELIMITERS if mark in sample and mark != quote]
-        if set(marks) - {delimiter}:
-            scores = {mark: fitness(mark) for mark in marks}
-            best = max(scores, key=scores.__getitem__)
-            delimiter = best if any(scores[best]) else delimiter
-        width, count = _usual_width(rows(delimiter))
-        is_settled = width > 1 and count == len(rows(delimiter)) and delimiter != "\t" and most_named(delimiter)
-        if not is_settled and (" " in sample or "\t\t" in sample) and _is_even(rows(SPACES)):
-            more_names = most_named(SPACES) - most_named(delimiter)
-            if more_names > 0 or (not more_names and _spaces_fit_better(rows(SPACES), rows(delimiter), options)):
-                delimiter = SPACES
-    rows(delimiter)
-    dialect = Dialect(delimiter, quote)
-    if options.quote is None and _quotes_are_text(dialect, text):
-        return Dialect(delimiter, ""), Dialect(delimiter, "").cells(sample)
-    return dialect, tried[delimiter]
-
-
 def _wordy_titles(rows: Sequence[Row], options: ReadOptions) -> int:
     """How many rows come above a header of the usual width. Between spaces, a title can have more cells than that."""
-    at = list(map(len, rows)).index(_usual_width(rows)[0])
+    at = list(map(len, rows)).index(usual_width(rows)[0])
     is_header = at and not is_data(rows[at], rows[at + 1 :], options)
     return at if is_header and named(rows[at], options) >= named(rows[at - 1], options) else 0
 
 
-def _is_even(rows: Sequence[Row]) -> bool:
-    """Whether, below any titles, nearly all rows have one width, as words of free text do not."""
-    width, count = _usual_width(rows)
-    widths = list(map(len, rows))
-    if width < 2 or (widths[0] != width and count < 2):
-        return False
-    return len(rows) - widths.index(width) - count <= (len(rows) + 6) // 10
-
-
-def _spaces_fit_better(spaced: Sequence[Row], other: Sequence[Row], options: ReadOptions) -> bool:
-    """Text holds spaces too, so they part cells only where that brings out numbers."""
-    width, other_width = _usual_width(spaced)[0], _usual_width(other)[0]
-    if options.column_names and (width == len(options.column_names)) != (other_width == len(options.column_names)):
-        return width == len(options.column_names)
-    last = -min(8, max(1, len(spaced) // 2))
-    words, other_words = (
-        sum(
-            any(cell.strip() and not looks_numeric(cell) for cell in column)
-            for column in zip_longest(*rows[last:], fillvalue="")
-        )
-        for rows in (spaced, other)
-    )
-    if words < other_words:
-        return True
-    is_ragged = len(set(map(len, other[len(other) // 4 + 1 :]))) > 1
-    if other_width == 1:
-        return words < width and len(spaced[0]) > 1
-    return is_ragged and words == other_words < width
-
-
-def _quotes_are_text(dialect: Dialect, text: str) -> bool:
-    """Tab-separated files often have no quoting. There, a quote that opens a cell would swallow the rows below."""
-    if dialect.delimiter != "\t" or dialect.quote not in text:
-        return False
-    lines = list(filter(str.strip, text.split("\n")))
-    if len(set(map(str.count, lines, repeat("\t")))) > 1:
-        return False
-    if dialect.first_bad_quote(text) is not None:
-        return True
-    return any("\n" in record for record in dialect.records(dialect.tidied(text)))
-
-
-def _uncommented(comments: str, dialect: Dialect) -> list[list[str]]:
-    """The cells of each comment line, after its `#`."""
-    lines = re.findall(r"#+ *(.*\n)", comments)
-    return [cells for line in lines for cells in dialect.cells(line).values()]
-
-
 def _commented_header(comments: str, rows: Sequence[Row], dialect: Dialect, options: ReadOptions) -> Row | None:
-    """The header, if it is among the comments, as NumPy writes it. The `#` stays where it is part of a name."""
+    """The header, if it is among the comments, as NumPy writes it."""
     if not comments:
         return None
     fitting, widths = list[Row](), set(map(len, rows))
     for line in re.findall(r"#.*\n", comments):
         [whole] = dialect.cells(line).values()
-        is_name = whole[0].strip() == "#" or whole[0].startswith("# of ") or named(whole[:1], options)
-        readings = [whole] if is_name and len(whole) in widths else _uncommented(line, dialect)
+        is_whole = len(whole) in widths and (dialect.delimiter != SPACES or len(whole) - 1 not in widths)
+        readings = [whole] if is_whole else uncommented(line, dialect)
         fitting += [cells for cells in readings if len(cells) in widths and re.search(r"[^\W_]", line)]
     if not fitting:
         return None
@@ -219,8 +121,10 @@ def _has_row_names(header: Row, rows: Sequence[Row], sample: str, dialect: Diale
     counts = [str(count) for count in range(len(rows) + 1)]
     is_counted = len(rows) > 1 and first in (counts[1:], counts[:-1])
     is_quoted = bool(dialect.quote) and f"\n{dialect.quote}{first[0]}{dialect.quote}" in sample
-    are_words = dialect.delimiter == "\t" and not any(map(looks_numeric, first))
-    return len(set(first)) == len(first) and (is_counted or is_quoted or are_words)
+    # An unquoted comma or space in a name would shift the cells in the same way.
+    cannot_be_split = dialect.delimiter == "\t" or (dialect.delimiter == SPACES and looks_numeric(rows[0][1]))
+    are_names = cannot_be_split and (all(map(str.isdecimal, first)) or not any(map(looks_numeric, first)))
+    return len(set(first)) == len(first) and (is_counted or is_quoted or are_names)
 
 
 def _decimal(source: str, text: str, header_end: int, dialect: Dialect, options: ReadOptions) -> str:
