@@ -52,7 +52,8 @@ def _version_1_preprocessing(checkpoint: Path) -> Any:
     if not checkpoint.is_file():
         return None
     with model_file.read(checkpoint, "checkpoint") as (saved, _):
-        return None if saved["model"].get("seen") else saved["model"]["preprocessing"]
+        model = saved.get("model", {})
+        return None if model.get("seen") else model.get("preprocessing")
 
 
 def _source_name(x: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Everything that defines a model, as one value."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import InitVar, dataclass, field, replace
@@ -14,7 +15,7 @@ from graphc.state.params import Params
 from graphc.state.weights import draw_weights
 from graphc_compiler.spec import Spec, check_train
 from graphc_runtime.data import DataSplit, Preprocessing, SeenRows, Signature, UnrecordedRows, prepare
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.trainer.loop import OptimizerState
@@ -170,6 +171,9 @@ class ModelState:
                 f"the data has none of the `{part}` rows of the last fit\n"
                 "help: `part=` needs the very data that `fit` was given; give rows without it to score them all"
             )
+        if lost := max(0, len(getattr(dataset.seen, part, ())) - len(parts[part])):
+            message = f"the data no longer has {lost:,} of the `{part}` rows of the last fit, so they are not scored"
+            warnings.warn(message, GraphcWarning, stacklevel=4)
         return parts[part]
 
     def data_files(self) -> list[Path]:

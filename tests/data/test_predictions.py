@@ -21,7 +21,7 @@ def test_a_classifier_gives_a_label_and_every_probability(tmp_path):
 
 @pytest.mark.parametrize("block", [200, 2**20])
 def test_streaming_keeps_the_order_and_the_kept_cells_and_warns_once(tmp_path, monkeypatch, block):
-    fitted = prepared(tmp_path, "x,c,y\n1,a,1\n2,a,2\n3,a,3\n", normalize="none").preprocessing
+    fitted = prepared(tmp_path, "x,c,y\n1,a,1\n2,a,2\n90,a,3\n", normalize="none").preprocessing
     monkeypatch.setattr(delimited, "BLOCK", block)
     monkeypatch.setattr(predictions, "_VALUES_AT_ONCE", 14)
     ids = [f"{row:05}" if row % 7 else "NA" for row in range(100)]

@@ -7,7 +7,7 @@ from graphc_runtime.data import prepare
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from support.tables import predicted, prepared, rows_of, signature, written
 
-TEXTS = 'message,y\n"The cat, the HAT",a\n...,b\nthe cat sat on the mat,b\n'
+TEXTS = 'message,y\nThe cat the HAT,a\n" ",b\nthe cat sat on the mat,b\n'
 SERIES = "day,y\n2024-01-03,3\n2024-01-01,1\n2024-01-02,2\n2024-01-04,4\n2024-01-05,5\n2024-01-06,6\n"
 SHOPS = "day,shop,y\n2024-01-01,a,1\n2024-01-02,a,2\n2024-01-01,b,70\n2024-01-02,b,80\n"
 
@@ -123,7 +123,7 @@ def test_predictions_stay_beside_their_rows(tmp_path):
 def test_a_forecast_feeds_on_its_own_predictions(tmp_path):
     fitted = prepared(tmp_path, SERIES, window=2, normalize="none").preprocessing
     rows = predicted(fitted, tmp_path / "data.csv", next_integer, horizon=3)
-    assert rows == [["step", "prediction"], ["1", "7"], ["2", "8"], ["3", "9"]]
+    assert rows == [["step", "prediction", "day"], *([f"{n}", f"{6 + n}", f"2024-01-0{6 + n}"] for n in (1, 2, 3))]
 
 
 def test_a_forecast_says_which_features_it_held_still(tmp_path):

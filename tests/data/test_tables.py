@@ -307,7 +307,7 @@ def test_preprocessing_survives_json_and_refuses_damage(tmp_path):
 def test_data_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("graphc_runtime.system.resources.cgroup_memory", lambda: 2 * 10**9)
     with written(tmp_path, MIXED).open("ab") as file:
-        file.truncate(3 * 10**9)
+        file.truncate(11 * 10**9)
     with pytest.raises(GraphcError, match=r"the limit here is 2\.0 GB"):
         prepare({"target": "y"}, signature(), x=tmp_path / "data.csv")
 

@@ -110,6 +110,8 @@ def test_a_version_1_pickle_predicts_and_trains_on_as_it_did(kind, monkeypatch):
     rows = expected["rows"] or x
     if expected["predictions"]:
         np.testing.assert_allclose(copy.deepcopy(model).predict(rows).flat[:6], expected["predictions"], rtol=1e-4)
+    if kind == "untrained":  # its dates would now give a trend, unless they are listed as the changelog says
+        model = gc.Model(model.spec, data={"categorical": ["postcode", "listed"]})
     if expected["after_another_fit"]:
         model.fit(*(() if expected["rows"] else (x, y)), progress=False)
         np.testing.assert_allclose(model.predict(rows).flat[:6], expected["after_another_fit"], rtol=1e-3)

@@ -12,6 +12,7 @@ from graphc_runtime.data.datasets import IMAGES, TABLES, table_path
 from support.exports import Exported, assert_close
 from support.layer_cases import random_rows
 from support.models import fit
+from support.tables import trained_from_init
 
 SPECS = sorted(Path(__file__).parents[2].glob("specs/*.yaml"))
 ROWS = 200
@@ -93,3 +94,30 @@ def test_normalized_arrays(tmp_path):
     model = gc.Model(gc.Input("x") >> gc.Flatten() >> gc.Dense(2), data={"normalize": "standard"})
     fit(model, x, y, epochs=0)
     assert_close(Exported(model, tmp_path)({"x": x}), model.predict(x))
+
+
+def messy_table():
+    rng = np.random.default_rng(0)
+    sold = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 24 * 500, ROWS), "h")
+    frame = pd.DataFrame({"sold": sold, "kind": rng.choice(["a", "b"], ROWS), "size": rng.normal(size=ROWS)})
+    frame = frame.assign(income=np.exp(rng.normal(8, 3, ROWS)), town=[f"t{n % 30}" for n in range(ROWS)])
+    frame.loc[::9, ["size", "sold"]] = None
+    return frame.assign(y=rng.normal(size=ROWS))
+
+
+@pytest.mark.parametrize("is_series", [False, True])
+def test_dates_flags_curves_and_limits_are_inside_the_file(tmp_path, is_series):
+    frame = messy_table().drop(columns="sold").fillna(0) if is_series else messy_table()
+    model = trained_from_init(tmp_path, frame, "y", *["window=3"] * is_series, epochs=3)
+    frame.loc[5, "size"], frame.loc[6, "income"] = -1e9, 1e20
+    exported = Exported(model, tmp_path)
+    assert_close(exported(exported.encode(frame)), model.predict(frame))
+
+
+def test_a_target_with_a_large_offset_comes_out_in_float64(tmp_path):
+    frame = pd.DataFrame({"x": np.linspace(-1, 1, ROWS)}).assign(t=lambda rows: 1_700_000_000 + 600 * rows.x)
+    model = trained_from_init(tmp_path, frame, "t", epochs=3)
+    exported = Exported(model, tmp_path)
+    np.testing.assert_allclose(*exported(exported.encode(frame)).values(), model.predict(frame), rtol=0, atol=0.01)
+    with pytest.warns(gc.GraphcWarning, match="values of t are large and close together"):
+        trained_from_init(tmp_path, frame, "x", epochs=1).export(tmp_path / "other.onnx")

@@ -21,7 +21,10 @@ SPECS = Path(__file__).parents[2] / "specs"
 X, Y = load_iris(return_X_y=True)
 
 
-@parametrize_with_checks([GraphClassifier(), GraphRegressor()])
+REPEATS_DIFFER = {"check_sample_weight_equivalence_on_dense_data": "repeated rows fall into other batches"}
+
+
+@parametrize_with_checks([GraphClassifier(), GraphRegressor()], expected_failed_checks=lambda _: REPEATS_DIFFER)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -1,12 +1,13 @@
 """Runs an exported model as a program that knows only ONNX would."""
 
 import json
-import re
 import unicodedata
 
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
+from unicode_segmentation_rs import split_word_bounds
 
 
 class Exported:
@@ -41,11 +42,14 @@ def _encode(column, cells):
     if kind == "number":
         return cells.to_numpy(float)[:, None]
 
+    if kind == "date":
+        return ((pd.to_datetime(cells) - pd.Timestamp(column["origin"])) / pd.Timedelta(days=1)).to_numpy()[:, None]
+
     def index(value):
         return column["first"] + values.index(value) if value in values else column["unknown"]
 
     def words(cell):
-        return re.findall(r"\w+|[$€£¥₹]", unicodedata.normalize("NFKC", cell).casefold())
+        return [word for word in split_word_bounds(unicodedata.normalize("NFKC", cell).casefold()) if word.strip()]
 
     encode = {
         "one_hot": lambda cell: [cell == value for value in values],

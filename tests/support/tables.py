@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import graphc as gc
 from graphc_runtime.data import InputSignature, OutputSignature, Signature, prepare, write_predictions
+from support.commands import graphc
 
 
 def signature(shape=None, units=None, task=None, **input_options):
@@ -46,3 +48,19 @@ def real_data(name):
     if "GRAPHC_DATA" not in os.environ:
         pytest.skip("GRAPHC_DATA is not set")
     return Path(os.environ["GRAPHC_DATA"], name)
+
+
+def from_init(folder, frame, target, *settings):
+    """The untrained model of the spec that `graphc init` writes for a frame, with these `data` settings."""
+    frame.to_csv(folder / "data.csv", index=False)
+    targets = [word for name in np.atleast_1d(target) for word in ("--target", name)]
+    options = [word for setting in settings for word in ("--set", f"data.{setting}")]
+    outcome = graphc("init", folder / "data.csv", *targets, *options, "-o", folder / "spec.yaml", "--force")
+    assert outcome.status == 0, outcome.stderr
+    return gc.load(folder / "spec.yaml")
+
+
+def trained_from_init(folder, frame, target, *settings, **train):
+    model = from_init(folder, frame, target, *settings)
+    model.fit(progress=False, **train)
+    return model

@@ -95,6 +95,15 @@ def test_weighted_losses_penalties_and_clipping_are_those_of_the_whole_batch():
     assert_matches_one_process(project(nodes, data=data, outputs=["kind", "size"], train=train))
 
 
+@pytest.mark.parametrize("keys", [{}, {"class_weights": "balanced"}])
+def test_row_weights_and_groups_hold_on_every_rank(keys):
+    np.save("w.npy", np.arange(100) % 4)
+    np.save("site.npy", np.arange(100) % 9)
+    files = {"x": "x.npy", "target": "y.npy", "w": "w.npy", "site": "site.npy"}
+    data = {"train": files, "weight": "w", "group": "site", "validation": 0.2}
+    assert_matches_one_process(project(data=data, train={"epochs": 3, "optimizer": {"sgd": 0.1}, **keys}))
+
+
 def test_penalties_of_activations_are_those_of_the_whole_batch(monkeypatch):
     monkeypatch.setattr(layer, "kinds", dict(layer.kinds))
     layer("penalized")(penalties.Penalized)

@@ -178,7 +178,7 @@ def test_a_grid_of_structures(spec):
 
 def test_fine_tuning_starts_each_trial_from_the_donor(spec):
     donor = gc.load(spec)
-    fit(donor)
+    fit(donor, write_blobs(Path("others.csv"), seed=1))  # rows that it has trained on could not be held out
     donor.save("donor.safetensors")
     tuned = gc.load(spec)
     fit(tuned, init_from="donor.safetensors", epochs=1)

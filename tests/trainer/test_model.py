@@ -258,5 +258,7 @@ def test_a_part_of_the_data_that_fit_was_given():
     model.fit(x, y, validation=5, epochs=1, progress=False)
     assert model.evaluate(x, y, part="test") == pytest.approx(model.evaluate(x[30:], y[30:]))
     assert model.evaluate(x, y, part="validation")["loss"] == pytest.approx(model.history["val_loss"][-1])
+    with pytest.warns(gc.GraphcWarning, match="no longer has 5 of the `test` rows"):
+        assert model.evaluate(x[:35], y[:35], part="test") == pytest.approx(model.evaluate(x[30:35], y[30:35]))
     with pytest.raises(gc.GraphcError, match="the very data"):
-        model.evaluate(x[:35], y[:35], part="test")
+        model.evaluate(x[:30], y[:30], part="test")

@@ -91,13 +91,13 @@ def test_models_and_checkpoints_with_large_headers_are_whole(limit, folder, trai
     fit(resumed := gc.load(folder / "net.yaml"), epochs=3, resume=True, **keys)
     resumed.save(tmp_path / "model")
     loaded = gc.load(tmp_path / "model")
-    assert header_of(tmp_path / "model").keys() == {"version", "kind", "checksum"}
+    assert header_of(tmp_path / "model").keys() == {"version", "kind", "is_large", "checksum"}
     assert (bits(loaded), loaded.classes) == (bits(trained), ("ant", "bee", "cat"))
 
 
 def test_other_programs_can_read_the_weights(trained, good):
     np.testing.assert_array_equal(load_file(good)["dense_0.kernel"], trained.params["dense_0"]["kernel"])
-    assert header_of(good)["version"] == header_of(good)["spec"]["version"] == 1
+    assert (header_of(good)["version"], header_of(good)["spec"]["version"]) == (2, 1)
 
 
 class Trap:

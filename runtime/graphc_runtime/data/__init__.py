@@ -6,6 +6,7 @@ and `predictions.write_predictions` streams new data through a trained model. Ea
 summary.py, csv_writer.py, forecasts.py  what those print and write
 stages/           the steps of `prepare`: read, describe, split, fit, encode
 preprocessing.py  all that was learned from the training data, which is saved with the model
+migration.py      brings that of an earlier format up to date
 splits/           which rows train, and which are held out
 series/           rows in time
 row_weights.py    how much each row counts

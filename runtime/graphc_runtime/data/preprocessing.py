@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from graphc_runtime.data.columns import Category, Encoder, InputEncoding, Number
 from graphc_runtime.data.columns.conversions import Conversion, converted
 from graphc_runtime.data.containers import DataSplit, NamedArrays, Table, arrays
 from graphc_runtime.data.datasets import open_new
+from graphc_runtime.data.migration import migrated
 from graphc_runtime.data.readers import DataSource, ReadOptions, sources
 from graphc_runtime.data.readers.frames import records_as_columns
 from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights, weighted, with_sample_weight
@@ -29,22 +30,19 @@ from graphc_runtime.wording import counted, listed, quoted, shown, suggestion
 
 
 class _Stored(TypedDict):
-    """The fields of a `Preprocessing` that a model file holds.
-
-    Here and in every part, a field that format version 2 added has a default under which version 1 is read as it was.
-    """
+    """The fields of a `Preprocessing` that a model file holds."""
 
     inputs: dict[str, InputEncoding]
     targets: dict[str, TargetEncoding]
     reading: ReadOptions | None
     window: int | None
     times: tuple[str, ...]
-    series: NotRequired[tuple[str, ...] | None]
-    date_order: NotRequired[DateOrder | None]
-    spacing: NotRequired[Spacing | None]
-    conversions: NotRequired[dict[str, Conversion]]
-    weight: NotRequired[str | None]
-    group: NotRequired[str | None]
+    series: tuple[str, ...] | None
+    date_order: DateOrder | None
+    spacing: Spacing | None
+    conversions: dict[str, Conversion]
+    weight: str | None
+    group: str | None
 
 
 @dataclass(frozen=True)
@@ -252,8 +250,10 @@ class Preprocessing:
     def from_json(saved: Mapping[str, Any]) -> Preprocessing:
         """Checks every value, since a model file can be edited and kernels trust the sizes and indices in it."""
         try:
-            loaded = Preprocessing(**msgspec.convert(saved, _Stored))
-            loaded.to_json()  # refuses NaN and huge integers, which msgspec accepts
+            loaded = Preprocessing(**msgspec.convert(saved := migrated(saved), _Stored))
+            # msgspec accepts absent and unknown fields, NaN and huge integers. None of those survives a round trip.
+            if loaded.to_json() != saved:
+                raise ValueError("a field is missing or unknown")
             if not loaded._is_consistent():
                 raise ValueError("its parts do not agree")
         except ValueError as error:

@@ -26,6 +26,7 @@ _SERIAL_DAYS, _SERIAL_OF_1970 = (20_000, 60_000), 25_569
 _PROBE = 24
 _ISO = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d|$)")
 _CLOCK = r"\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?|\.\d\d\.\d\d)(?: ?[AaPp][Mm])?"
+_DAY_AND_CLOCK = re.compile(rf"(.*\d)[ ,]+({_CLOCK})")
 _DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}\b")
 _HAS_YEAR = re.compile(r"(?<!\d)(1[6-9]|2[0-2])\d\d(?!\d)|\d[-/.]\d\d?[-/.]\d\d\b|[A-Za-z]{3}-?\d\d$|\d{8}T\d")
 _RESPELLINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
@@ -178,6 +179,7 @@ def _iso_seconds(cells: list[str]) -> Array | None:
 
 def _is_date(cell: str) -> bool:
     """Whether it names both a year and a month, so that neither is taken from the default."""
+    cell = parts[1] if (parts := _DAY_AND_CLOCK.fullmatch(cell)) else cell
     one, other = (_parsed(cell, None, default) for default in (_EPOCH, _EPOCH + timedelta(400)))
     return bool(one and other and (one.year, one.month) == (other.year, other.month))
 
@@ -185,10 +187,9 @@ def _is_date(cell: str) -> bool:
 def _parser_of_dates(order: DateOrder | None) -> Callable[[str], float | None]:
     """dateutil is slow. Days and times of day both repeat, so it takes far fewer calls to parse them apart."""
     day, clock = cache(partial(_seconds, order=order)), cache(_seconds_of_day)
-    both = re.compile(rf"(.*\d)[ ,]+({_CLOCK})")
 
     def parse(cell: str) -> float | None:
-        if not (parts := both.fullmatch(cell)):
+        if not (parts := _DAY_AND_CLOCK.fullmatch(cell)):
             return day(cell) if _HAS_YEAR.search(cell) or re.fullmatch(r"\d{6}|\d{8}", cell) else None
         midnight, since = day(parts[1]), clock(parts[2])
         return None if midnight is None or since is None else midnight + since

@@ -91,6 +91,9 @@ def choose_features(
     # An input of indices takes each cell as it is spelled, whatever the column holds.
     indexed = {name for node in signature.inputs if node.dtype == "int32" for name in by_input[node.name]}
     kinds |= {name: "category" for name in indexed if not isinstance(kinds[name], TextOptions)}
+    # A shape that was written for one-hot dates would not fit their trend and calendar.
+    sized = (name for node in signature.inputs if node.shape for name in by_input[node.name])
+    kinds |= {name: "category" for name in sized if kinds[name] == "date" and name not in stated}
     conversions: dict[str, Conversion] = {}
     for name, kind in kinds.items():
         if name in used and kind == "date":

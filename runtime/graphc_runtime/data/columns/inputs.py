@@ -128,7 +128,8 @@ class InputEncoding(Scaled, Struct, frozen=True, dict=True):
             parts = listed(f"{encoder.column} ({encoder.width})" for encoder in encoders)
             raise GraphcError(
                 f"input {quoted(node.name)} has shape {node.shape}, but its {counted(len(encoders), 'column')} "
-                f"give {shape}: {parts}\nhelp: leave out its `shape`, to take it from the data"
+                f"give {shape}: {parts}\nhelp: leave out its `shape`, to take it from the data, "
+                "or say what a column holds under `data.numeric` or `data.categorical`"
             )
         encoding = InputEncoding(node.name, node.shape or shape, dtype, encoders=encoders)
         if dtype == "int32":

@@ -51,7 +51,7 @@ class Words(Struct, frozen=True, dict=True, tag_field="kind", tag="words"):
     vocabulary: tuple[str, ...]
     length: int | None
     """How many words of each text get an index, with padding at the end. None for flags."""
-    rules: WordRules = "word_characters"
+    rules: WordRules
 
     first_index: ClassVar[int] = 2
 

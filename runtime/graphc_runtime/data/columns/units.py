@@ -29,7 +29,7 @@ def unit_of(table: Table, name: str) -> str | None:
         return None
     cells = list(filter(None, map(table.cell_format.label, column.values[:: 1 + len(column.values) // _PROBE])))
     amounts = [split for split in map(_split, cells) if split[1]]
-    if 2 * len(amounts) <= len(cells):
+    if not amounts or 2 * len(amounts) < len(cells):
         return None
     units = Counter(_key(unit) for _, unit in amounts)
     [(commonest, count)] = units.most_common(1)

@@ -23,6 +23,7 @@ _SYMBOL = "[$€£¥₹₩₽₺₪₫₱₴₦฿]"
 _CURRENCY = rf"(?:{_SYMBOL}\s*+)?"
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _ACCOUNTING_ZERO = re.compile(rf"{_SYMBOL}\s*-+|-+\s*{_SYMBOL}")
+_ISO_TIME = re.compile(r"^(\d{4}-\d\d-\d\d)T")
 _DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 """As pandas and Python write a length of time."""
 
@@ -93,7 +94,10 @@ def name_key(name: str) -> str:
 def label_key(label: str) -> str:
     """A key that is equal for spellings of one label, such as `TRUE` and `true`, or `1.50` and `1.5`."""
     number = parse_number(label)
-    return name_key(label) if number is None or abs(number) >= 2**53 else format_number(number)
+    if number is None or abs(number) >= 2**53:
+        return name_key(_ISO_TIME.sub(r"\1 ", label)).removesuffix(" 00:00:00")
+    is_widened = number % 1 and number == np.float32(number).item()  # 0.10000000149011612 is float32's 0.1
+    return format_number(float(str(np.float32(number))) if is_widened else number)
 
 
 class CellFormat(Struct, frozen=True, dict=True):

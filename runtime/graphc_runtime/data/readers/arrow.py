@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphc_runtime.data.containers import Column, Table
 from graphc_runtime.data.containers.table import column_of_array
-from graphc_runtime.data.readers.columns import column_of_values, index_name, table_of_columns
+from graphc_runtime.data.readers.columns import FRAME, column_of_values, index_name, table_of_columns
 from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
@@ -38,6 +38,8 @@ def table_of_arrow(source: str, data: pa.Table | pa.RecordBatch, schema: pa.Sche
         noted = by_field.get(field.name, {})
         if str(noted.get("numpy_type")).startswith("period["):
             array = _period_starts(array, noted["numpy_type"])
+        if options.durations_as_ticks and source != FRAME and pa.types.is_duration(field.type):
+            array = array.cast(pa.int64())
         names.append(name)
         columns.append(column_of_arrow(array, options.is_verbatim(name)))
         is_category = noted.get("pandas_type") == "categorical" or _is_dictionary(field.name, schema)

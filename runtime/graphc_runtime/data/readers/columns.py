@@ -10,6 +10,9 @@ from graphc_runtime.data.containers.table import column_of_array
 from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 
+FRAME = "the frame"
+"""What messages call a table that was given in memory."""
+
 
 def column_of_values(values: Collection[Any], verbatim: bool) -> Column:
     """From Python's objects, with None for a missing cell."""

@@ -11,6 +11,7 @@ from graphc_runtime.data.readers.opening import label, opened
 from graphc_runtime.errors import GraphcError
 
 _FIRST_PIECE = 2**19
+_SYMBOLS = "€£¢¥°±²³µ·•…½¼¾®©™\N{EN DASH}\N{EM DASH}“”\N{NO-BREAK SPACE}".encode("cp1252")
 _LEGACY_ENCODINGS = ("cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5")
 
 
@@ -34,6 +35,10 @@ def pieces(path: Path, largest: int) -> Iterator[bytes]:
             read = file.read
             read(len(codecs.BOM_UTF8))
         while chunk := read(min(largest, max(_FIRST_PIECE, total // 8))):
+            if b"\0" in chunk:
+                raise GraphcError(
+                    f"{label(path)} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
+                )
             total += len(chunk)
             if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
                 lines, rest = b"".join([rest, memoryview(chunk)[:end]]), chunk[end:]
@@ -45,10 +50,6 @@ def pieces(path: Path, largest: int) -> Iterator[bytes]:
 
 
 def _clean(data: bytes, path: Path) -> bytes:
-    if b"\0" in data:
-        raise GraphcError(
-            f"{label(path)} has NUL bytes, so it is not text; nor is it Parquet, xlsx, NumPy, IDX, gzip or zip"
-        )
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     with suppress(UnicodeError):
@@ -64,16 +65,18 @@ def _clean(data: bytes, path: Path) -> bytes:
 
 
 def _is_another_script(data: bytes) -> bool:
-    """Asks chardet about the words that are not UTF-8, unless their accents stand alone, which it misjudges.
+    """Asks chardet about the words that are not UTF-8, but for lone accents and symbols, which it misjudges.
 
     On a table's few words it confuses the other encodings with each other, so its answer is not used to decode.
     """
     text = data.decode(errors="surrogateescape")
     if not (close := re.search(r"[\udc80-\udcff].?[\udc80-\udcff]", text)):
         return False
-    import chardet
-
     sample = text[max(0, close.start() - 2**14) : close.end() + 2**14]
     words = (word for word in re.findall(r"[^\0-?]+", sample) if re.search(r"[\udc80-\udcff]", word))
     evidence = " ".join(dict.fromkeys(words)).encode(errors="surrogateescape")
+    if not re.search(rb"[\x80-\xff]", evidence.translate(None, _SYMBOLS)):
+        return False
+    import chardet
+
     return chardet.detect(evidence, include_encodings=_LEGACY_ENCODINGS, compat_names=False)["encoding"] != "cp1252"

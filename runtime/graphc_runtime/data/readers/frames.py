@@ -11,12 +11,10 @@ import numpy as np
 
 from graphc_runtime.data.containers import Column, Table, name_key
 from graphc_runtime.data.containers.table import column_of_array
-from graphc_runtime.data.readers.columns import column_of_values, index_name, table_of_columns
+from graphc_runtime.data.readers.columns import FRAME, column_of_values, index_name, table_of_columns
 from graphc_runtime.data.readers.read_options import ReadOptions
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import quoted
-
-_SOURCE = "the frame"
 
 
 def _library(value: object) -> str | None:
@@ -41,10 +39,10 @@ def read_frame(frame: Any, options: ReadOptions) -> Table:
         case "pyarrow":
             from graphc_runtime.data.readers.arrow import table_of_arrow
 
-            return table_of_arrow(_SOURCE, frame, frame.schema, options)
+            return table_of_arrow(FRAME, frame, frame.schema, options)
         case _:
             names, series = frame.dtype.names, [np.atleast_1d(frame)[name] for name in frame.dtype.names]
-    return read_columns(_SOURCE, list(map(str.strip, names)), series, options)
+    return read_columns(FRAME, list(map(str.strip, names)), series, options)
 
 
 def _read_pandas(frame: Any, options: ReadOptions) -> Table:
@@ -61,7 +59,7 @@ def _read_pandas(frame: Any, options: ReadOptions) -> Table:
             index[index_name(name, level, [*names, *index])] = frame.index.get_level_values(level)
     names, series = [*names, *index], [*series, *index.values()]
     categorical = (name for name, cells in zip(names, series, strict=True) if _has_numeric_categories(cells.dtype))
-    return replace(read_columns(_SOURCE, names, series, options), categorical=tuple(categorical), index=tuple(index))
+    return replace(read_columns(FRAME, names, series, options), categorical=tuple(categorical), index=tuple(index))
 
 
 def _has_numeric_categories(dtype: Any) -> bool:

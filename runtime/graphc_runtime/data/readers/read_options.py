@@ -27,6 +27,8 @@ class ReadOptions(Struct, frozen=True, dict=True):
     sheet: str | None = None
     usual_missing: bool = True
     """Whether `NA` and the other usual markers mean a missing value, as those in `missing` always do."""
+    durations_as_ticks: bool = False
+    """Models of format version 1 read a Parquet file's durations in its own unit, and not in seconds."""
 
     def cell_format(self, decimal: str = ".") -> CellFormat:
         return CellFormat(decimal, self.missing, self.usual_missing)

@@ -49,6 +49,7 @@ type DataSource = NamedArrays | TableSource
 def _within_memory(blocks: Iterator[Table], path: Path) -> list[Table]:
     """The blocks, on disk if they are large. It fails as soon as it seems that even their encoding will not fit."""
     what, size, kept, store = f"reading {label(path)}", 0, list[Table](), None
+    ensure_room(path.stat().st_size // 5, what)  # a number's text is seldom five times as long as a float32
     for number, block in enumerate(blocks):
         size += block.nbytes
         ensure_room(size // 2 if store else size, f"going on {what}")  # an encoded cell takes half the room

@@ -42,7 +42,7 @@ def time_columns(
     """
     units = {_unit(name): name for name in reversed(candidates) if _numbers(table, name) is not None}
     if day := _date_column(table, candidates):
-        if (instants_of(table, [day], None).values % dates.DAY).any():
+        if (dates.read_dates(table, day, None) % dates.DAY > 0).any():  # it has the time of day too
             return (day,)
         if clock := next((name for name in candidates if dates.holds_times_of_day(table, name)), None):
             return day, clock

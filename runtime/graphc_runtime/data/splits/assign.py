@@ -51,7 +51,7 @@ class Splitter(Struct, frozen=True):
             validation = size_of("validation", settings.validation, len(rest))
         parts["train"], parts["validation"] = self._covering_classes(*self._hold_out(rest, validation, Past.VALIDATED))
         if not len(parts["train"]):
-            raise self._too_few("to hold some out and train on the rest")
+            raise self._too_few("to hold some out and train on the rest", len(rest))
         return {
             name: np.sort(parts[name]) for name in ("train", "validation", "test", "fold") if len(parts.get(name, ()))
         }
@@ -102,7 +102,7 @@ class Splitter(Struct, frozen=True):
         pool, count = order if self.past is None else order[self.past[order] < Past.TRAINED], fold.count + ordered
         starts = self._group_starts(pool)
         if len(starts) < count:
-            raise self._too_few(f"for {fold.count:,} folds, outside the test set")
+            raise self._too_few(f"for {fold.count:,} folds", len(pool))
         even = np.cumsum([len(part) for part in np.array_split(pool, count)])[:-1]
         nearest = np.searchsorted((starts[1:] + starts[:-1]) / 2, even)
         # However uneven the groups, each part gets at least one.
@@ -135,11 +135,13 @@ class Splitter(Struct, frozen=True):
     def _group_starts(self, order: Array) -> Array:
         return np.arange(len(order)) if self.groups is None else np.flatnonzero(np.diff(self.groups[order], prepend=-1))
 
-    def _too_few(self, purpose: str) -> GraphcError:
+    def _too_few(self, purpose: str, rows: int) -> GraphcError:
         if self.past is not None:
-            return GraphcError(f"the rows that the model has not trained on are too few {purpose}")
+            return GraphcError(
+                f"the rows that the model has not already trained on are too few {purpose}\nhelp: add new rows"
+            )
         if self.groups is None:
-            return GraphcError(f"{counted(self.count, 'row')} are too few {purpose}")
+            return GraphcError(f"{counted(rows, 'row')} outside the test set are too few {purpose}")
         noun = "group" if self.settings.group or self.settings.shuffles else "different time"
         return GraphcError(f"the rows have only {counted(int(self.groups.max()) + 1, noun)}, too few {purpose}")
 

@@ -62,6 +62,8 @@ def describe_arrays(data: NamedArrays, raw: RawData, required: Requirements) -> 
         targets[name] = old or replace(_array_target(output, array, real, images, required), columns=keys)
 
     rows = arrays.count_rows(given, values)
+    for name, array in given.items():  # a broadcast array can be far larger than the memory that it takes
+        arrays.ensure_room(0 if array.flags.forc else array.size, f"input {quoted(name)}")
     if not rows:
         raise GraphcError(f"{data.source} has no rows")
     labelled = [name for name, target in targets.items() if target.task == "classification" and settings.holds_out]

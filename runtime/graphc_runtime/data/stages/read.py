@@ -81,7 +81,9 @@ def read(
             names[output.name] = (old.input,) if old.input else old.columns
     decimal = table.cell_format.decimal
     reading = ReadOptions(table.delimiter, decimal, options.quote, options.missing, options.column_names)
-    reading = replace(reading, sheet=options.sheet, usual_missing=options.usual_missing)
+    reading = replace(
+        reading, sheet=options.sheet, usual_missing=options.usual_missing, durations_as_ticks=options.durations_as_ticks
+    )
     table, attached = attach_targets(table, y, names)
     return RawData(with_sample_weight(table, sample_weight), attached, reading, held_out)
 
@@ -109,6 +111,7 @@ def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> 
     if required.earlier is None:
         return options
     old = required.earlier.read_options()
+    options = replace(options, durations_as_ticks=old.durations_as_ticks)
     missing = tuple(dict.fromkeys(old.missing + options.missing))
     return replace(
         options,
