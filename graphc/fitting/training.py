@@ -16,7 +16,7 @@ from graphc_compiler.objective import Objective
 from graphc_compiler.objective.schedules import ReduceOnPlateau
 from graphc_compiler.spec import Spec, train_with_defaults
 from graphc_compiler.spec.lints import lint
-from graphc_runtime.data import DataSplit, explain_non_finite
+from graphc_runtime.data import DataSplit, as_version_1, explain_non_finite
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.trainer.batch_norm import Recalibration
 from graphc_runtime.trainer.checkpoints import Checkpoints
@@ -45,7 +45,8 @@ class Training:
         """The handler to pass to `train`. With `resume`, the run is first brought to where the file left off."""
         state, run = self.state, self.run
         description = description_of(state, state.resolved_spec)
-        description["preprocessing"] = self.data.version_1_preprocessing or description["preprocessing"]
+        if self.data.resumes_version_1:
+            description["preprocessing"] = as_version_1(description["preprocessing"])
         fingerprints = run_fingerprints(state, description["preprocessing"], self._data_fingerprints())
         checkpoints = Checkpoints(path, fingerprints, description)
         if not resume:
@@ -115,7 +116,7 @@ class Training:
         validation = self.dataset.validation
         if validation is None or not monitor.score.startswith("val_"):
             return [EarlyStopping(monitor, patience)]
-        if not (self.dataset.validation_can_choose or self.data.version_1_preprocessing):
+        if not (self.dataset.validation_can_choose or self.data.resumes_version_1):
             return []
         return [EarlyStopping(monitor, patience, self._evaluator(validation) if self.data.is_warm_start else None)]
 

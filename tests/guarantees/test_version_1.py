@@ -13,9 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
 
 import graphc as gc
+from graphc_runtime.data import Preprocessing, as_version_1, prepare
+from graphc_runtime.data.columns.categorical import LabelIndex
+from graphc_runtime.data.containers import TextColumn
 from support.commands import graphc
+from support.tables import signature
 
 FILES = Path(__file__).parents[1] / "fixtures/version_1"
 MODELS = ["table", "ensemble", "forecaster", "text", "images"]
@@ -121,3 +126,17 @@ def test_a_version_1_pickle_keeps_its_history():
     history = pickle.loads((FILES / "pickles/built.pickle").read_bytes()).history
     assert (history.epochs, np.shape(history["010.bias"])) == (3, (4, 3))
     assert history.best_epoch == np.argmin(history["val_loss"]) + 1
+
+
+def test_a_version_1_model_knows_its_categories_as_they_are_now_spelled():
+    stored = json.loads(safe_open(FILES / "table/model.safetensors", "numpy").metadata()["graphc"])["preprocessing"]
+    assert as_version_1(Preprocessing.from_json(stored).to_json()) == stored
+    old = LabelIndex(["2024-01-31 09:30:00", "2024-02-01 00:00:00", "true", "0.10000000149011612", "0 days 01:00:00"])
+    assert old(TextColumn.of(["2024-01-31T09:30:00", "2024-02-01", "True", "0.1", "3600"])).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_version_1_model_reads_parquets_durations_as_it_did(tmp_path):
+    frame = pd.DataFrame({"took": [2_000, 5_000], "y": [1.5, 2.5]})
+    stored = as_version_1(prepare({"target": "y", "normalize": "none"}, signature(), x=frame).preprocessing.to_json())
+    frame.astype({"took": "m8[ms]"}).to_parquet(tmp_path / "new.parquet")
+    assert Preprocessing.from_json(stored).encode(tmp_path / "new.parquet").inputs["x"].tolist() == [[2_000], [5_000]]

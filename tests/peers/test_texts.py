@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from graphc.engine import Engine
-from graphc.state.weights import store_of
 from graphc_compiler.ir import Function, constant, gradients, to_float
 from graphc_compiler.layers.sequences import masked
 from graphc_compiler.spec import parse_spec
+from graphc_runtime.execution.store import Store
 from support.layer_cases import VOCABULARY, on_text, random_weight
 from support.objectives import run
 from support.texts import OVER_TEXTS
@@ -35,7 +35,7 @@ def check(name, steps, runner, tolerance):
     mask = constant(1, y.shape[:2]) if trace.masks[output] is None else to_float(trace.masks[output])
     found = gradients(masked(y * y, mask > 0), [weight.tensor for weight in trace.weights.values()])
     function = Function({"y": y, "mask": mask}, dict(zip(trace.weights, found, strict=True)))
-    weights = store_of({key: random_weight(key, each.tensor.shape, rng) for key, each in trace.weights.items()})
+    weights = Store.of({key: random_weight(key, each.tensor.shape, rng) for key, each in trace.weights.items()})
     leaves = {key: torch.tensor(x, dtype=torch.float64, requires_grad=True) for key, x in weights.items()}
 
     texts = [rng.integers(1, VOCABULARY, length) for length in range(3, steps + 1)]

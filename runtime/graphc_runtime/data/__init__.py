@@ -23,6 +23,7 @@ from graphc_runtime.data.columns.text import PADDING, UNKNOWN_WORD
 from graphc_runtime.data.containers import DataSplit, RowError, Table, as_text, first_non_finite, overflow_in
 from graphc_runtime.data.containers.encoded import explain_non_finite, find_non_finite
 from graphc_runtime.data.datasets import open_new
+from graphc_runtime.data.migration import as_version_1
 from graphc_runtime.data.pipeline import Dataset, prepare
 from graphc_runtime.data.predictions import spread_key, write_predictions
 from graphc_runtime.data.preprocessing import Preprocessing
@@ -55,6 +56,7 @@ __all__ = [
     "UnrecordedRows",
     "Words",
     "as_text",
+    "as_version_1",
     "explain_non_finite",
     "find_non_finite",
     "first_non_finite",
