@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -19,7 +20,9 @@ from graphc_compiler.definition import Config, config_of
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
 from graphc_runtime.data import TargetEncoding, is_frame
-from graphc_runtime.errors import GraphcError
+from graphc_runtime.data.containers import name_key
+from graphc_runtime.data.survey import date_columns
+from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.storage import model_file
 from graphc_runtime.wording import listed, quoted
 
@@ -122,6 +125,8 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
                 str(each).strip().casefold() for each in _names(X)
             }
             data["target"] = [self._target_name] if is_free else [f"<y{column}>" for column in range(y[0].size)]
+        if self._reads_columns and self.spec is None and (dates := _unstated(date_columns(X), data)):
+            data["dates"] = [*_listed_under(data, "dates"), *dates]
         if "positive" in spec.data and task == "classification":
             data["positive"] = self._index_of(spec.data["positive"], "positive")
         if sample_weight is not None:
@@ -129,6 +134,8 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         model = Model(spec.replace(data=check_data(data), train=train))
         self.history_ = model.fit(X, y, sample_weight=sample_weight, progress=self.verbose)
         self.model_ = model
+        if self._reads_columns and not any(node.columns for node in spec.network.inputs.values()):
+            _warn_of_unused(X, model, data)
         return self
 
     def _data_section(self, spec: Spec, task: str, stops_early: bool) -> dict[str, Any]:
@@ -229,6 +236,32 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
 
 def _names(frame: Any) -> list[Any]:
     return list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+
+
+def _listed_under(data: Mapping[str, Any], key: str) -> list[str]:
+    names = data.get(key) or []
+    return list(map(str, names)) if isinstance(names, list | tuple | Mapping) else [str(names)]
+
+
+def _unstated(names: Sequence[str], data: Mapping[str, Any]) -> list[str]:
+    """The columns that the `data` section leaves to graphc."""
+    keys = "ignore", "numeric", "categorical", "dates", "text", "weight", "group"
+    stated = {name_key(name) for key in keys for name in _listed_under(data, key)}
+    return [name for name in names if name_key(name) not in stated]
+
+
+def _warn_of_unused(frame: Any, model: Model, data: Mapping[str, Any]) -> None:
+    """The command says so in its summary, which an estimator does not print."""
+    fitted = model._state.preprocessing
+    used = set(map(name_key, fitted.columns if fitted else ()))
+    unused = [name for name in _unstated(list(map(str, _names(frame))), data) if name_key(name) not in used]
+    if unused and not data.get("features"):
+        warnings.warn(
+            f"left out columns that are empty or seldom repeat: {listed(unused)}\nhelp: in `overrides`, list each "
+            "under `data.ignore`, or under `data.numeric`, `data.categorical`, `data.dates` or `data.text` to use it",
+            GraphcWarning,
+            stacklevel=4,
+        )
 
 
 def _has_names(frame: Any) -> bool:

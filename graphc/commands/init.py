@@ -27,7 +27,7 @@ def init(
     from graphc_runtime.data.survey import survey
     from graphc_runtime.storage.model_file import is_model_file
     from graphc_runtime.system import files
-    from graphc_runtime.wording import listed
+    from graphc_runtime.wording import listed, shown
 
     if others := [override for override in overrides or () if not override.startswith("data.")]:
         raise GraphcError(f"`init` can set only keys of `data`; edit the spec, or give `train` --set {others[0]}")
@@ -52,6 +52,11 @@ def init(
         say(f"note: the target is a few whole numbers; for {other}, run this with --set data.task={other}")
     for marker, columns in found.markers.items():
         say(f"note: {marker} may mark a missing value in {listed(columns, 3)}; if so, list it under `data.missing`")
+    if found.subject:
+        say(
+            f"note: {shown(found.subject)} repeats, so held-out rows will share its values with training; to score on "
+            f"new ones, run this with --set {shlex.quote(f'data.group={shown(found.subject)}')}"
+        )
     if output:
         files.replace_contents(output, spec.encode())
         say(f"wrote {output}; to train it:\n  {shlex.join(['graphc', 'train', str(output)])}")

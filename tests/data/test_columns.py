@@ -320,3 +320,40 @@ def test_init_names_every_column(tmp_path):
     spec = (tmp_path / "spec.yaml").read_text()
     for found in ("power (in bhp)", "when (trend, week)", "kind (1)", "text: [note]", "id (an identifier)"):
         assert found in spec
+
+
+@pytest.mark.parametrize(("first", "last"), [(1945, 2005), (1962, 1971), (1920, 1965), (1995, 2024), (2020, 2030)])
+def test_two_digit_years_get_the_century_of_their_column(first, last):
+    days = pd.date_range(str(first), str(last), periods=ROWS).normalize()
+    preprocessing = fitted(days.strftime("%d-%b-%y"), dates=["c"])
+    for day in days[[0, -1]]:
+        short, full = (encoded(preprocessing, c=[day.strftime(form)]) for form in ("%d-%b-%y", "%F"))
+        np.testing.assert_array_equal(short, full)
+
+
+def test_init_reads_numbers_that_spell_dates(tmp_path):
+    from_init(tmp_path, pd.DataFrame({"date": DAYS.strftime("%Y%m%d"), "run_time": 2e8 + NOISE, "y": NOISE}), "y")
+    assert yaml.safe_load((tmp_path / "spec.yaml").read_text())["data"]["dates"] == ["date"]
+
+
+@pytest.mark.parametrize("cells", [["$5", "€7", "¥300"], ["5 USD", "6 USD", "7 EUR"], ["$5"] * 99 + ["£5"]])
+def test_mixed_currencies_are_refused(cells):
+    with pytest.raises(gc.GraphcError, match="the column's unit"):
+        fitted(cells)
+
+
+def test_new_data_must_keep_the_currency_but_may_change_its_spaces():
+    dollars, power = fitted(["$200", "$400"]), fitted(["100\xa0bhp", "140 bhp"])
+    assert np.ptp(encoded(dollars, c=["$300", "300", "300 USD"]), axis=0).max() == 0
+    assert np.ptp(encoded(power, c=["120\xa0bhp", "120 bhp"]), axis=0).max() == 0
+    with pytest.raises(gc.GraphcError, match=r"`¥300` is not a number in `\$`"):
+        encoded(dollars, c=["¥300"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"), [(["Yes", "Yes", "yes", "YES", "No", "No", "no"], ("No", "Yes")), (["a", "A"], ("A", "a"))]
+)
+def test_spellings_of_a_word_are_one_class(labels, classes):
+    data = prepare({"target": "y"}, signature(), x=pd.DataFrame({"a": NOISE, "y": np.resize(labels, ROWS)}))
+    assert data.preprocessing.targets["out"].classes == classes
+    assert ("yes as Yes" in "".join(data.summary)) == ("yes" in labels)

@@ -232,3 +232,53 @@ def test_a_model_of_version_1_finds_its_rows_or_says_that_it_cannot(tmp_path, ch
             model.evaluate(part="validation")
     else:
         assert model.evaluate(part="validation")["loss"] == pytest.approx(model.history["val_loss"][-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("large", [[50_000] * 2, [50_000] * 15, 50_000 + 999 * np.arange(8)])
+def test_large_targets_that_are_repeated_or_many_are_data(large):
+    rows = noise(2000).assign(y=lambda rows: 100 + rows.f0)
+    rows.loc[: len(large) - 1, "y"] = large
+    assert sum(map(len, parts(rows, normalize="robust", validation=0.1)[1].values())) == 2000
+
+
+@pytest.mark.parametrize(("row", "trained", "can_choose"), [(0, 179, True), (199, 180, False)])
+def test_a_slip_in_a_target_is_not_learned_but_is_scored(row, trained, can_choose):
+    rows = noise(200).assign(y=lambda rows: rows.f0.mask(rows.index == row, 99_999))
+    data, _ = parts(rows, normalize="robust", validation=20, split="ordered")
+    assert (len(data.train), len(data.validation), data.validation_can_choose) == (trained, 20, can_choose)
+    assert ("to keep it" in "".join(data.summary)) == can_choose
+
+
+@pytest.mark.parametrize("part", ["validation", "test"])
+def test_held_out_data_that_repeats_training_rows_gets_a_warning(part):
+    held = {part: pd.concat([noise(200)[:30], noise(70, seed=1)])}
+    with pytest.warns(gc.GraphcWarning, match=f"30 of the 100 {part} rows are copies"):
+        first, _ = parts(noise(200), **held)
+    with pytest.warns(gc.GraphcWarning, match="30 of the 100"):
+        parts(noise(200, seed=2), earlier=first, **held)
+
+
+@pytest.mark.filterwarnings("error")
+def test_held_out_rows_that_repeat_by_chance_get_none():
+    rows = (noise(900, columns=5).drop(columns="y") > 0).astype(int).assign(y=lambda rows: rows.f0)
+    prepare({"target": "y", "test": rows[600:]}, signature(), x=rows[:600])
+
+
+@pytest.mark.parametrize("books", [np.arange(300) // 100, np.random.default_rng(0).permutation(300)])
+def test_copies_that_differ_in_one_column_stay_on_one_side(books):
+    data, found = parts(pd.concat([noise(100)] * 3).assign(batch=books), test=0.2)
+    assert not set(found["train"].f0) & set(found["test"].f0)
+    assert "200 rows that repeat another but for batch" in "".join(data.summary)
+
+
+def test_init_proposes_a_group_and_notes_a_marker_in_the_target(tmp_path):
+    rows = noise(200).assign(patient_id=np.arange(200) // 4, y=lambda rows: rows.f0.mask(rows.index < 9, -999))
+    rows.to_csv(tmp_path / "data.csv", index=False)
+    said = graphc("init", tmp_path / "data.csv", "--target", "y").stderr
+    assert ("data.group=patient_id" in said, "-999 may mark a missing value in y" in said) == (True, True)
+
+
+@pytest.mark.parametrize(("positives", "can_choose"), [(40, False), (300, True)])
+def test_a_few_positives_choose_no_epoch(positives, can_choose):
+    data, _ = parts(noise(1200).assign(y=np.arange(1200) < positives), validation=0.05)
+    assert data.validation_can_choose == can_choose

@@ -127,7 +127,7 @@ def test_a_workbooks_error_cell_is_not_an_empty_one(tmp_path):
         ("x,y\n1,2\n6,7\nSource: us\n", "line 4: 1 cell in a table of 2 columns"),
         ('x,y\n1,2\n"3,4\n6,7\n', "line 3: a quoted cell does not end"),
         ("1,2\n3,4\n5,6\n", "no header"),
-        ("x,x,y\n1,2,3\n4,5,7\n2,2,2\n", "columns 1 and 2 are both named `x`"),
+        ("y,y,x\n1,2,3\n4,5,7\n2,2,2\n", "columns 1 and 2 are both named `y`"),
         ("x;y\n1,234;1\n2,500;2\n3,750;4\n", "`1,234` could have a decimal mark or a thousands separator"),
         (
             "x;z;y\n1,5;47.3712;1,5\n2,5;46.1;2,5\n3,5;46.1;4,5\n",

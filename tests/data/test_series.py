@@ -29,6 +29,12 @@ def next_integer(windows):
 TIMES = {
     **{form: {"Date": DAYS.strftime(form)} for form in ("%F %T UTC", "%b %d %Y", "%d%b%Y", "%Y年%m月%d日", "%Y%m%d")},
     **{form: {"Month": MONTHS.strftime(form)} for form in ("%b-%y", "%YM%m", "%Y%m", "%B %Y", "%m/%Y")},
+    "fiscal years": {"season": [f"{year}-{(year + 1) % 100:02}" for year in range(1960, 2020)]},
+    "two-digit years": {"date": pd.date_range("1966", periods=60, freq="MS").strftime("%d-%b-%y")},
+    "French": {"mois": [f"{month} {year}" for year in range(2000, 2020) for month in ("févr.", "juin", "oct.")]},
+    "German": {"Jahr": MONTHS.year, "Monat": MONTHS.month},
+    "short names": {"YR": MONTHS.year, "MON": MONTHS.month},
+    "an event's Unix time": {"created_at": 1_400_000_000_000 + 86_400_000 * np.arange(60)},
     "quarters": {"period": pd.period_range("2000", periods=60, freq="Q").astype(str)},
     "weeks": {"week": pd.date_range("2015", periods=60, freq="7D").strftime("%G-W%V")},
     "a zone's name": {"at": HOURS.strftime("%a %b %d %T PDT %Y")},
@@ -64,7 +70,7 @@ def test_a_duration_named_time_is_a_feature():
 
 
 def test_a_time_that_cannot_be_read_is_named():
-    frame = pd.DataFrame({"date": [f"{day} janvier 2015" for day in range(1, 31)], "y": range(30)})
+    frame = pd.DataFrame({"date": [f"{day} stycznia 2015" for day in range(1, 31)], "y": range(30)})
     with pytest.raises(GraphcError, match=r"`date` seems to tell the time(.|\n)*`data.time`"):
         series(frame)
     assert "no column tells the time" in "".join(series(frame, ignore=["date"]).summary)
@@ -125,6 +131,37 @@ def shops(names, rows=30):
 def test_series_that_are_not_declared_are_refused(names):
     with pytest.raises(GraphcError, match=r"8 series, one for each `shop`(.|\n)*`data.series`"):
         series(shops(names))
+
+
+STEPS = np.arange(60)
+PANELS = {
+    "no key": {"date": DAYS[STEPS // 3]},
+    "staggered": {"date": DAYS, "kind": np.resize(list("abc"), 60)},
+    "no time": {"store": STEPS % 3},
+    "a clock each": {"specimen": STEPS // 20, "reading": STEPS % 20},
+}
+
+
+@pytest.mark.parametrize("kind", PANELS)
+def test_what_may_be_several_series_gets_a_warning(kind):
+    with pytest.warns(GraphcWarning, match="`data.series`"):
+        series(pd.DataFrame(PANELS[kind]).assign(y=100 * (STEPS % 3) + STEPS))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_weekday_is_no_series():
+    series(pd.DataFrame({"date": DAYS, "weekday": DAYS.day_name(), "promo": STEPS % 2, "y": 99 * DAYS.day_of_week}))
+
+
+@pytest.mark.parametrize("cells", [[f"tydzień {n}, 2015" for n in STEPS], 900 - STEPS])
+def test_a_column_that_might_tell_the_time_gets_a_warning(cells):
+    with pytest.warns(GraphcWarning, match=r"`kiedy`.*oldest first\n.*`data.time`"):
+        series(pd.DataFrame({"kiedy": cells, "y": STEPS}))
+
+
+def test_a_forecast_keeps_the_century_of_training():
+    frame = pd.DataFrame(TIMES["two-digit years"]).assign(y=STEPS)
+    assert predicted(series(frame).preprocessing, frame[:9], next_integer, horizon=1)[1][-1] == "1966-10-01"
 
 
 def test_series_told_apart_by_two_columns_and_timed_by_two_are_refused():

@@ -7,7 +7,7 @@ import pytest
 from graphc_runtime.data.readers import ReadOptions, TableSource, delimited
 from graphc_runtime.errors import GraphcError
 from support.routes import cells_of
-from support.tables import written
+from support.tables import prepared, written
 
 NUMBERS = {"a": [-1.5, 20, 3], "b": [2, 0.25, 7], "y": [1, 0, 1]}
 ROWS = "-1.5 2 1\n20 0.25 0\n3 7 1\n"
@@ -181,3 +181,13 @@ def test_lines_are_counted_across_blocks(tmp_path, ending, encoding):
     table = TableSource(written(tmp_path, gzip.compress(content))).whole(ReadOptions())
     assert (table.lines.tolist(), table["x"].cells()[-1]) == (list(range(2, 302)), "é299")
     assert not table.skipped
+
+
+def test_a_repeated_name_is_numbered(tmp_path):
+    assert prepared(tmp_path, "x,x,y\n1,2,3\n4,5,7\n2,2,2\n").preprocessing.columns == ("x", "x.1")
+
+
+def test_aligned_cells_may_hold_spaces(tmp_path):
+    text = "   school     y\n12-15 years   1.5\n < 12 years  12.5\n 16+ years   3.5\n"
+    fitted = prepared(tmp_path, text).preprocessing
+    assert set(fitted.encoders[0].values) == {"12-15 years", "< 12 years", "16+ years"}

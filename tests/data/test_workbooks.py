@@ -109,3 +109,9 @@ def test_a_formula_may_give_empty_text(tmp_path):
 def test_numbers_stored_as_text_decide_the_decimal_mark(tmp_path):
     table = TableSource(saved(tmp_path, Data=[["x", "y"], ["1,5", 0.5], [2.25, 1]])).whole(ReadOptions())
     assert (table.numbers("x").tolist(), table.numbers("y").tolist()) == ([1.5, 2.25], [0.5, 1])
+
+
+def test_notes_above_a_header_do_not_break_a_tie(tmp_path):
+    noted = [["a", "long", "note"], ["x", "y", "u", "v"], [1, 2, 3, 4]]
+    with pytest.raises(GraphcError, match="fit equally well"):
+        cells_of(saved(tmp_path, Old=noted, New=NEW), targets=("y",))

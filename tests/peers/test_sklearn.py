@@ -94,3 +94,10 @@ def test_a_model_file_is_no_spec(tmp_path):
 def test_a_bad_parameter_is_named(estimator, message):
     with pytest.raises(gc.GraphcError, match=message):
         estimator.fit(X, Y)
+
+
+def test_the_default_network_follows_a_date_and_names_what_it_leaves_out():
+    frame = pd.DataFrame({"date": pd.date_range("2020", periods=300), "name": [f"n{n}" for n in range(300)]})
+    with pytest.warns(gc.GraphcWarning, match="left out .*: name"):
+        estimator = GraphRegressor(epochs=30).fit(frame, np.arange(300.0))
+    assert estimator.score(frame, np.arange(300.0)) > 0.95

@@ -1,5 +1,6 @@
 """From a spec's `data` section, or from arrays and frames, to splits that a model can train on."""
 
+import warnings
 from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers import DataSource
 from graphc_runtime.data.settings import DataSettings, Fold
 from graphc_runtime.data.signature import Signature
+from graphc_runtime.data.splits.assign import are_too_lopsided
+from graphc_runtime.data.splits.copies import count_trained_on
 from graphc_runtime.data.splits.seen import SeenRows, UnrecordedRows
 from graphc_runtime.data.stages.describe_arrays import describe_arrays
 from graphc_runtime.data.stages.describe_table import describe_table
@@ -21,8 +24,9 @@ from graphc_runtime.data.stages.encode import encode
 from graphc_runtime.data.stages.fit import fit
 from graphc_runtime.data.stages.read import read
 from graphc_runtime.data.stages.requirements import Requirements
-from graphc_runtime.data.stages.split import recorded_split, split, split_as_version_1
+from graphc_runtime.data.stages.split import TOO_FEW_OF_A_CLASS, recorded_split, split, split_as_version_1
 from graphc_runtime.data.summary import summarize
+from graphc_runtime.errors import GraphcWarning
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Dataset:
     seen: SeenRows | None
     """The model's record of its rows, once it has trained on these."""
     validation_can_choose: bool
-    """False if the validation rows lack a class, and so cannot tell a good epoch from a bad one."""
+    """False if the validation rows cannot tell a good epoch from a bad one, as when they lack a class."""
     train: DataSplit
     validation: DataSplit | None = None
     test: DataSplit | None = None
@@ -81,21 +85,34 @@ def prepare(
         )
         preprocessing = fit(description, chosen.rows["train"], required)
     splits = encode(description, chosen.rows, preprocessing, is_refit=fitted is not None)
-    splits |= {name: preprocessing.encode_source(*given, targets=True) for name, given in raw.held_out.items()}
+    for name, given in raw.held_out.items():
+        splits[name], identity = preprocessing.encode_and_identify(*given, targets=True)
+        rows = splits[name].row_numbers() + (preprocessing.window or 0)
+        if (
+            identity
+            and chosen.seen
+            and (count := count_trained_on(identity, rows, chosen.seen, len(description.examples)))
+        ):
+            message = f"{count:,} of the {len(rows):,} {name} rows are copies of training rows, so its score flatters"
+            warnings.warn(f"{message} the model\nhelp: remove them, or set `data.{name}` to a share", GraphcWarning, 2)
 
-    can_choose = chosen.can_choose and not ("validation" in raw.held_out and _is_one_class(splits, preprocessing))
+    is_lopsided = "validation" in raw.held_out and _is_lopsided(splits["validation"])
+    why_no_choice = TOO_FEW_OF_A_CLASS if is_lopsided else chosen.why_no_choice
     source = settings.dataset if x is None and settings.dataset else data.source
-    summary = summarize(source, description, preprocessing, splits, settings, chosen.notes, can_choose)
+    summary = summarize(source, description, preprocessing, splits, settings, chosen.notes, why_no_choice)
     return Dataset(
-        fitted if fitted and preprocessing == fitted else preprocessing, summary, chosen.seen, can_choose, **splits
+        fitted if fitted and preprocessing == fitted else preprocessing,
+        summary,
+        chosen.seen,
+        not why_no_choice,
+        **splits,
     )
 
 
-def _is_one_class(splits: Mapping[str, DataSplit], preprocessing: Preprocessing) -> bool:
-    """Whether validation data of its own has a single class, for every output."""
-    split = splits["validation"]
-    labels = (split.targets[name][split.row_numbers()] for name in preprocessing.targets)
-    return all(each.dtype == np.int32 and each.min() == each.max() for each in labels)
+def _is_lopsided(split: DataSplit) -> bool:
+    """Whether nearly all rows have a single class, for every output."""
+    labels = (each[split.row_numbers()] for each in split.targets.values())
+    return all(each.dtype == np.int32 and are_too_lopsided(each.ravel()) for each in labels)
 
 
 def settings_of(

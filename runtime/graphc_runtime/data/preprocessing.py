@@ -3,16 +3,17 @@
 import json
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
 
 from graphc_runtime.data.columns import Category, Encoder, InputEncoding, Number, Unexpected, Words, warn
+from graphc_runtime.data.columns.centuries import POSIX_LAST_YEAR
 from graphc_runtime.data.columns.conversions import Conversion, converted
 from graphc_runtime.data.containers import DataSplit, NamedArrays, Table, arrays
 from graphc_runtime.data.datasets import open_new
@@ -23,6 +24,7 @@ from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights, weighted
 from graphc_runtime.data.series import Spacing, Timeline, instants_of, refuse_mixed_series, time_columns, windows
 from graphc_runtime.data.settings import DateOrder
 from graphc_runtime.data.signature import RealSteps, Signature
+from graphc_runtime.data.splits.identity import ArrayRows, Rows, TableRows
 from graphc_runtime.data.targets import TargetEncoding, without_padding
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.typing import Array, Arrays
@@ -39,6 +41,7 @@ class _Stored(TypedDict):
     times: tuple[str, ...]
     series: tuple[str, ...] | None
     date_order: DateOrder | None
+    last_year: NotRequired[int]
     spacing: Spacing | None
     conversions: dict[str, Conversion]
     weight: str | None
@@ -57,6 +60,8 @@ class Preprocessing:
     series: tuple[str, ...] | None = None
     """The columns that tell several series apart. None in format version 1, which took any table for one series."""
     date_order: DateOrder | None = None
+    last_year: int = POSIX_LAST_YEAR
+    """The latest that two digits can mean in the `times`."""
     spacing: Spacing | None = None
     """None where every row of a series is a step, whatever the time between them."""
     conversions: dict[str, Conversion] = field(default_factory=dict)
@@ -107,11 +112,22 @@ class Preprocessing:
     def encode_source(
         self, source: DataSource, y: Any = None, sample_weight: Any = None, *, targets: bool
     ) -> DataSplit:
+        return self.encode_and_identify(source, y, sample_weight, targets=targets)[0]
+
+    def encode_and_identify(
+        self, source: DataSource, y: Any = None, sample_weight: Any = None, *, targets: bool
+    ) -> tuple[DataSplit, Rows | None]:
+        """With targets, also what the rows are known by."""
         if self.reading is None:
             data = with_sample_weight(sources.as_arrays(source, y, self.targets), sample_weight)
             self.warn_of_unusual_arrays(data)
             split = self.encode_arrays(data, targets=targets)
-            return weighted(split, row_weights(data, self.weight, np.ones(len(split), bool))) if targets else split
+            if not targets:
+                return split, None
+            weights = row_weights(data, self.weight, np.ones(len(split), bool))
+            given = [self.input_array(data, name) for name in self.inputs]
+            identity = ArrayRows([*given, *self._target_arrays(data, split.inputs).values()])
+            return weighted(split, weights), identity
         table, names = sources.attach_targets(self.as_table(source), y, self.target_names)
         names, window, unexpected = names if targets else {}, self.window or 0, Unexpected()
         table, timeline = self.arranged(with_sample_weight(table, sample_weight), names)
@@ -121,24 +137,41 @@ class Preprocessing:
         candidates = int(np.count_nonzero(timeline.has_window(window))) if timeline else len(table)
         warn(table.source, table.skipped + Counter({"row with no target": candidates - len(split)}), unexpected)
         if not targets:
-            return split
+            return split, None
         counts = np.zeros(len(table), bool)
         counts[split.row_numbers() + window] = True
         weights = row_weights(table, self.weight, counts)
-        return weighted(split, None if weights is None else weights[window:])
+        columns = list(dict.fromkeys(column for each in names.values() for column in each))
+        return weighted(split, None if weights is None else weights[window:]), self.identity(table, columns)
+
+    def identity(
+        self, table: Table, targets: Sequence[str], columns: Sequence[str] = (), texts: Sequence[str] = ()
+    ) -> TableRows:
+        """`columns` and `texts` are for a draft, which has no encoders to tell them."""
+        places = [name for name in (*(self.series or ()), *self.times) if name in table]
+        texts = texts or [each.column for each in self.encoders if isinstance(each, Words)]
+        return TableRows(table, [*(columns or self.columns), *places], targets, texts)
 
     def encode_arrays(self, data: NamedArrays, *, targets: bool) -> DataSplit:
         inputs = {name: encoding.encode_array(self.input_array(data, name)) for name, encoding in self.inputs.items()}
-        encoded, masks = {}, self.masks(inputs) if targets else {}
+        encoded, given = {}, self._target_arrays(data, inputs) if targets else {}
         for name, target in self.targets.items() if targets else ():
-            if target.input and name not in data.y:
+            if target.input and name not in given:
                 encoded[name] = inputs[target.input].reshape(-1, *target.shape)
             else:
-                given = data.target(name, target.columns, len(self.targets) == 1)
-                encoded[name] = target.encode_array(without_padding(given, masks.get(name)))
+                encoded[name] = target.encode_array(given[name])
         if not arrays.count_rows(inputs, encoded) and targets:
             raise GraphcError(f"{data.source} has no rows")
         return DataSplit(inputs, encoded)
+
+    def _target_arrays(self, data: NamedArrays, inputs: Arrays) -> Arrays:
+        """As they were given, but for padding. An autoencoder needs none."""
+        masks = self.masks(inputs)
+        return {
+            name: without_padding(data.target(name, target.columns, len(self.targets) == 1), masks.get(name))
+            for name, target in self.targets.items()
+            if not target.input or name in data.y
+        }
 
     def warn_of_unusual_arrays(self, data: NamedArrays) -> None:
         for name, encoding in self.inputs.items():
@@ -183,7 +216,7 @@ class Preprocessing:
         ]
         if not times or not all(name in table for name in times):
             times = time_columns(table, others if times and self.series is not None else table.index, series)
-        instants = instants_of(table, times, self.date_order) if times else None
+        instants = instants_of(table, times, self.date_order, self.last_year) if times else None
         if instants and self.series is not None:
             refuse_mixed_series(table, instants, series, set(others) - set(times))
         return Timeline.of(series, instants).with_gaps(self.spacing, self.window or 0)
@@ -244,6 +277,8 @@ class Preprocessing:
 
     def to_json(self) -> dict[str, Any]:
         stored = msgspec.to_builtins({name: getattr(self, name) for name in _Stored.__annotations__})
+        if self.last_year == POSIX_LAST_YEAR:  # as in files from before it could be another
+            del stored["last_year"]
         return dict(json.loads(json.dumps(stored, allow_nan=False), parse_int=_int64))
 
     @staticmethod

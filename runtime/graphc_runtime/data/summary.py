@@ -26,7 +26,7 @@ def summarize(
     splits: Mapping[str, DataSplit],
     settings: DataSettings,
     on_split: Notes,
-    can_choose: bool,
+    why_no_choice: str,
 ) -> list[str]:
     sizes = ", ".join(f"{len(splits[name]):,} {name}" for name in ("train", "validation", "test") if name in splits)
     if settings.shuffles:
@@ -35,7 +35,7 @@ def summarize(
         method = f"ordered by {listed(settings.time)}" if settings.time else "ordered"
     method += f", grouped by {shown(settings.group)}" * bool(settings.group)
     sizes += f" ({method})" * settings.holds_out
-    unfit = "" if can_choose else "its rows lack a class, so they choose no epoch"
+    unfit = why_no_choice and f"{why_no_choice}, so it chooses no epoch"
     on_rows = [("split", sizes), *on_split, ("validation", unfit)]
     return lines([*data_notes(source, description, fitted), *on_rows, *column_notes(description, fitted)])
 
@@ -46,7 +46,17 @@ def lines(notes: Notes) -> list[str]:
 
 def data_notes(source: str, description: Description, fitted: Preprocessing) -> Notes:
     tasks = [("task", _task(target)) for target in fitted.targets.values()]
-    return [("data", source), ("skipped", describe_skipped(description.skipped)), *tasks]
+    table, targets = description.data, fitted.targets.values()
+    merged = listed(note for each in targets if isinstance(table, Table) for note in _merged_spellings(table, each))
+    return [("data", source), ("skipped", describe_skipped(description.skipped)), *tasks, ("merged", merged)]
+
+
+def _merged_spellings(table: Table, target: TargetEncoding) -> Iterator[str]:
+    if not (target.classes and target.dtype == "int32" and target.columns) or not isinstance(target.classes[0], str):
+        return
+    for label in table.labels(target.columns[0]).values:
+        if label and (index := target.class_index(label)) is not None and target.classes[index] != label:
+            yield f"{label} as {target.classes[index]}"
 
 
 def column_notes(description: Description, fitted: Preprocessing, most: int = 12) -> Iterator[tuple[str, str]]:

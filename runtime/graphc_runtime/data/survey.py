@@ -1,7 +1,7 @@
 """Looks a table over for `graphc init`: what each column holds, and the encoding that suits it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from graphc_runtime.data.columns import Category, Number, Words, outliers
+from graphc_runtime.data.columns import Category, Number, Words, outliers, types
 from graphc_runtime.data.columns.conversions import Dates
 from graphc_runtime.data.containers import Table
 from graphc_runtime.data.pipeline import settings_of
 from graphc_runtime.data.preprocessing import Preprocessing
-from graphc_runtime.data.readers import DataSource
+from graphc_runtime.data.readers import DataSource, ReadOptions, TableSource, open_source
 from graphc_runtime.data.settings import TextOptions
 from graphc_runtime.data.signature import InputSignature, OutputSignature, Signature
 from graphc_runtime.data.stages.describe_table import describe_table
@@ -32,6 +32,7 @@ _ROOM_FOR_FLAGS = 2**26
 """How many values of the whole encoded table may go to one-hot categories, and how many to words."""
 _CLASS_NAMES = re.compile(r"(?i)(.*[\W_])?(target|label|class|category|type|species|digit)([\W_]id)?")
 _MOST_CLASSES = 30
+_FEWEST_GROUPS = 20
 _USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 
 
@@ -47,6 +48,8 @@ class Survey(Struct, frozen=True):
     """Whether any column is not `embedded`."""
     markers: dict[int, list[str]]
     """Numbers such as -999 that stand far below all the rest of a column, and the columns where they do."""
+    subject: str | None
+    """A column such as `patient_id` whose values repeat, and which may be wanted as `data.group`."""
     summary: list[str]
 
 
@@ -67,7 +70,7 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
     few = [each for each in categories if len(each.values) <= MOST_ONE_HOT]
     has_room = rows * sum(each.width for each in few) <= 2 * _ROOM_FOR_FLAGS
     embedded = [each.column for each in categories if len(each.values) > (MOST_ONE_HOT if has_room else 2)]
-    types = {
+    kinds = {
         "numeric": [each.column for each in features if isinstance(each, Number) and not each.is_date],
         "categorical": [each.column for each in categories],
         "dates": [each.column for each in features if isinstance(each, Number) and each.is_date],
@@ -75,6 +78,8 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
         "date_order": _date_order(fitted),
         "time": list(fitted.times),
     }
+    quantities = [*target.columns] * (target.task == "regression")
+    quantities += [each.column for each in fitted.encoders if isinstance(each, Number)]
     source = section.get("dataset") or table.source
     notes = [
         *data_notes(source, description, fitted),
@@ -84,12 +89,22 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
         len(description.examples),
         target,
         in_doubt,
-        {key: value for key, value in types.items() if value},
+        {key: value for key, value in kinds.items() if value},
         embedded,
         len(embedded) < len(fitted.encoders),
-        _suspected_markers(table, [each for each in fitted.encoders if isinstance(each, Number)]),
+        _suspected_markers(table, [*dict.fromkeys(quantities)]),
+        None if fitted.group or fitted.window else _repeated_subject(table, [each.column for each in features]),
         lines(notes),
     )
+
+
+def date_columns(frame: Any) -> list[str]:
+    """Those that `init` would take for dates."""
+    source = open_source(frame)
+    assert isinstance(source, TableSource)
+    table = source.whole(ReadOptions())
+    kinds = {name: types.infer_type(table, name) for name in table.names if name not in table.index}
+    return [name for name, kind in kinds.items() if types.is_dated(table, name, kind)]
 
 
 def _study(
@@ -136,10 +151,15 @@ def _may_be_classes(table: Table, target: TargetEncoding) -> bool:
     return len(values) <= min(_MOST_CLASSES, len(table) // 10) and bool((values == values.round()).all())
 
 
-def _suspected_markers(table: Table, numbers: list[Number]) -> dict[int, list[str]]:
+def _repeated_subject(table: Table, names: Sequence[str]) -> str | None:
+    counts = {name: table.codes(name).max() + 1 for name in names if types.names_a_subject(name)}
+    return next((name for name, count in counts.items() if _FEWEST_GROUPS <= count <= 0.9 * len(table)), None)
+
+
+def _suspected_markers(table: Table, names: Sequence[str]) -> dict[int, list[str]]:
     found: dict[int, list[str]] = {}
-    for number in numbers:
-        values = np.unique(outliers.sorted_sample(table.parsed(number.column)))
+    for name in names:
+        values = np.unique(outliers.sorted_sample(table.parsed(name)))
         if len(values) > 2 and values[0] in _USUAL_MARKERS and values[1] > values[0] / 2:
-            found.setdefault(int(values[0]), []).append(number.column)
+            found.setdefault(int(values[0]), []).append(name)
     return found

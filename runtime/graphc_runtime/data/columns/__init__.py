@@ -3,6 +3,7 @@
 Describing columns:
 types.py        what a column holds, and whether it is worth using
 conversions.py  makes plain numbers of dates (dates.py) and of amounts with a unit (units.py)
+centuries.py    the century of a two-digit year. time_words.py has the names of months and of columns of time
 features.py     decides which columns feed which input, and fits an encoder to each
 
 Encoding them:

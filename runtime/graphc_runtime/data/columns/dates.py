@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from graphc_runtime.data.columns.centuries import POSIX_LAST_YEAR, full_year, likeliest_last_year
+from graphc_runtime.data.columns.time_words import DATE_NAME, EVENT_NAME, OTHER_MONTHS, unit_named
 from graphc_runtime.data.containers import Table, TextColumn, as_text, looks_numeric
 from graphc_runtime.data.settings import DateOrder
 from graphc_runtime.errors import GraphcError
@@ -23,7 +25,10 @@ ORDERS: tuple[DateOrder, ...] = ("day_first", "month_first")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SERIAL_DAYS, _SERIAL_OF_1970 = (20_000, 60_000), 25_569
 """The days from 1954 to 2064, and the first of 1970, as a spreadsheet numbers them."""
+_RECENT = 6.3e8, 2.3e9
+"""The seconds from 1990 to 2042."""
 _PROBE = 24
+_YEAR_SPAN = re.compile(r"(?:FY ?)?(\d{4}) ?[-/\N{EN DASH}] ?(?:\d\d)?(\d\d)")
 _ISO = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d|$)")
 _CLOCK = r"\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?|\.\d\d\.\d\d)(?: ?[AaPp][Mm])?"
 _DAY_AND_CLOCK = re.compile(rf"(.*\d)[ ,]+({_CLOCK})")
@@ -45,10 +50,30 @@ _RESPELLINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
 def holds_dates(table: Table, name: str) -> bool:
     """Judges by a few values of a text column. Each must name a year and a month."""
     cells = _probe(table, name)
-    dated = [cell for cell in cells if _HAS_YEAR.search(cell)]
+    dated = [cell for cell in cells if has_year(cell)]
     if 4 * len(dated) <= 3 * len(cells) or holds_times_of_day(table, name):
         return False
     return 4 * sum(_ISO.match(cell) is not None or _is_date(cell) for cell in dated) > 3 * len(cells)
+
+
+def holds_year_spans(table: Table, name: str) -> bool:
+    return _are_year_spans(_probe(table, name))
+
+
+def holds_numbered_dates(table: Table, name: str) -> bool:
+    """Such as 20240131, a spreadsheet's 45322, or Unix time, under a name that says so."""
+    key = unit_named(name)
+    is_date = bool(DATE_NAME.fullmatch(key)) or key == "day"
+    is_time = is_date or key in ("month", "time", "ts", "unix", "epoch", "period")
+    if not (is_time or EVENT_NAME.fullmatch(key)):
+        return False
+    numbers = table.parsed(name)
+    if np.isinf(numbers).any() or not np.fmin.reduce(numbers) >= (_SERIAL_DAYS[0] if is_date else 1e5):
+        return False
+    with suppress(GraphcError):
+        seconds = read_dates(table, name, None)[~np.isnan(numbers)]
+        return bool((np.isfinite(seconds) if is_time else (seconds > _RECENT[0]) & (seconds < _RECENT[1])).all())
+    return False
 
 
 def holds_times_of_day(table: Table, name: str) -> bool:
@@ -105,16 +130,21 @@ def ambiguous(table: Table, name: str) -> GraphcError:
     )
 
 
-def read_dates(table: Table, name: str, order: DateOrder | None) -> Array:
-    """NaN for a missing cell, or for one with no digit but 0, such as `never`. A time of day alone is on day 0."""
+def read_dates(table: Table, name: str, order: DateOrder | None, last_year: int | None = None) -> Array:
+    """NaN for a missing cell, or for one with no digit but 0, such as `never`. A time of day alone is on day 0.
+
+    `last_year` is the latest that two digits can mean. With none, the column's own years decide.
+    """
     if (seconds := numbers_as_dates(table, name)) is not None:
         return seconds
     column, missing = as_text(table[name]), table.cell_format.missing
     cells = ["" if cell in missing else cell for cell in map(str.strip, column.values)]
+    if _are_year_spans(list(filter(None, cells))):
+        cells = [_YEAR_SPAN.sub(r"\1-01-01", cell) for cell in cells]
     seconds = _iso_seconds(cells)
     if seconds is None:
-        parse = _seconds_of_day if holds_times_of_day(table, name) else _parser_of_dates(order)
-        found = [parse(cell) if cell else None for cell in cells]
+        are_times = holds_times_of_day(table, name)
+        found = list(map(_seconds_of_day, cells)) if are_times else _seconds_of_dates(cells, order, last_year)
         is_bad = np.array([at is None and _has_digits(cell) for at, cell in zip(found, cells, strict=True)], bool)
         if len(bad := np.flatnonzero(is_bad[column.codes])):
             raise not_a_date(table, name, bad[0], "correct it, list it under `data.missing`, or ignore the column")
@@ -144,7 +174,7 @@ def not_a_date(table: Table, name: str, row: int, advice: str) -> GraphcError:
 
 def month_number(cell: str) -> float:
     """From 1 for `Jan` or `January`. NaN for other text."""
-    return float(_parser().info.month(cell.strip(" .")) or "nan")
+    return float(_usual_parser().info.month(cell.strip(" .")) or "nan")
 
 
 def spelled(seconds: Array) -> list[str]:
@@ -152,6 +182,17 @@ def spelled(seconds: Array) -> list[str]:
     unit = next((unit for unit, size in (("D", DAY), ("s", 1)) if not (seconds % size).any()), "us")
     texts = np.datetime_as_string((seconds * 1e6).round().astype("datetime64[us]"), unit)  # type: ignore[call-overload]
     return [text.replace("T", " ") for text in texts.tolist()]
+
+
+def has_year(cell: str) -> bool:
+    return _HAS_YEAR.search(cell) is not None
+
+
+def _are_year_spans(cells: Sequence[str]) -> bool:
+    """Fiscal years or seasons, such as `2019-20`. Alone, `2003-04` is a month."""
+    spans = map(_YEAR_SPAN.fullmatch, cells)
+    are_spans = bool(cells) and all(span and (int(span[1]) + 1) % 100 == int(span[2]) for span in spans)
+    return are_spans and (len(cells) > 1 or not _ISO.match(cells[0]))
 
 
 def _has_digits(cell: str) -> bool:
@@ -180,55 +221,75 @@ def _iso_seconds(cells: list[str]) -> Array | None:
 def _is_date(cell: str) -> bool:
     """Whether it names both a year and a month, so that neither is taken from the default."""
     cell = parts[1] if (parts := _DAY_AND_CLOCK.fullmatch(cell)) else cell
-    one, other = (_parsed(cell, None, default) for default in (_EPOCH, _EPOCH + timedelta(400)))
+    one, other = (_parsed(_usual_parser(), cell, None, default) for default in (_EPOCH, _EPOCH + timedelta(400)))
     return bool(one and other and (one.year, one.month) == (other.year, other.month))
 
 
-def _parser_of_dates(order: DateOrder | None) -> Callable[[str], float | None]:
+def _seconds_of_dates(cells: Sequence[str], order: DateOrder | None, last_year: int | None) -> list[float | None]:
     """dateutil is slow. Days and times of day both repeat, so it takes far fewer calls to parse them apart."""
-    day, clock = cache(partial(_seconds, order=order)), cache(_seconds_of_day)
+    short_years: set[int] = set()
+    parser = _parser(last_year or POSIX_LAST_YEAR, short_years)
+    day, clock = cache(partial(_seconds, parser, order=order)), cache(_seconds_of_day)
 
     def parse(cell: str) -> float | None:
         if not (parts := _DAY_AND_CLOCK.fullmatch(cell)):
-            return day(cell) if _HAS_YEAR.search(cell) or re.fullmatch(r"\d{6}|\d{8}", cell) else None
+            return day(cell) if has_year(cell) or re.fullmatch(r"\d{6}|\d{8}", cell) else None
         midnight, since = day(parts[1]), clock(parts[2])
         return None if midnight is None or since is None else midnight + since
 
-    return parse
+    found = list(map(parse, cells))
+    if short_years and not last_year:
+        last_year = likeliest_last_year(short_years)
+        if any(full_year(year, last_year) != full_year(year, POSIX_LAST_YEAR) for year in short_years):
+            return _seconds_of_dates(cells, order, last_year)
+    return found
 
 
 def _seconds_of_day(cell: str) -> float | None:
     if cell.startswith("24:00") and not _has_digits(cell[2:]):
         return DAY
-    return _seconds(cell if ":" in cell else cell + "T", None) if re.fullmatch(_CLOCK, cell) else None
+    return _seconds(_usual_parser(), cell if ":" in cell else cell + "T", None) if re.fullmatch(_CLOCK, cell) else None
 
 
-def _seconds(cell: str, order: DateOrder | None) -> float | None:
-    moment = _parsed(cell, order, _EPOCH)
+def _seconds(parser: Any, cell: str, order: DateOrder | None) -> float | None:
+    moment = _parsed(parser, cell, order, _EPOCH)
     return None if moment is None else (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
 
 
-def _parsed(cell: str, order: DateOrder | None, default: datetime) -> datetime | None:
+def _parsed(parser: Any, cell: str, order: DateOrder | None, default: datetime) -> datetime | None:
     for pattern, replacement in _RESPELLINGS.items():
         cell = re.sub(pattern, replacement, cell)
     with suppress(ValueError, ArithmeticError):
         if "W" in cell[4:6]:
             return datetime.fromisoformat(cell)  # a week's number
         day_first = order == "day_first" and _DAY_AND_MONTH.match(cell) is not None  # or it would swap 2024-01-02 too
-        moment: datetime = _parser().parse(cell, default, dayfirst=day_first, tzinfos=lambda _, offset: offset or 0)
+        moment: datetime = parser.parse(cell, default, dayfirst=day_first, tzinfos=lambda _, offset: offset or 0)
         moment.utcoffset()  # fails for an offset of a day or more
         return moment
     return None
 
 
 @cache
-def _parser() -> Any:
+def _usual_parser() -> Any:
+    return _parser(POSIX_LAST_YEAR, set())
+
+
+def _parser(last_year: int, short_years: set[int]) -> Any:
+    """It adds each two-digit year that it meets to `short_years`."""
     from dateutil.parser import parser, parserinfo
 
-    class FixedCentury(parserinfo):
+    class Conventions(parserinfo):
         """dateutil's own rule for a year of two digits changes as time passes, and a stored model must not."""
 
-        def convertyear(self, year: int, century_specified: bool = False) -> int:
-            return year if century_specified or year > 99 else year + (1900 if year > 68 else 2000)
+        def __init__(self) -> None:
+            months: Any = [(*own, *more.split()) for own, more in zip(self.MONTHS, OTHER_MONTHS, strict=True)]
+            self.MONTHS, self.JUMP = months, [*self.JUMP, "de"]
+            super().__init__()
 
-    return parser(FixedCentury())
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            if century_specified or year > 99:
+                return year
+            short_years.add(year)
+            return full_year(year, last_year)
+
+    return parser(Conventions())

@@ -71,7 +71,7 @@ def choose_features(
     optional = [] if settings.features else [name for name in free if name not in stated and name not in past]
     left_out = {n: why for n in optional if n not in units and (why := types.reason_to_leave_out(table, n, kinds[n]))}
     if settings.uses_unique_columns and not settings.window:
-        for name in [name for name in free if name not in stated and kinds[name] != "number"]:
+        for name in [name for name in free if name not in stated and name not in units]:
             if kind := types.type_if_unique(table, name, kinds[name], name in left_out, len(left_out) == len(free)):
                 kinds[name] = kind
                 left_out.pop(name, None)
@@ -97,7 +97,7 @@ def choose_features(
     conversions: dict[str, Conversion] = {}
     for name, kind in kinds.items():
         if name in used and kind == "date":
-            conversions[name] = Dates(dates.date_order(table, name, settings.date_order))
+            conversions[name] = Dates(dates.date_order(table, name, settings.date_order), None)
         elif name in used and kind == "number" and name in units:
             conversions[name] = Amounts(units[name])
     return Features(by_input, kinds, conversions, set(optional), left_out)

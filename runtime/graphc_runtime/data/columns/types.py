@@ -21,6 +21,10 @@ _ROW_NAME = re.compile(
     r"|^(row|serial|record|case|obs)[\W_]*(no\.?|num|number)$)"
 )
 _CODE_NAME = re.compile(rf"{_ID}|(?i:(^|[\W_])(zip|sku|plz|(zip|post|postal|pin)?code)$)|[a-z]Code$")
+_SUBJECT_NAME = re.compile(
+    rf"{_ID}|(?i:^(patient|subject|participant|respondent|person|user|customer|client|student|household|account"
+    r"|shop|store|site|station|sensor|device|machine|engine|unit|ticker|symbol|sku)([\W_]?(id|no|number|name))?$)"
+)
 _SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
 _QUANTITY_NAME = re.compile(
     r"(?:^|[\W_])(?:t|x|time|second|sec|minute|min|hour|day|doy|week|month|quarter|year|period|season|age|step|epoch"
@@ -54,14 +58,25 @@ def infer_type(table: Table, name: str) -> ColumnType:
 
 
 def type_if_unique(table: Table, name: str, inferred: ColumnType, is_unique: bool, is_alone: bool) -> ColumnType | None:
-    """A better use for a text column than as a category, or as nothing. `is_alone` says that no other is of use."""
-    if inferred == "date" or dates.holds_times_of_day(table, name):
+    """A better use for a column than the inferred one, or than none. `is_alone` says that no other is of use."""
+    if is_dated(table, name, inferred):
         return "date"
     column = table[name]
-    if not isinstance(column, TextColumn) or not (is_unique or len(column.values) > _MANY_TEXTS):
+    if (
+        inferred == "number"
+        or not isinstance(column, TextColumn)
+        or not (is_unique or len(column.values) > _MANY_TEXTS)
+    ):
         return None
     fewest = 2 if is_alone else _FEWEST_WORDS
     return TextOptions() if words_per_text(column.values[:_PROBE]) >= fewest else None
+
+
+def is_dated(table: Table, name: str, inferred: ColumnType) -> bool:
+    """Also true of times of day, and of numbers that spell dates."""
+    if inferred == "number":
+        return dates.holds_numbered_dates(table, name)
+    return inferred == "date" or dates.holds_times_of_day(table, name)
 
 
 def is_numeric(table: Table, name: str) -> bool:
@@ -101,6 +116,11 @@ def _holds_codes(table: Table, name: str) -> bool:
     if is_zero_padded(table, name):
         return True
     return bool(_CODE_NAME.search(name)) and _is_whole(table, name) and not _is_mostly_unique(table, name)
+
+
+def names_a_subject(name: str) -> bool:
+    """Whether a column's name says that it tells whom or what each row is about."""
+    return bool(_SUBJECT_NAME.search(name))
 
 
 def markers_that_are_values(table: Table, name: str) -> set[str]:

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -19,10 +19,10 @@ MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN
 
 _DECISIVE_LEAD = 1000
 """The count of decimal marks stops once one mark is this many cells ahead of the other."""
-_SYMBOL = "[$€£¥₹₩₽₺₪₫₱₴₦฿]"
-_CURRENCY = rf"(?:{_SYMBOL}\s*+)?"
+CURRENCY_SYMBOL = "[$€£¥₹₩₽₺₪₫₱₴₦฿]"
+_CURRENCY = rf"(?:{CURRENCY_SYMBOL}\s*+)?"
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
-_ACCOUNTING_ZERO = re.compile(rf"{_SYMBOL}\s*-+|-+\s*{_SYMBOL}")
+_ACCOUNTING_ZERO = re.compile(rf"{CURRENCY_SYMBOL}\s*-+|-+\s*{CURRENCY_SYMBOL}")
 _ISO_TIME = re.compile(r"^(\d{4}-\d\d-\d\d)T")
 _DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 """As pandas and Python write a length of time."""
@@ -34,8 +34,8 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
     whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
     digits = rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
     signed = rf"{_CURRENCY}(?P<sign>[-+])?{_CURRENCY}{digits}(?(sign)|(?P<minus>-)?)"
-    unit = rf"\s*+(?P<unit>%|{_SYMBOL})?"
-    return re.compile(rf"(?:{_CURRENCY}(?P<open>\(\s*+))?{signed}{unit}(?(open)\)(?:\s*{_SYMBOL})?)")
+    unit = rf"\s*+(?P<unit>%|{CURRENCY_SYMBOL})?"
+    return re.compile(rf"(?:{_CURRENCY}(?P<open>\(\s*+))?{signed}{unit}(?(open)\)(?:\s*{CURRENCY_SYMBOL})?)")
 
 
 @cache
@@ -86,6 +86,7 @@ def format_number(number: float, decimal: str = ".") -> str:
     return repr(float(number)).removesuffix(".0").replace(".", decimal)
 
 
+@lru_cache(maxsize=2**12)
 def name_key(name: str) -> str:
     """A key that is equal for column names that differ only in letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -139,7 +139,10 @@ class Table(Struct, frozen=True, dict=True):
         if len(found) > 1:
             found = [position for position in found if self.names[position] == name] or found
         if len(found) > 1:
-            raise GraphcError(f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named {quoted(name)}")
+            raise GraphcError(
+                f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named {quoted(name)}\n"
+                "help: rename one of them"
+            )
         if not found:
             raise GraphcError(f"{self.source} has no column {quoted(name)}; {suggestion(name, self.names)}")
         return found[0]

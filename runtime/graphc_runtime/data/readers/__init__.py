@@ -3,7 +3,7 @@
 sources.py is the way in. For a file it asks formats.py, which picks one reader:
 
 delimited.py     CSV and its relatives. sniffing.py and delimiters.py find their layout, records.py follows their
-                 quotes, ragged.py evens out their rows, and arrow_csv.py parses them
+                 quotes, ragged.py evens out their rows, and arrow_csv.py parses them. aligned.py is for fixed widths
 workbook.py      a sheet of a workbook. xlsx.py finds its merged cells and formulas
 json_records.py  JSON Lines, and arrays of records
 arff.py          Weka's ARFF

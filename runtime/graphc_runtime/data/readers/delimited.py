@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from graphc_runtime.data.containers import Column, Table, TextColumn, mapped
+from graphc_runtime.data.readers.aligned import aligned_width, tabbed
 from graphc_runtime.data.readers.arrow_csv import parse
 from graphc_runtime.data.readers.decoding import pieces
 from graphc_runtime.data.readers.headers import refuse_totals
@@ -43,6 +44,10 @@ class _Block(Struct, frozen=True):
 
 def read_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
     source, rest = label(path), pieces(path, BLOCK)
+    start = next(rest, b"")
+    rest = chain([start], rest)
+    if not (options.delimiter and options.stated) and (width := aligned_width(start)):
+        rest = tabbed(rest, width, source)
     head, size = list[bytes](), 0
     for piece in rest:
         head.append(piece)

@@ -1,6 +1,7 @@
 """Tells the rows of a text file or a sheet from what surrounds them: titles, the header, and a row of totals."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
@@ -39,6 +40,11 @@ def likeliest_header(rows: Sequence[Row], options: ReadOptions) -> int:
     is_full = [2 * count > max(filled) for count in filled]
     best = max(range(len(top)), key=lambda row: (names[row], is_full[row]))
     return is_full.index(True) if any(map(_is_mostly_numbers, top[:best])) else best
+
+
+def stands_as_header(rows: Sequence[Row], at: int) -> bool:
+    """Whether, names aside, a row could be the header: the first full one, or fuller than all the notes above it."""
+    return at == likeliest_header(rows, ReadOptions()) or all(_filled(row) < _filled(rows[at]) for row in rows[:at])
 
 
 def find_header(source: str, rows: Sequence[Row], options: ReadOptions) -> int | None:
@@ -118,10 +124,21 @@ def _is_mostly_numbers(row: Row) -> bool:
     return 2 * sum(map(looks_numeric, row)) > _filled(row)
 
 
-def header_names(header: Row) -> tuple[str, ...]:
+def header_names(header: Row, options: ReadOptions) -> tuple[str, ...]:
     names = [cell.strip() for cell in header]
     last = max(position for position, name in enumerate(names) if name)
-    return tuple(name or f"Unnamed: {position}" for position, name in enumerate(names[: last + 1]))
+    return _numbered([name or f"Unnamed: {position}" for position, name in enumerate(names[: last + 1])], options)
+
+
+def _numbered(names: Row, options: ReadOptions) -> tuple[str, ...]:
+    """A second `x` is `x.1`, as in pandas. Where it would matter which is meant, both stay `x`, to be refused."""
+    needed = options.targets if options.stated else (*options.targets, *options.features)
+    counts, own = Counter[str](), []
+    for name in names:
+        is_unclear = counts[name] and name_key(name) in map(name_key, needed) and f"{name}.1" not in needed
+        own.append(f"{name}.{counts[name]}" if counts[name] and not is_unclear else name)
+        counts[name] += 1
+    return tuple(own)
 
 
 def given_names(source: str, rows: Sequence[Row], options: ReadOptions) -> tuple[str, ...]:

@@ -16,7 +16,8 @@ def label(path: Path) -> str:
 
 
 def is_compressed(path: Path) -> bool:
-    return _decompressor(path) is not None
+    with path.open("rb") as file:
+        return _decompressor(path, file) is not None
 
 
 def estimated_lines(path: Path) -> int:
@@ -32,15 +33,16 @@ def opened(path: Path) -> Iterator[BufferedReader]:
     try:
         if path.exists() and not path.is_file():
             raise GraphcError(f"cannot read {label(path)}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
-        with decompress(path) if (decompress := _decompressor(path)) else path.open("rb") as file:
-            yield file
+        with path.open("rb") as raw:
+            decompress = _decompressor(path, raw)
+            with decompress(path) if decompress else raw as file:
+                yield file
     except (OSError, EOFError, UnicodeError) as error:
         raise GraphcError(f"cannot read {label(path)}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _decompressor(path: Path) -> Callable[[Path], AbstractContextManager[BufferedReader]] | None:
-    with path.open("rb") as file:
-        start = file.read(2)
+def _decompressor(path: Path, file: BufferedReader) -> Callable[[Path], AbstractContextManager[BufferedReader]] | None:
+    start = file.peek(2)[:2]
     if start == b"PK" and path.suffix.lower() == ".zip":  # workbooks and .npz files are archives too
         return _unzipped
     return _gunzipped if start == b"\x1f\x8b" else None

@@ -74,7 +74,7 @@ def sniff(source: str, text: str, options: ReadOptions) -> FileLayout:
     if header and re.fullmatch(r"#(?! of )\s*\w.*", header[0]) and name_key(header[0]) not in options.expected:
         header = [header[0].removeprefix("#"), *header[1:]]
     has_row_names = header is not None and _has_row_names(header, rows, sample, dialect)
-    names = header_names([*[""] * has_row_names, *header]) if header else given_names(source, rows, options)
+    names = header_names([*[""] * has_row_names, *header], options) if header else given_names(source, rows, options)
     cell_format = options.cell_format(_decimal(source, body, header_end - comments.count("\n"), dialect, options))
     full_rows = [row for row in rows if len(row) >= len(names)] or rows
     width = max(len(names), len(rows[0]) if rows else 0)

@@ -32,6 +32,7 @@ from graphc_runtime.data.readers.headers import (
     likeliest_header,
     named,
     refuse_totals,
+    stands_as_header,
 )
 from graphc_runtime.data.readers.opening import label
 from graphc_runtime.data.readers.read_options import ReadOptions
@@ -100,7 +101,7 @@ def _best_sheet(source: str, workbook: CalamineWorkbook, names: list[str], optio
             at = likeliest_header(top, options)
             count = named(top[at], options)
             # A sheet of notes on the columns has their names too, but in its rows.
-            fitness = (count, bool(count) and at == likeliest_header(top, ReadOptions()) and len(top) > at + 1)
+            fitness = (count, bool(count) and stands_as_header(top, at) and len(top) > at + 1)
         if fitness > best or not tied:
             best, best_rows, tied = fitness, rows, [name]
         elif fitness == best and rows != best_rows:
@@ -149,7 +150,7 @@ def _table(source: str, rows: _Rows, marks: SheetMarks, options: ReadOptions) ->
     if at is None:
         header, names = -1, given_names(source, list(top.values()), options)
     else:
-        header, names = _header(rows, list(top)[at], marks)
+        header, names = _header(rows, list(top)[at], marks, options)
     _refuse_uncomputed(source, marks, header, names, options)
     for first, last in marks.merged:
         is_note = first[0] == last[0] and all(
@@ -179,14 +180,14 @@ def _table(source: str, rows: _Rows, marks: SheetMarks, options: ReadOptions) ->
     return table
 
 
-def _header(rows: _Rows, row: int, marks: SheetMarks) -> tuple[int, tuple[str, ...]]:
+def _header(rows: _Rows, row: int, marks: SheetMarks, options: ReadOptions) -> tuple[int, tuple[str, ...]]:
     """The header's last row, and its names. Where a name is merged over several rows, the lowest has the names."""
     end = max((last[0] for first, last in marks.merged if first[0] <= row <= last[0] < len(rows)), default=row)
     for first, last in marks.merged:
         if first[0] <= end <= last[0]:
             _spread(rows, first, (end, first[1]))
     cells = (above if cell is None else cell for above, cell in zip(rows[row], rows[end], strict=True))
-    return end, header_names([" ".join(_text(cell).splitlines()) for cell in cells])
+    return end, header_names([" ".join(_text(cell).splitlines()) for cell in cells], options)
 
 
 def _spread(rows: _Rows, first: Cell, last: Cell) -> None:

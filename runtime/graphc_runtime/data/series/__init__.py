@@ -3,10 +3,21 @@
 clock.py     finds the columns that tell the time, and reads each row's instant
 spacing.py   the step between rows, with its regular gaps, such as weekends
 timeline.py  puts each series in order, and fills or breaks at its other gaps
+panels.py    warns of a table that may hold several series
 """
 
 from graphc_runtime.data.series.clock import Instants, instants_of, refuse_mixed_series, time_columns
+from graphc_runtime.data.series.panels import warn_of_panel
 from graphc_runtime.data.series.spacing import Spacing
 from graphc_runtime.data.series.timeline import Timeline, windows
 
-__all__ = ["Instants", "Spacing", "Timeline", "instants_of", "refuse_mixed_series", "time_columns", "windows"]
+__all__ = [
+    "Instants",
+    "Spacing",
+    "Timeline",
+    "instants_of",
+    "refuse_mixed_series",
+    "time_columns",
+    "warn_of_panel",
+    "windows",
+]

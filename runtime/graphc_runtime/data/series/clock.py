@@ -1,6 +1,5 @@
 """Finds the columns that tell the time, and reads from them the instant of each row."""
 
-import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from graphc_runtime.data.columns import dates
+from graphc_runtime.data.columns.time_words import DATE_NAME, TIME_NAME, unit_named
 from graphc_runtime.data.columns.types import is_numeric
 from graphc_runtime.data.containers import Table, TextColumn, as_text, name_key
 from graphc_runtime.data.containers.table import combined_codes
@@ -18,12 +18,11 @@ from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.typing import Array
 from graphc_runtime.wording import listed, quoted
 
-_SHORT_UNITS = {"yr": "year", "qtr": "quarter", "mnth": "month", "mo": "month", "hr": "hour", "sec": "second"}
 _SECONDS = {"day": dates.DAY, "hour": 3_600, "minute": 60, "second": 1}
 _CALENDARS = (("year", "month", *_SECONDS), ("year", "quarter"), ("year", "week"), ("year", *_SECONDS))
-_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp|ds|datum|fecha)([\W_].*)?|yyyymm(dd)?|yearmonth|日期")
-_TIME_NAME = re.compile(r"(t|ts|time|unix|epoch|elapsed|step|period|week|month|day|hour|minute|second)s?([\W_].*)?")
 _MOST_KEYS = 12
+_FEWEST_ROWS = 10
+"""With fewer, a column may be in order by chance."""
 
 
 class Instants(Struct, frozen=True):
@@ -40,7 +39,7 @@ def time_columns(
 
     A column that is `ignored` still orders the rows, but is no fault if it cannot be read.
     """
-    units = {_unit(name): name for name in reversed(candidates) if _numbers(table, name) is not None}
+    units = {unit_named(name): name for name in reversed(candidates) if _numbers(table, name) is not None}
     if day := _date_column(table, candidates):
         if (dates.read_dates(table, day, None) % dates.DAY > 0).any():  # it has the time of day too
             return (day,)
@@ -57,14 +56,14 @@ def time_columns(
     for name in candidates:
         if _counts_time(table, name, series, candidates):
             return (name,)
-    _report_unread(table, [name for name in candidates if name not in ignored])
+    _report_unread(table, [name for name in candidates if name not in ignored], series)
     return ()
 
 
-def instants_of(table: Table, names: Sequence[str], order: DateOrder | None) -> Instants:
+def instants_of(table: Table, names: Sequence[str], order: DateOrder | None, last_year: int | None = None) -> Instants:
     """Fails at a row whose time is missing or cannot be read."""
-    first, *rest = readings = [_reading(table, name, order) for name in names]
-    parts = {_unit(name): reading.values for name, reading in zip(names, readings, strict=True)}
+    first, *rest = readings = [_reading(table, name, order, last_year) for name in names]
+    parts = {unit_named(name): reading.values for name, reading in zip(names, readings, strict=True)}
     if not rest:
         return first
     if first.kind == "numbers" and "year" in parts and parts.keys() <= {"year", "quarter", "month", *_SECONDS}:
@@ -73,7 +72,8 @@ def instants_of(table: Table, names: Sequence[str], order: DateOrder | None) -> 
         within = sum(size * (parts[unit] - (unit == "day")) for unit, size in _SECONDS.items() if unit in parts)
         return Instants(start.astype(np.float64) + within, "dates")
     sizes = [
-        1 if each.kind == "dates" else _SECONDS.get(_unit(name)) for name, each in zip(names, readings, strict=True)
+        1 if each.kind == "dates" else _SECONDS.get(unit_named(name))
+        for name, each in zip(names, readings, strict=True)
     ]
     if first.kind == "dates" and all(sizes):
         total = sum(size * each.values for size, each in zip(filter(None, sizes), readings, strict=True))
@@ -108,29 +108,18 @@ def _series_keys(table: Table, instants: Array, candidates: Iterable[str]) -> tu
 
 def _date_column(table: Table, candidates: Sequence[str]) -> str | None:
     """Of several, a frame's index or else the first that is named as a date and has no gaps."""
-    found = [name for name in candidates if dates.holds_dates(table, name) or _holds_numbered_dates(table, name)]
+    tests = dates.holds_dates, dates.holds_numbered_dates, dates.holds_year_spans
+    found = [name for name in candidates if any(holds(table, name) for holds in tests)]
 
     def rank(name: str) -> tuple[bool, ...]:
         return (
             bool(table.labels(name).is_empty().any()),
+            dates.holds_year_spans(table, name),
             name not in table.index,
-            not _DATE_NAME.fullmatch(name_key(name)),
+            not DATE_NAME.fullmatch(name_key(name)),
         )
 
     return min(found, key=rank) if len(found) > 1 else next(iter(found), None)
-
-
-def _holds_numbered_dates(table: Table, name: str) -> bool:
-    """Such as 20240131, a spreadsheet's 45322, or Unix time, under a name that says so."""
-    key = name_key(name)
-    if not (_DATE_NAME.fullmatch(key) or key in ("day", "month", "time", "ts", "unix", "epoch", "period")):
-        return False
-    numbers = table.parsed(name)
-    if not np.isfinite(numbers).all() or numbers.min() < (20_000 if _DATE_NAME.fullmatch(key) or key == "day" else 1e5):
-        return False
-    with suppress(GraphcError):
-        return bool(np.isfinite(dates.read_dates(table, name, None)).all())
-    return False
 
 
 def _enough_of(table: Table, names: Sequence[str], series: Array) -> tuple[str, ...]:
@@ -142,46 +131,69 @@ def _enough_of(table: Table, names: Sequence[str], series: Array) -> tuple[str, 
 
 def _counts_time(table: Table, name: str, series: Array, candidates: Sequence[str]) -> bool:
     """Whether a column named `time`, say, is a clock. One that jumps about may be a duration, which is a feature."""
-    is_stamp = bool(_DATE_NAME.fullmatch(name_key(name)))
-    if not (is_stamp or _TIME_NAME.fullmatch(name_key(name))):
+    is_stamp = bool(DATE_NAME.fullmatch(name_key(name)))
+    if not (is_stamp or TIME_NAME.fullmatch(name_key(name))):
         return False
     values = dates.read_dates(table, name, None) if dates.holds_times_of_day(table, name) else _numbers(table, name)
     if values is None:
         return False
-    ranks, by_series = combined_codes([series, values]), np.argsort(series, kind="stable")
+    ranks = combined_codes([series, values])
     if is_stamp or _series_keys(table, ranks, set(candidates) - {name}):
         return True
-    changes = np.diff(values[by_series])[np.diff(series[by_series]) == 0]
+    changes = changes_within(values, series)
     gaps = np.diff(np.unique(values))
     if ranks.max() + 1 < 0.9 * len(table) or not len(gaps):
         return False
-    is_cyclic = _unit(name) in ("month", "hour") or not is_numeric(table, name)  # December may come before January
+    is_cyclic = unit_named(name) in ("month", "hour") or not is_numeric(table, name)  # December may come before January
     is_even = len(gaps) > 3 and np.isclose(gaps, np.median(gaps)).mean() > 0.7
     return bool((changes >= 0).all() or (changes <= 0).all() or (is_even and not is_cyclic))
 
 
-def _report_unread(table: Table, candidates: Sequence[str]) -> None:
-    for name in (name for name in candidates if not is_numeric(table, name)):
-        fault = f"{table.source}: column {quoted(name)} seems to tell the time, but graphc cannot put it in order"
-        example = listed(map(quoted, as_text(table[name]).values[:2]))
-        if _DATE_NAME.fullmatch(name_key(name)) or name_key(name) == "time":
-            raise GraphcError(
-                f"{fault}: it has {example}\nhelp: write dates as 2024-01-31, name another column in `data.time`, "
-                f"or list {quoted(name)} under `data.ignore` if the rows are oldest first"
+def _report_unread(table: Table, candidates: Sequence[str], series: Array) -> None:
+    for name in candidates:
+        is_text, key = not is_numeric(table, name), unit_named(name)
+        is_named = is_text and (DATE_NAME.fullmatch(key) or key == "time")
+        if not (is_named or (_may_be_dates(table, name) if is_text else _counts_down(table, name, series))):
+            continue
+        example = listed(map(quoted, as_text(table[name][:2]).cells()))
+        where, advice = f"{table.source}: column {quoted(name)}", f"list {quoted(name)} under `data.ignore`"
+        if not is_text:
+            message = (
+                f"{where} falls from each row to the next ({example}), so the rows may be newest first; they are taken "
+                "as oldest first\nhelp: if it tells the time, name it in `data.time`; if not, in `data.numeric`"
             )
-        if _TIME_NAME.fullmatch(name_key(name)) or _unit(name) in ("year", "quarter"):
-            warnings.warn(f"{fault} ({example}), so the rows are taken as oldest first", GraphcWarning, stacklevel=2)
+        else:
+            message = (
+                f"{where} seems to tell the time, but graphc cannot put it in order: it has {example}"
+                f"{'' if is_named else '. The rows are taken as oldest first'}\nhelp: write dates as 2024-01-31, "
+                f"name another column in `data.time`, or {advice} if the rows are oldest first"
+            )
+        if is_named:
+            raise GraphcError(message)
+        warnings.warn(message, GraphcWarning, stacklevel=2)
 
 
-def _unit(name: str) -> str:
-    key = name_key(name)
-    return _SHORT_UNITS.get(key, key)
+def _may_be_dates(table: Table, name: str) -> bool:
+    key, cells = unit_named(name), as_text(table[name]).values[:100]
+    has_years = len(cells) >= _FEWEST_ROWS and all(len(cell) < 40 and dates.has_year(cell) for cell in cells if cell)
+    return has_years or key in ("year", "quarter") or bool(TIME_NAME.fullmatch(key))
+
+
+def _counts_down(table: Table, name: str, series: Array) -> bool:
+    changes = changes_within(table.parsed(name), series)
+    return len(changes) >= _FEWEST_ROWS and bool((changes < 0).all())
+
+
+def changes_within(values: Array, series: Array) -> Array:
+    """From each value to the next of its own series."""
+    by_series = np.argsort(series, kind="stable")
+    return np.asarray(np.diff(values[by_series])[np.diff(series[by_series]) == 0])
 
 
 def _numbers(table: Table, name: str) -> Array | None:
     """Those of a column that is named for time, if every cell is a number, a month's name or a quarter such as Q1."""
-    unit, column = _unit(name), table[name]
-    if unit not in ("year", "quarter") and not _TIME_NAME.fullmatch(unit) and not _DATE_NAME.fullmatch(unit):
+    unit, column = unit_named(name), table[name]
+    if unit not in ("year", "quarter") and not TIME_NAME.fullmatch(unit) and not DATE_NAME.fullmatch(unit):
         return None
     numbers = table.parsed(name)
     if isinstance(column, TextColumn) and unit == "month" and np.isinf(numbers).any():
@@ -191,14 +203,14 @@ def _numbers(table: Table, name: str) -> Array | None:
     return numbers if np.isfinite(numbers).all() else None
 
 
-def _reading(table: Table, name: str, expected: DateOrder | None) -> Instants:
-    if _holds_numbered_dates(table, name):
+def _reading(table: Table, name: str, expected: DateOrder | None, last_year: int | None) -> Instants:
+    if dates.holds_numbered_dates(table, name):
         found = Instants(dates.read_dates(table, name, None), "dates")
     elif (numbers := _numbers(table, name)) is not None or is_numeric(table, name):
         found = Instants(table.parsed(name) if numbers is None else numbers, "numbers")
     else:
         orders = dates.possible_orders(table, name, expected)
-        both = [Instants(dates.read_dates(table, name, order), "dates", order) for order in orders]
+        both = [Instants(dates.read_dates(table, name, order, last_year), "dates", order) for order in orders]
         found = both[0] if len(both) == 1 else _likelier(table, name, both)
     if len(unread := np.flatnonzero(~np.isfinite(found.values))):
         raise dates.not_a_date(table, name, unread[0], "correct it or remove the row, since it cannot be put in order")

@@ -20,6 +20,7 @@ from graphc_runtime.wording import counted
 
 FEWEST_TO_SPARE = 3
 """A class with fewer training rows than this keeps them all."""
+_FEWEST_TO_CHOOSE = 10
 
 
 class Splitter(Struct, frozen=True):
@@ -166,6 +167,12 @@ def lacking_classes(classes: Array, train: Array, validation: Array) -> Array:
     """The classes that validation has no row of, although training could spare one."""
     in_train, in_validation = (np.bincount(classes[rows], minlength=classes.max() + 1) for rows in (train, validation))
     return np.flatnonzero((in_validation == 0) & (in_train >= FEWEST_TO_SPARE))
+
+
+def are_too_lopsided(classes: Array) -> bool:
+    """Whether nearly all rows are of one class, and the rest so few that a model could ignore them and score best."""
+    others = len(classes) - int(np.bincount(classes).max())
+    return others < min(_FEWEST_TO_CHOOSE, len(classes) / 8)
 
 
 def size_of(key: str, size: Any, rows: int) -> int:

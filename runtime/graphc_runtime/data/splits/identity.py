@@ -5,6 +5,7 @@ Numbers are rounded to float32, so that a file is the same after a spreadsheet o
 
 import zlib
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -24,17 +25,28 @@ class TableRows:
         self.table, self.texts = table, set(texts)
         self.salts = {name: zlib.crc32(name_key(name).encode(errors="replace")) for name in features}
         self.salts |= {name: position for position, name in enumerate(targets)}
+        self.features = [name for name in dict.fromkeys(features) if name not in targets]
 
     def hashes(self) -> Array:
         total = np.zeros(len(self.table), np.uint64)
+        parts = [slice(start, start + _AT_ONCE) for start in range(0, len(total), _AT_ONCE)]
+        for _, part, term in self.terms(parts):
+            total[part] += term
+        return mixed(total)
+
+    def terms[Part: (slice, Array)](self, parts: Sequence[Part]) -> Iterator[tuple[str, Part, Array]]:
+        """What each column adds to the hashes of each part of the rows, before they are `mixed`."""
         for name, factor in zip(self.salts, _factors(np.array(list(self.salts.values()))), strict=True):
             column = self.table[name]
             codes = self._text_codes(name, column) if isinstance(column, TextColumn) else None
-            for start in range(0, len(total), _AT_ONCE):
-                part = slice(start, start + _AT_ONCE)
+            for part in parts:
                 cells = _bits(self.table.parsed(name)[part]) if codes is None else codes[0][codes[1][part]]
-                total[part] += cells * factor
-        return mixed(total)
+                yield name, part, cells * factor
+
+    def without(self, name: str) -> TableRows:
+        others = copy(self)
+        others.salts = {other: salt for other, salt in self.salts.items() if other != name}
+        return others
 
     def columns(self, rows: Array) -> Iterator[tuple[Array, str]]:
         """Each column's values in those rows, and whether they are `numbers`, `categories` or free `text`."""

@@ -5,14 +5,14 @@ from copy import replace
 
 import numpy as np
 
-from graphc_runtime.data.columns import Words
-from graphc_runtime.data.columns.conversions import Amounts, Conversion, converted
+from graphc_runtime.data.columns.centuries import last_year_around
+from graphc_runtime.data.columns.conversions import Amounts, Conversion, converted, settled
 from graphc_runtime.data.columns.features import Features, choose_features
 from graphc_runtime.data.columns.units import unit_of
 from graphc_runtime.data.containers import Table, name_key
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights
-from graphc_runtime.data.series import Timeline, instants_of, refuse_mixed_series, time_columns
+from graphc_runtime.data.series import Timeline, instants_of, refuse_mixed_series, time_columns, warn_of_panel
 from graphc_runtime.data.settings import DataSettings, TextOptions
 from graphc_runtime.data.splits.identity import TableRows
 from graphc_runtime.data.stages.description import Description, row_classes
@@ -52,7 +52,8 @@ def describe_table(table: Table, raw: RawData, required: Requirements) -> Descri
     table = converted(table, conversions)
     features = None if inputs else choose_features(table, settings, required.signature, target_columns, draft.times)
     if features:
-        table, conversions = converted(table, features.conversions), conversions | features.conversions
+        table = converted(table, features.conversions)
+        conversions |= settled(table, features.conversions)
     if timeline:
         table, groups = timeline.arranged(table, draft.series or ()), None if groups is None else groups[timeline.rows]
 
@@ -102,7 +103,9 @@ def _as_series(
     if len(table) <= window:
         raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, too few for a window of {window}")
     if earlier and not (settings.series and settings.series != earlier.series):
-        kept = {name: getattr(earlier, name) for name in ("window", "times", "series", "date_order", "spacing")}
+        kept = {
+            name: getattr(earlier, name) for name in ("window", "times", "series", "date_order", "last_year", "spacing")
+        }
         return replace(draft, **kept), earlier.timeline(table)
     keys = tuple(map(table.own_name, settings.series))
     series = table.series_codes(keys)
@@ -111,10 +114,14 @@ def _as_series(
     if not (times := tuple(map(table.own_name, settings.time))):
         times = time_columns(table, others, series, ignored=set(map(table.own_name, settings.ignore)))
     instants = instants_of(table, times, settings.date_order) if times else None
+    listed_features = set(map(table.own_name, settings.features))
+    unlisted = [name for name in others if name not in times and name not in listed_features]
     if instants:
-        unlisted = set(others).difference(times, map(table.own_name, settings.features))
         refuse_mixed_series(table, instants, series, unlisted)
+    if instants and instants.kind == "dates":
+        draft = replace(draft, last_year=last_year_around(instants.values))
     timeline = Timeline.of(series, instants)
+    warn_of_panel(table, timeline, unlisted, settings.categorical, next(iter(targets), None))
     spacing, order = timeline.fit_spacing(), instants.order if instants else None
     draft = replace(draft, window=window, times=times, series=keys, date_order=order, spacing=spacing)
     return draft, timeline.with_gaps(spacing, window)
@@ -161,13 +168,8 @@ def _table_targets(
 
 
 def _identity(table: Table, draft: Preprocessing, features: Features | None, targets: list[str]) -> TableRows:
-    if features:
-        columns, texts = (
-            features.columns,
-            [name for name, kind in features.types.items() if isinstance(kind, TextOptions)],
-        )
-    else:
+    if not features:
         draft.require_columns(table)
-        columns, texts = list(draft.columns), [each.column for each in draft.encoders if isinstance(each, Words)]
-    places = [name for name in (*(draft.series or ()), *draft.times) if name in table]
-    return TableRows(table, [*columns, *places], targets, texts)
+        return draft.identity(table, targets)
+    texts = [name for name, kind in features.types.items() if isinstance(kind, TextOptions)]
+    return draft.identity(table, targets, features.columns, texts)

@@ -7,18 +7,20 @@ from bisect import bisect_left
 import numpy as np
 from msgspec import Struct
 
-from graphc_runtime.data.columns import Number, outliers
+from graphc_runtime.data.columns import Number
 from graphc_runtime.data.containers import Table
 from graphc_runtime.data.settings import DataSettings, is_size
-from graphc_runtime.data.splits.assign import Splitter, lacking_classes, merged_groups, size_of
-from graphc_runtime.data.splits.copies import Repeats
-from graphc_runtime.data.splits.identity import ArrayRows, glance, numbered
+from graphc_runtime.data.splits.assign import Splitter, are_too_lopsided, lacking_classes, merged_groups, size_of
+from graphc_runtime.data.splits.copies import Repeats, near_copies
+from graphc_runtime.data.splits.identity import ArrayRows, TableRows, glance, numbered
 from graphc_runtime.data.splits.seen import Past, SeenRows, UnrecordedRows
 from graphc_runtime.data.stages.description import Description
+from graphc_runtime.data.targets.wild import are_slips, far_rows
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.typing import Array, Arrays
-from graphc_runtime.wording import counted
+from graphc_runtime.wording import counted, shown
 
+TOO_FEW_OF_A_CLASS = "it has too few rows of the rarer classes"
 _HELD_OUT = {"validation": Past.VALIDATED, "test": Past.TESTED}
 
 
@@ -27,8 +29,8 @@ class Split(Struct, frozen=True):
     """The rows of each part that has any, in their order in the data."""
     seen: SeenRows | None = None
     """What the model will have seen once it has trained on these."""
-    can_choose: bool = True
-    """Whether the validation rows hold the classes that they need to choose an epoch."""
+    why_no_choice: str = ""
+    """Why the validation rows cannot tell a good epoch from a bad one, if they cannot."""
     notes: list[tuple[str, str]] = []
     """A topic and its text, for the summary."""
 
@@ -48,22 +50,17 @@ def split(description: Description, settings: DataSettings, seen: SeenRows | Unr
         if seen is None and settings.holds_out:
             message = "this model is from graphc 0.1.0, which kept no record of its rows, so these are taken to be new"
             warnings.warn(message, GraphcWarning, stacklevel=2)
-    copies = repeats.originals(identity, examples) if repeats and settings.shuffles else None
+    copies, notes = _copies(description, repeats) if settings.shuffles else (None, [])
     splitter = _splitter(description, settings, copies, seen.past(keys) if seen and settings.holds_out else None)
     parts = splitter.parts()
 
-    notes = []
-    if copies is not None:
-        count = int(np.count_nonzero(copies != np.arange(len(copies))))
-        notes.append(("copies", f"{counted(count, 'row')} that repeat another, kept on its side"))
     if splitter.past is not None:
         notes += _notes_on_past(splitter.past, parts, settings)
     rows = {name: examples[part] for name, part in parts.items()}
     can_choose = "validation" not in parts or splitter.classes is None or _can_choose(splitter.classes, parts)
-    if settings.normalize == "robust":
-        rows, wild = _without_wild_targets(description, rows)
-        notes += wild
-    return Split(rows, (seen or SeenRows()).after(keys, parts, glanced), can_choose, notes)
+    seen = (seen or SeenRows()).after(keys, parts, glanced)
+    chosen = Split(rows, seen, "" if can_choose else TOO_FEW_OF_A_CLASS, notes)
+    return _without_slips(description, chosen) if settings.normalize == "robust" else chosen
 
 
 def recorded_split(description: Description, seen: SeenRows | UnrecordedRows) -> Split:
@@ -99,6 +96,18 @@ def _keys(description: Description) -> tuple[Array, Repeats | None]:
     return hashes if repeats is None else numbered(hashes, repeats.occurrences), repeats
 
 
+def _copies(description: Description, repeats: Repeats | None) -> tuple[Array | None, list[tuple[str, str]]]:
+    """A number for each example that is the same for its copies, and a note of them."""
+    examples, identity, but = description.examples, description.identity, ""
+    copies = repeats.originals(identity, examples) if repeats else None
+    if near := near_copies(identity, examples) if isinstance(identity, TableRows) else None:
+        copies, but = merged_groups(copies, near[1]), f" but for {shown(near[0])}"
+    if copies is None:
+        return None, []
+    count = len(copies) - int(np.count_nonzero(np.bincount(copies)))
+    return copies, [("copies", f"{counted(count, 'row')} that repeat another{but}, kept on its side")]
+
+
 def _splitter(description: Description, settings: DataSettings, copies: Array | None, past: Array | None) -> Splitter:
     examples = description.examples
     if not settings.holds_out:
@@ -116,8 +125,8 @@ def _splitter(description: Description, settings: DataSettings, copies: Array | 
 
 
 def _can_choose(classes: Array, parts: Arrays) -> bool:
-    is_one_class = np.ptp(classes[parts["validation"]]) == 0 < np.ptp(classes[parts["train"]])
-    return not is_one_class and not len(lacking_classes(classes, parts["train"], parts["validation"]))
+    is_lopsided = np.ptp(classes[parts["train"]]) > 0 and are_too_lopsided(classes[parts["validation"]])
+    return not is_lopsided and not len(lacking_classes(classes, parts["train"], parts["validation"]))
 
 
 def _notes_on_past(past: Array, parts: Arrays, settings: DataSettings) -> list[tuple[str, str]]:
@@ -131,28 +140,31 @@ def _notes_on_past(past: Array, parts: Arrays, settings: DataSettings) -> list[t
     return [("seen", f"{counted(trained, 'row')} that the model has trained on, none of them held out")] * bool(trained)
 
 
-def _without_wild_targets(
-    description: Description, rows: dict[str, Array]
-) -> tuple[dict[str, Array], list[tuple[str, str]]]:
-    """One target a thousand times too large would decide the whole loss. Test rows keep theirs, to be scored."""
-    table, notes = description.data, []
+def _without_slips(description: Description, chosen: Split) -> Split:
+    """One target a thousand times too large would decide the whole loss. Held-out rows keep theirs, to be scored."""
+    table, rows, notes, why = description.data, dict(chosen.rows), list(chosen.notes), chosen.why_no_choice
     assert isinstance(table, Table)
     for name in (
         name for each in description.draft.targets.values() if each.task == "regression" for name in each.columns
     ):
         values = table.parsed(name)
-        sample = outliers.sorted_sample(values[rows["train"]])
-        least, most = outliers.fences(sample)
-        tame = sample[(sample >= least) & (sample <= most)]
-        margin = 10 * (tame[-1] - tame[0])
-        is_wild = (values < min(least, tame[0] - margin)) | (values > max(most, tame[-1] + margin))
-        learned = {part: rows[part] for part in ("train", "validation") if part in rows}
-        wild = np.concatenate([part[is_wild[part]] for part in learned.values()])
-        if 0 < len(wild) <= 1 + len(rows["train"]) // 100:
-            rows = rows | {part: kept for part, each in learned.items() if len(kept := each[~is_wild[each]])}
-            example = f"{values[wild[0]]:.7g} in {table.line_word} {table.lines[wild[0]]}"
-            notes.append(("skipped", f"{counted(len(wild), 'row')} with a wild target, such as {example}"))
-    return rows, notes
+        if not len(far := far_rows(values, description.examples)):
+            continue
+        skipped = far[np.isin(far, rows["train"])] if are_slips(values[far]) else far[:0]
+        row = (skipped if len(skipped) else far)[0]
+        example = f"such as {values[row]:.7g} in {table.line_word} {table.lines[row]}"
+        if len(skipped):
+            rows["train"] = rows["train"][~np.isin(rows["train"], skipped)]
+            advice = "if it is real, set `data.normalize: standard` to keep it"
+            notes.append(
+                ("skipped", f"{counted(len(skipped), 'training row')} with a wild target, {example}; {advice}")
+            )
+        else:
+            advice = "if that marks a missing value, list it under `data.missing`"
+            notes.append(("kept", f"{counted(len(far), 'row')} with a target far from the rest, {example}; {advice}"))
+        if are_slips(values[far]) and np.isin(far, rows.get("validation", ())).any():
+            why = "one wild target decides its loss"
+    return Split(rows, chosen.seen, why, notes)
 
 
 def _recovered(description: Description, keys: Array, seen: UnrecordedRows) -> SeenRows | None:

@@ -3,6 +3,7 @@
 encoding.py   `TargetEncoding`: how data becomes a target, and how an output becomes labels or quantities again
 inference.py  works out a target's task, shape and classes from its values
 padding.py    ignores the padded steps of a target that is a sequence
+wild.py       tells a slip in a target from a rare, large value
 decoding.py   lays out an output as columns of predictions
 """
 

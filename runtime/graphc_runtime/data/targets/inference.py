@@ -1,6 +1,7 @@
 """Works out a target's task, shape and classes from its values. Scaling comes later, from the training rows."""
 
 import math
+from collections import Counter
 from contextlib import suppress
 from copy import replace
 
@@ -25,6 +26,7 @@ from graphc_runtime.wording import counted, listed, quoted
 
 _MOST_CLASSES = 1_000_000
 _FEW_CLASSES = 20
+_SHORT_WORDS = {"no", "ok", "on", "up", "ja", "si", "sí"}
 _YES = {"yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "on", "present", "positive", "pos", "+"}
 
 
@@ -91,7 +93,8 @@ def infer_from_columns(
             f"but its target is {counted(len(columns), 'column')}: {listed(columns)}\nhelp: use `units: auto`"
         )
     target = TargetEncoding(output.name, task or "regression", output.shape or (len(columns),), columns=columns)
-    pairs = _flag_labels(table, columns) if task != "regression" else None
+    is_quantity = task == "regression" or (len(columns) == 1 and not output.prefers_classes)
+    pairs = None if is_quantity else _flag_labels(table, columns)
     if task is None and pairs and (output.prefers_classes or not all(_is_quantity(table, name) for name in columns)):
         target = replace(target, task="classification")
     if target.task != "classification":
@@ -150,7 +153,14 @@ def _is_quantity(table: Table, name: str) -> bool:
 def _label_counts(table: Table, column: str) -> dict[str, int]:
     counts = table.labels(column, markers_that_are_values(table, column)).counts()
     counts.pop("", None)
-    return counts
+    if len(set(map(str.casefold, counts))) == len(counts):
+        return counts
+    spellings, merged = dict[str, str](), Counter[str]()
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        # `Yes` and `YES` are one class. In short symbols case can count, as between `a` and `A`, or `Co` and `CO`.
+        key = label.casefold() if len(label) > 2 or label.casefold() in _SHORT_WORDS else label
+        merged[spellings.setdefault(key, label)] += counts[label]
+    return merged
 
 
 def _labels_that_skip(array: Array) -> tuple[int, ...] | None:
