@@ -24,10 +24,10 @@ demo: $(VENV)/with-base
 	$(BIN)/graphc train specs/iris.yaml -o $(VENV)/iris.safetensors
 
 test: $(VENV)/with-test
-	$(PYTEST) --ignore tests/peers
+	$(PYTEST) --ignore tests/peers --ignore tests/xla
 
 test-peers: python-for-peers $(VENV)/with-test $(VENV)/with-peers
-	$(PYTEST) tests/peers
+	$(PYTEST) tests/peers tests/xla
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -36,7 +36,7 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/lint-imports
 
 # For ten minutes, on fresh seeds. `make fuzz OPTIONS=--help` lists the options.
-fuzz: $(VENV)/with-base
+fuzz: $(VENV)/with-xla
 	$(BIN)/python -m fuzz $(OPTIONS)
 
 bench: python-for-peers $(VENV)/with-bench

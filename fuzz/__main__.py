@@ -1,4 +1,4 @@
-"""Runs random networks as machine code and compares them with the float64 interpreter. Exits with 1 if any fails."""
+"""Compares random networks as machine code, through XLA and in the float64 interpreter. Exits with 1 if any fails."""
 
 import argparse
 import itertools
@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("cases", nargs="*", type=Path, help="saved cases to check again, in place of random ones")
     parser.add_argument("--plan", action="store_true", help="only plan and verify, which is far quicker")
+    parser.add_argument("--no-xla", dest="xla", action="store_false", help="leave out the comparison with XLA")
     parser.add_argument("--minutes", type=float, help="when to stop (default: 10, unless --count is given)")
     parser.add_argument("--count", type=int, help="stop after this many networks")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="the first (default: a fresh one)")
@@ -44,7 +45,8 @@ class Campaign:
         self.verdicts, self._reached, self._counts = Counter[str](), Counter[str](), Counter[str]()
 
     def work(self) -> None:
-        with closing(Worker(run=not self._arguments.plan)) as worker:
+        runs = not self._arguments.plan
+        with closing(Worker(run=runs, xla=runs and self._arguments.xla)) as worker:
             while time.monotonic() < self.deadline and (case := next(self._cases, None)) is not None:
                 outcome = worker.check(case)
                 self._record(outcome)
@@ -88,6 +90,7 @@ class Campaign:
 def main() -> int:
     arguments = parse_arguments()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each worker's interpreter keeps to one core
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that the workers can share a GPU
     campaign = Campaign(arguments)
     if not arguments.cases:
         print(f"From seed {arguments.seed}", flush=True)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 from typing import Literal
 from unittest import mock
 
@@ -15,11 +16,12 @@ from fuzz.case import Case, Task
 from fuzz.comparison import Inconclusive, Inputs, Mismatch, Results, compare, label_of
 from fuzz.subject import Subject
 from graphc.engine import Engine
+from graphc.xla import engine_for
 from graphc_compiler import passes
 from graphc_compiler.backend import Compilation
 from graphc_compiler.ir.leaves import Role
 from graphc_runtime.errors import InternalError
-from graphc_runtime.execution.batches import Batches, Result
+from graphc_runtime.execution.batches import Batches, Executable, Result
 from graphc_runtime.execution.program import Feed, Program
 from graphc_runtime.execution.store import Store
 from graphc_runtime.typing import Array
@@ -38,7 +40,8 @@ class Outcome:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-def check(case: Case, *, run: bool) -> Outcome:
+def check(case: Case, *, run: bool, xla: bool = False) -> Outcome:
+    """With `xla`, each step that is compared also runs there, from the same weights."""
     outcome = Outcome()
     try:
         # Generated code asks the environment for its vectors.
@@ -50,7 +53,7 @@ def check(case: Case, *, run: bool) -> Outcome:
             subject = Subject(case)
             outcome.reached |= paths.in_case(case)
             for task in case.tasks:
-                trial = _Trial(subject, task, outcome)
+                trial = _Trial(subject, task, outcome, xla)
                 (trial.run if run else trial.plan)()
     except Inconclusive as reason:
         outcome.verdict, outcome.reason = "inconclusive", str(reason)
@@ -63,12 +66,13 @@ def check(case: Case, *, run: bool) -> Outcome:
 class _Trial:
     """One task of a case."""
 
-    def __init__(self, subject: Subject, task: Task, outcome: Outcome) -> None:
+    def __init__(self, subject: Subject, task: Task, outcome: Outcome, xla: bool) -> None:
         self.subject, self.task, self.outcome = subject, task, outcome
         self.function, self._moments = subject.function(task)
         moments = Store({name: moment.shape for name, moment in self._moments.items()})
         self.stores: dict[Role, Store] = {"weight": subject.weights, "moment": moments}
         self._programs: dict[str, Program] = {}
+        self._xla = engine_for("xla")(self.function, *self.stores.values()) if xla else None
         case = subject.case
         self.size = case.rows_to_predict if task == "predict" else case.rows
         self.is_batched = task == "train" and case.train["batch_size"] != "full"
@@ -101,7 +105,8 @@ class _Trial:
         self._poison(partial(engine.run, data))
         results = self._results(engine.run(data))
         if is_compared:
-            self._compare({"data": data, "weight": self.subject.weights}, results)
+            on_xla = self._on_xla(lambda xla: xla.run(data))
+            self._compare({"data": data, "weight": self.subject.weights}, {"native code": results, **on_xla})
         return results
 
     def _train(self, engine: Engine, data: Results, *, is_compared: bool) -> Results:
@@ -117,8 +122,21 @@ class _Trial:
             }
             inputs["data"] = {name: array[engine.rows_of(batches, step)] for name, array in data.items()}
             inputs["scalar"] = {"rate": _RATE, "step": step, "seed": batches.seed}
-            self._compare(inputs, self._results(engine.train(data, batches, step, rate)))
+            on_xla = self._on_xla(methodcaller("train", data, batches, step, rate))
+            self._compare(inputs, {"native code": self._results(engine.train(data, batches, step, rate)), **on_xla})
         return {role: store.flat.copy() for role, store in self.stores.items()}
+
+    def _on_xla(self, step: Callable[[Executable], Result]) -> dict[str, Results]:
+        """It leaves the stores and the cache as they were."""
+        if self._xla is None:
+            return {}
+        before = [store.flat.copy() for store in self.stores.values()]
+        with mock.patch("graphc.xla.compiling.cached", lambda key, build: build()):
+            results = {label: array.copy() for label, array in self._results(step(self._xla)).items()}
+        for store, values in zip(self.stores.values(), before, strict=True):
+            store.flat[:] = values
+        self.outcome.counts["comparisons with XLA"] += 1
+        return {"XLA": results}
 
     def _poison(self, step: Callable[[], Result]) -> None:
         """A step on weights of NaN leaves NaN all over the scratch memory, where it must do no harm."""
@@ -138,7 +156,7 @@ class _Trial:
             | {label: stored[label] for label in map(label_of, self.function.updates)}
         )
 
-    def _compare(self, inputs: Inputs, results: Results) -> None:
+    def _compare(self, inputs: Inputs, results: Mapping[str, Results]) -> None:
         self.outcome.counts["comparisons"] += 1
         try:
             self.outcome.counts["comparisons that needed the noisy runs"] += compare(self.function, inputs, results)

@@ -6,6 +6,7 @@ rounding makes. A difference counts only if it is well beyond what such noise ca
 """
 
 from collections.abc import Callable, Mapping
+from itertools import combinations
 
 import numpy as np
 
@@ -45,8 +46,11 @@ def label_of(stored: Tensor) -> str:
     return f"{stored.op.role} {stored.op.name}"  # type: ignore[attr-defined]  # it is an Input
 
 
-def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
-    """Raises Mismatch or Inconclusive. Gives whether any difference had to be put down to rounding."""
+def compare(function: Function, inputs: Inputs, by_engine: Mapping[str, Results]) -> bool:
+    """Raises Mismatch or Inconclusive. Gives whether any difference had to be put down to rounding.
+
+    The engines must agree with the interpreter and with each other, all within the one tolerance.
+    """
     tensors = labelled(function)
 
     def run(real: type, disturb: Callable[[Tensor, Array], Array] | None = None) -> Results:
@@ -58,7 +62,14 @@ def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
         raise Inconclusive("it overflows")
     before = {f"{role} {name}": array for role in inputs for name, array in inputs[role].items()}
     scales = {label: _largest(array - before.get(label, 0)) for label, array in expected.items()}
-    errors = {label: _largest(actual[label] - array) for label, array in expected.items()}
+    pairs = list(combinations({**by_engine, "the interpreter": expected}.items(), 2))
+    gaps = {
+        label: {
+            f"{one} and {other}": _largest(a[label].astype(np.float64) - b[label]) for (one, a), (other, b) in pairs
+        }
+        for label in expected
+    }
+    errors = {label: _largest(np.array([*gaps[label].values()])) for label in expected}
     allowed = {label: TOLERANCE * scales[label] + 2**-22 * _largest(expected[label]) + 1e-30 for label in expected}
     doubtful = [label for label in expected if not errors[label] <= allowed[label]]
 
@@ -73,9 +84,8 @@ def compare(function: Function, inputs: Inputs, actual: Results) -> bool:
             return True
     if doubtful:
         label = wrong[0]
-        raise Mismatch(
-            f"{label} is off by {errors[label]:.2g} in {scales[label]:.2g}; noise gives {spreads[label]:.2g}"
-        )
+        between = ", ".join(f"{gap:.2g} between {pair}" for pair, gap in gaps[label].items())
+        raise Mismatch(f"{label} is off by {between}, in {scales[label]:.2g}; noise gives {spreads[label]:.2g}")
     return False
 
 

@@ -11,18 +11,18 @@ _LONGEST_CASE = 300
 """Seconds."""
 
 
-def _check(case: Case | int, run: bool) -> Outcome:
-    return check(draw_case(case, to_plan=not run) if isinstance(case, int) else case, run=run)
+def _check(case: Case | int, run: bool, xla: bool) -> Outcome:
+    return check(draw_case(case, to_plan=not run) if isinstance(case, int) else case, run=run, xla=xla)
 
 
 class Worker:
-    def __init__(self, *, run: bool) -> None:
-        self._run, self._process = run, self._start()
+    def __init__(self, *, run: bool, xla: bool = False) -> None:
+        self._run, self._xla, self._process = run, xla, self._start()
 
     def check(self, case: Case | int) -> Outcome:
         """A case, or the seed of one."""
         try:
-            return self._process.submit(_check, case, self._run).result(_LONGEST_CASE)
+            return self._process.submit(_check, case, self._run, self._xla).result(_LONGEST_CASE)
         except (BrokenExecutor, TimeoutError) as error:
             self.close()
             self._process = self._start()

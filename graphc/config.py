@@ -98,6 +98,10 @@ class TrainConfig:
         return int(self.section["epochs"])
 
     @property
+    def device(self) -> str:
+        return str(self.section.get("device", "cpu"))
+
+    @property
     def seed(self) -> int:
         return int(self.section["seed"])
 

@@ -1,6 +1,7 @@
 """Joins the compiler to the runtime: a traced function, compiled for the data that it meets."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,12 +30,39 @@ _PROBES = 16
 _STORED = {np.dtype(name).char: name for name in ("uint8", "int32", "float32")}
 
 
-class Engine:
-    """An Executable, safe to call from many threads, each with its own batches. It compiles when first used.
+class BoundFunction:
+    """A function with the stores that it reads and updates: what the engines of all devices have in common.
 
     `batch_size` is the most rows that one step sees; without it, any number can run. Data may be uint8, int32 or
     float32 in any layout, or anything that casts to the placeholder's type.
     """
+
+    def __init__(self, function: Function, weights: Store, moments: Store | None, batch_size: int | None) -> None:
+        self.function, self.weights, self.moments = function, weights, moments or Store({})
+        self.batch_size, self.inputs = batch_size, function.inputs("data")
+
+    @cached_property
+    def mixes_rows(self) -> bool:
+        return self.function.mixes_rows()
+
+    def ready(self, data: Arrays) -> Arrays:
+        """Each array in a type that programs read, copied only if it must be."""
+        ready = dict(data)
+        for name, wanted in self.inputs.items():
+            dtype = np.uint8 if data[name].dtype == np.uint8 else wanted.dtype
+            ready[name] = np.ascontiguousarray(data[name], dtype)
+        return ready
+
+    def order_of(self, batches: Batches, number: int) -> NDArray[np.int32]:
+        return _launcher(host()).order_of(batches, number)
+
+    def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
+        number, place = divmod(step, batches.per_pass)
+        return self.order_of(batches, number)[place * batches.size :][: batches.size]
+
+
+class Engine(BoundFunction):
+    """An Executable on the CPU, which compiles when first used. Many threads may call it, each with its own batches."""
 
     def __init__(
         self,
@@ -47,10 +75,8 @@ class Engine:
         profiled: bool = False,
         target: Target | None = None,
     ) -> None:
-        self.function, self.weights, self.moments = function, weights, moments or Store({})
-        self.batch_size, self.threads, self.profiled = batch_size, threads, profiled
-        self._target = target
-        self._inputs = function.inputs("data")
+        super().__init__(function, weights, moments, batch_size)
+        self.threads, self.profiled, self._target = threads, profiled, target
         self._output_bytes = sum(y.row_size * Element(y.dtype).size for y in function.outputs.values())
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._jobs: WeakKeyDictionary[Batches, tuple[Arrays, Job]] = WeakKeyDictionary()
@@ -60,7 +86,7 @@ class Engine:
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
         data, count = self.ready(data), len(next(iter(data.values())) if rows is None else rows)
-        size = self.batch_size or (count if self._mixes_rows else None)
+        size = self.batch_size or (count if self.mixes_rows else None)
         if count * self._output_bytes > ALWAYS_FITS:
             require_memory(count * self._output_bytes, f"the result for {count:,} rows", "give it fewer at a time")
         return self.runner(data, size, count).run(data, rows, size)
@@ -77,8 +103,8 @@ class Engine:
             self._jobs[batches] = data, job
         return job
 
-    def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
-        return _launcher(host()).rows_of(batches, step)
+    def resident(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def predict(self, x: object) -> NDArray[Any] | None:
         """The quickest way through a function of one input and one output.
@@ -118,7 +144,7 @@ class Engine:
         return cached(compilation.fingerprint, build)
 
     def feeds(self, data: Arrays) -> dict[str, Feed]:
-        return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self._inputs}
+        return {name: Feed(_STORED[data[name].dtype.char], _is_sparse(data[name])) for name in self.inputs}
 
     def compilation(
         self, feeds: dict[str, Feed], capacity: int | None, target: Target | None = None
@@ -143,25 +169,13 @@ class Engine:
             # Too few to pay for packing all the weights first, or to divide among threads.
             if rows <= capacity <= self.weights.flat.size // tuning.WEIGHTS_PER_ROW and not self.function.updates:
                 return capacity
-        return 2 ** max(rows - 1, 31).bit_length() if self._mixes_rows else None
-
-    @cached_property
-    def _mixes_rows(self) -> bool:
-        return self.function.mixes_rows()
-
-    def ready(self, data: Arrays) -> Arrays:
-        """Each array in a type that kernels read, copied only if it must be."""
-        ready = dict(data)
-        for name, wanted in self._inputs.items():
-            dtype = np.uint8 if data[name].dtype == np.uint8 else wanted.dtype
-            ready[name] = np.ascontiguousarray(data[name], dtype)
-        return ready
+        return 2 ** max(rows - 1, 31).bit_length() if self.mixes_rows else None
 
     def _predictor(self, x: NDArray[Any]) -> Callable[[NDArray[Any]], NDArray[Any] | None] | None:
         """A function that takes `x` in one native call, if there is one."""
-        ((name, wanted),), (output,) = self._inputs.items(), self.function.outputs.values()
+        ((name, wanted),), (output,) = self.inputs.items(), self.function.outputs.values()
         fits = x.ndim and len(x) and x.shape[1:] == wanted.shape[1:] and x.dtype in (wanted.dtype, np.uint8)
-        if not fits or output.dtype != "float32" or self.batch_size or self._mixes_rows:
+        if not fits or output.dtype != "float32" or self.batch_size or self.mixes_rows:
             return None
         if len(x) * self._output_bytes > ALWAYS_FITS:
             return None

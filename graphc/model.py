@@ -237,26 +237,29 @@ class Model:
         finally:
             self._fitting_thread = None
 
-    def predict(self, x: Any) -> Any:
-        """The outputs, a regression's in its own units: an array or, if there are several, a dict of arrays."""
-        fast_predict = self._fast_predict
+    def predict(self, x: Any, *, device: str = "cpu") -> Any:
+        """The outputs, a regression's in its own units: an array or, if there are several, a dict of arrays.
+
+        `device` takes the values of `train.device`, here and in the other methods.
+        """
+        fast_predict = self._fast_predict if device == "cpu" else _no_fast_path
         outputs = fast_predict(x)
         if outputs is not None and fast_predict is self._fast_predict:  # or else a fit began meanwhile
             return outputs
-        return self._reading(lambda state: self._predict(state, x))
+        return self._reading(lambda state: self._predict(state, x, device))
 
     def spread(self, x: Any) -> Any:
         """For each value of `predict`, its standard deviation among an ensemble's members."""
         programs = self._with_weights().programs
         return _sole(programs.spread(programs.preprocessing.encode(x)))
 
-    def predict_labels(self, x: Any) -> Any:
+    def predict_labels(self, x: Any, *, device: str = "cpu") -> Any:
         """A classifier's labels, as the data spelled them."""
-        return self._classify(x, TargetEncoding.labels)
+        return self._classify(x, TargetEncoding.labels, device)
 
-    def predict_probabilities(self, x: Any) -> Any:
+    def predict_probabilities(self, x: Any, *, device: str = "cpu") -> Any:
         """A classifier's probability for each of `classes`, whether or not its network ends in a softmax."""
-        return self._classify(x, TargetEncoding.class_probabilities)
+        return self._classify(x, TargetEncoding.class_probabilities, device)
 
     def activations(self, x: Any, node: str, *, activated: bool = True) -> NDArray[Any]:
         """A node's values for each row, as in prediction. They have had any `activation` option, if `activated`."""
@@ -269,7 +272,14 @@ class Model:
         return self._reading(values)
 
     def evaluate(
-        self, x: Any = None, y: Any = None, *, sample_weight: Any = None, part: str | None = None, **train: Any
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        part: str | None = None,
+        device: str = "cpu",
+        **train: Any,
     ) -> Scores:
         """The loss and metrics over all rows of `x` or, without it, over the test rows of the spec's data.
 
@@ -278,7 +288,7 @@ class Model:
         """
 
         def scores(state: ModelState) -> Scores:
-            programs = state.programs_scored_by(train)
+            programs = state.programs_scored_by(train).on(device)
             if x is None or part:
                 return programs.evaluate(state.reread_part(part or "test", x, y, sample_weight))
             return programs.evaluate(programs.preprocessing.encode(x, y, targets=True, sample_weight=sample_weight))
@@ -313,23 +323,23 @@ class Model:
                     self._state = before
             raise
 
-    def _predict(self, state: ModelState, x: Any) -> Any:
+    def _predict(self, state: ModelState, x: Any, device: str) -> Any:
         """The general path. For one plain input and one output, it also sets up the fast path for later calls."""
-        programs = state.programs
+        programs = state.programs.on(device)
         outputs = programs.predict(programs.preprocessing.encode(x))
         first, *others = programs.preprocessing.inputs.values()
         target, *more = programs.preprocessing.targets.values()
         is_simple = first.raw and not (others or more or state.members or target.needs_float64)
-        if is_simple and self._fast_predict is _no_fast_path:
-            engine, limit = programs.predictor(), first.index_count
+        if is_simple and self._fast_predict is _no_fast_path and (engine := programs.predictor().native):
+            limit = first.index_count
             with self._lock:
                 if self._fitting_thread is None and state is self._state:
                     self._fast_predict = partial(engine.predict_indices, limit) if limit else engine.predict
         return _sole(outputs)
 
-    def _classify(self, x: Any, decode: Callable[[TargetEncoding, NDArray[Any]], NDArray[Any]]) -> Any:
+    def _classify(self, x: Any, decode: Callable[[TargetEncoding, NDArray[Any]], NDArray[Any]], device: str) -> Any:
         def classify(state: ModelState) -> dict[str, NDArray[Any]]:
-            programs = state.programs
+            programs = state.programs.on(device)
             targets = programs.preprocessing.targets
             classifiers = [name for name, target in targets.items() if target.task == "classification"]
             if not classifiers:

@@ -108,6 +108,18 @@ class _LocalWorkers(Workers):
         self._start()
 
 
+class _InThisProcess(Executor):
+    """Runs each job as it is submitted."""
+
+    def submit[T](self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future = Future[T]()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
 class _DaskWorkers(Workers):
     """Gives up on a cluster that has lost all its workers, since Dask itself would wait for ever."""
 
@@ -155,7 +167,7 @@ def _start_worker(listener: Any, stop_signal: Any) -> None:
 
 @contextmanager
 def open_workers(
-    count: int | None = None, scheduler: str | None = None, executor: Executor | None = None
+    count: int | None = None, scheduler: str | None = None, executor: Executor | None = None, *, uses_xla: bool = False
 ) -> Iterator[Workers]:
     """Workers on the caller's executor, which stays open, or on a Dask scheduler, or else on this machine."""
     if executor and scheduler:
@@ -168,6 +180,8 @@ def open_workers(
     elif scheduler:
         with _cluster(scheduler, count) as workers:
             yield workers
+    elif uses_xla:  # a process takes most of a GPU's memory for itself, and XLA does not survive a fork
+        yield Workers(_InThisProcess(), 1)
     else:
         local = _LocalWorkers(count or available_cores())
         try:

@@ -1,6 +1,7 @@
 """graphc, through the calls that users make."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import graphc
@@ -13,6 +14,7 @@ def load(job: Job) -> graphc.Model:
         return graphc.load(Path(folder, "spec.yaml"))
 
 
-def prepare(job: Job) -> Runner:
+def prepare(job: Job, **train: str) -> Runner:
     model = load(job)
-    return Runner(lambda epochs: model.fit(job.x, job.y, epochs=epochs, progress=False)["loss"][-1], model.predict)
+    fit = partial(model.fit, job.x, job.y, progress=False, **train)
+    return Runner(lambda epochs: fit(epochs=epochs)["loss"][-1], model.predict)

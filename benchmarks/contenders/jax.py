@@ -66,7 +66,7 @@ def _optimizer(job: Job) -> optax.GradientTransformation:
 
 
 def prepare(job: Job, scan: bool = False) -> Runner:
-    if scan and any(node.kind.startswith("conv") for node in job.nodes):
+    if scan and jax.default_backend() == "cpu" and any(node.kind.startswith("conv") for node in job.nodes):
         raise Unsupported  # XLA runs a convolution inside a loop many times more slowly
     optimizer, shuffler = _optimizer(job), np.random.default_rng(0)
     drops = [node.name for node in job.nodes if node.kind.endswith("dropout")]

@@ -181,16 +181,17 @@ def _spatial_layer(node: Node, planar: bool) -> Callable[[Tensor], Tensor] | Non
     return builders[node.kind]() if node.kind in builders else None
 
 
-def prepare(job: Job, planar: bool = False, compiled: bool = False) -> Runner:
+def prepare(job: Job, planar: bool = False, compiled: bool = False, device: str = "cpu") -> Runner:
     if planar and job.x.ndim < 4 and not any(node.kind == "conv_transpose" for node in job.nodes):
         raise Unsupported
     torch.set_flush_denormal(True)
     torch.set_num_threads(os.process_cpu_count())
     sparse = job.optimizer == "sgd" and job.nodes[0].kind == "embedding"
-    network = Network(job, planar, sparse)
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    network = Network(job, planar, sparse).to(device)
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[job.optimizer]
     optimizer = kind(network.parameters(), job.optimizer_options.learning_rate, fused=not sparse)
-    inputs, targets = torch.from_numpy(job.x), torch.from_numpy(job.y)
+    inputs, targets = torch.from_numpy(job.x).to(device), torch.from_numpy(job.y).to(device)
     targets = targets if targets.is_floating_point() else targets.long()
 
     def loss_of(x: Tensor, y: Tensor) -> Tensor:
@@ -200,11 +201,11 @@ def prepare(job: Job, planar: bool = False, compiled: bool = False) -> Runner:
 
     if compiled:
         torch.compiler.reset()
-        loss_of = torch.compile(loss_of, dynamic=False)
+        loss_of = torch.compile(loss_of, dynamic=False, mode=None if device == "cpu" else "reduce-overhead")
 
     def train(epochs: int) -> float:
         for _ in range(epochs):
-            for rows in torch.randperm(len(inputs)).view(-1, job.batch_size):
+            for rows in torch.randperm(len(inputs), device=device).view(-1, job.batch_size):
                 loss = loss_of(inputs.index_select(0, rows), targets.index_select(0, rows))
                 loss.backward()
                 optimizer.step()

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphc.commands.options import AsJson, DataPath, ModelPath, Overrides, print_json
+from graphc.commands.options import AsJson, DataPath, Device, ModelPath, OnDevice, Overrides, print_json
 from graphc_runtime.wording import printable, text_table
 
 if TYPE_CHECKING:
@@ -10,14 +10,20 @@ if TYPE_CHECKING:
     from graphc_runtime.data import DataSplit
 
 
-def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def evaluate(
+    model: ModelPath,
+    data: DataPath,
+    device: OnDevice = Device.cpu,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
     """Show a model's loss and metrics on some data, and a classifier's confusion matrix."""
     from graphc.state.serialization import read_model
 
     state = read_model(model, overrides or ())
-    programs = state.programs
+    programs = state.programs.on(device.value)
     split = programs.preprocessing.encode(data, targets=True)
-    members = _members(state, split) if state.members else {}
+    members = _members(state, split, device.value) if state.members else {}
     if as_json:
         print_json({**programs.evaluate(split), "rows": len(split), **members})
         return
@@ -31,11 +37,11 @@ def evaluate(model: ModelPath, data: DataPath, overrides: Overrides = None, as_j
         print(f"\n{title}{_confusion(confusion, programs.preprocessing.targets[output].classes)}")
 
 
-def _members(state: ModelState, split: DataSplit) -> dict[str, Any]:
+def _members(state: ModelState, split: DataSplit, device: str) -> dict[str, Any]:
     """How an ensemble's members score on their own."""
     from graphc.programs.ensemble import mean_and_spread
 
-    each = [state.member(number).programs.evaluate(split) for number in range(len(state.members))]
+    each = [state.member(number).programs.on(device).evaluate(split) for number in range(len(state.members))]
     mean, spread = mean_and_spread(each)
     return {"members": len(each), "mean": mean, "spread": spread}
 

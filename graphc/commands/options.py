@@ -1,6 +1,7 @@
 """The arguments, options and forms of output that several commands share."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +43,8 @@ WorkerCount = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
 ]
+Device = StrEnum("Device", ["cpu", "gpu", "xla"])
+OnDevice = Annotated[Device, typer.Option("--device", help="Where to run the model, as with `train.device`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

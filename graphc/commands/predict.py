@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from graphc.commands.options import ModelPath, Scheduler, WorkerCount
+from graphc.commands.options import Device, ModelPath, OnDevice, Scheduler, WorkerCount
 from graphc.terminal import complain, say
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.wording import counted
@@ -29,6 +29,7 @@ def predict(
     horizon: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Forecast the N rows that follow a series.")
     ] = None,
+    device: OnDevice = Device.cpu,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -37,7 +38,7 @@ def predict(
     from graphc.predicting.predictor import Predictor
     from graphc.state.serialization import read_model
 
-    predictor = Predictor(read_model(model), keep or (), loss, horizon)
+    predictor = Predictor(read_model(model), keep or (), loss, horizon, device.value)
     if output is None and (len(data) > 1 or scheduler):
         raise typer.BadParameter("several files, or a scheduler, need a folder to write to", param_hint="-o")
     if output is None:
@@ -53,7 +54,7 @@ def predict(
     from graphc.workers import open_workers
 
     failures = 0
-    with open_workers(workers, scheduler) as pool:
+    with open_workers(workers, scheduler, uses_xla=device != Device.cpu) as pool:
         for source, rows in predictor.save_each(outputs, pool):
             if isinstance(rows, int):
                 _report(rows, outputs[source])

@@ -29,11 +29,11 @@ from graphc_compiler.ir import placeholder
 from graphc_compiler.ir.elementwise import to_int
 from graphc_runtime.data import DataSplit
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.execution.batches import Batches, Result
+from graphc_runtime.execution.batches import Batches, Result, combine
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
 from graphc_runtime.system.cores import allowed_cores, share_of_cores
-from graphc_runtime.trainer.loop import Scores, combine
+from graphc_runtime.trainer.loop import Scores
 from graphc_runtime.trainer.shards import Shard
 from graphc_runtime.typing import Arrays
 
@@ -123,6 +123,11 @@ class DistributedTraining(Training):
     def __init__(self, local: Training) -> None:
         """`local` is the plan for one process. Its step is replaced by programs for gradients and for the update."""
         state, run, config, batches = local.state, local.run, local.state.config, local.run.batches
+        if config.device != "cpu":
+            raise GraphcError(
+                f"`--distributed` shares batches among processors, but `train.device` is `{config.device}`\n"
+                "help: leave it out, since XLA itself shares each batch among all of a machine's GPUs"
+            )
         if batches.size < WORLD.size * batches.smallest:
             raise GraphcError(
                 f"a batch of {batches.size:,} is too small for {WORLD.size} ranks: "
@@ -150,7 +155,7 @@ class DistributedTraining(Training):
         self._passes = [(survey, surveyed)] * bool(step.penalty_sums) + [(gradients, sums)]
         """The programs that run on a shard, each with the sums that are then added up over the ranks."""
         self._update = engine(step.update, batch_size=1)
-        self._shard = Shard(batches, WORLD.rank, WORLD.size, gradients.rows_of)
+        self._shard = Shard(batches, WORLD.rank, WORLD.size, gradients.order_of)
         memory[_FIRST_ROW][:] = self._shard.start
         state = replace(state, optimizer=optimizer, compiled=state.programs)
         run = replace(run, program=_DistributedStep(self, gradients), optimizer=optimizer)
@@ -230,7 +235,7 @@ class _DistributedStep:
     """The Executable that rank 0's loop calls. It reports a loss that is not finite only after all the steps."""
 
     def __init__(self, training: DistributedTraining, engine: Engine) -> None:
-        self.training, self.run, self.rows_of = training, engine.run, engine.rows_of
+        self.training, self.run, self.rows_of, self.resident = training, engine.run, engine.rows_of, engine.resident
 
     def train(self, data: Arrays, batches: Batches, first_step: int, rates: NDArray[np.float32]) -> Result:
         results = self.training.on_all_ranks(DistributedTraining.take_steps, first_step, rates)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from graphc.engine import Engine
 from graphc.fitting.planning import plan_training
 from graphc.state import ModelState
+from graphc_runtime.errors import GraphcError
 from graphc_runtime.trainer.loop import TrainingRun
 
 _BATCHES = 8
@@ -18,6 +19,11 @@ _NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule")
 def plan_dry_run(state: ModelState, *, read_data: bool) -> tuple[Engine, TrainingRun]:
     """It uses random rows, unless `read_data` asks for the spec's data or the network takes shapes from that."""
     spec = state.spec
+    if state.config.device != "cpu":
+        raise GraphcError(
+            f"this shows graphc's own code for the CPU, but `train.device` is `{state.config.device}`\n"
+            "help: add `--set train.device=cpu`"
+        )
     if (read_data and ("train" in spec.data or "dataset" in spec.data)) or not spec.network.complete:
         run = plan_training(state, state.config).run
     else:

@@ -36,7 +36,7 @@ def plan_training(before: ModelState, config: TrainConfig, data: TrainingData | 
     spec = before.spec if continues else size_network(before.spec, config, preprocessing)
     programs = _programs(before, spec.network, config, data, continues)
     keeps_optimizer = not data.pretrained and config.optimizer_key == before.config.optimizer_key
-    run = _plan_run(programs, data.dataset.train, before.optimizer if keeps_optimizer else None)
+    run = _plan_run(programs.on(config.device), data.dataset.train, before.optimizer if keeps_optimizer else None)
     after = ModelState(
         spec,
         config,

@@ -31,6 +31,7 @@ class Training:
 
     def __init__(self, state: ModelState, data: TrainingData, run: TrainingRun, *, is_first: bool) -> None:
         self.state, self.data, self.dataset, self.run, self.is_first = state, data, data.dataset, run, is_first
+        self._programs = state.programs.on(state.config.device)
         self._guard, self._score_handlers = DivergenceGuard(self._explain), self._make_score_handlers()
 
     @property
@@ -82,15 +83,16 @@ class Training:
 
     def score(self, split: DataSplit) -> Scores:
         if (scores := self._evaluator(split)()) is None:
-            raise self.state.programs.non_finite_error(split)
+            raise self._programs.non_finite_error(split)
         return scores
 
     def _preamble(self) -> list[str]:
-        pretrained = self.data.pretrained
-        return [*self.dataset.summary, *(pretrained.summary(self.run.weights) if pretrained else ())]
+        pretrained, devices = self.data.pretrained, getattr(self.run.program, "devices", None)
+        copied = pretrained.summary(self.run.weights) if pretrained else ()
+        return [*self.dataset.summary, *copied, *([f"training on {devices}"] if devices else ())]
 
     def _evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
-        return self.state.programs.evaluator(split)
+        return self._programs.evaluator(split)
 
     def _data_fingerprints(self) -> list[str]:
         return data_fingerprints(self.dataset)
@@ -126,7 +128,7 @@ class Training:
         def validate() -> Scores:
             if (scores := evaluate()) is None:
                 self._guard.finish(self.run)  # raises if the fault is in the weights, and not in these rows
-                cause = self.state.programs.non_finite_error(split)
+                cause = self._programs.non_finite_error(split)
                 raise Diverged(f"validation failed after epoch {self.run.epoch:,}: {cause}")
             return scores
 

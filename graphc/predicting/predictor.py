@@ -30,10 +30,11 @@ class Predictor:
     keep: Sequence[str] = ()
     loss: bool = False
     horizon: int | None = None
+    device: str = "cpu"
 
     def write(self, source: Path, file: TextIO) -> int:
         """Returns the number of rows."""
-        programs = self.state.programs
+        programs = self.state.programs.on(self.device)
         losses = programs.row_losses if self.loss else None
         return write_predictions(
             file, programs.preprocessing, source, self._predict, keep=self.keep, losses=losses, horizon=self.horizon
@@ -50,7 +51,7 @@ class Predictor:
     def save_each(self, outputs: dict[Path, Path], workers: Workers) -> Iterator[tuple[Path, int | BaseException]]:
         """Each source as it finishes, with its number of rows or what went wrong."""
         threads = 1 if len(outputs) > 1 else self.state.config.threads
-        packed = pickle.dumps((to_pickled(self.state), threads, self.keep, self.loss, self.horizon))
+        packed = pickle.dumps((to_pickled(self.state), threads, self.keep, self.loss, self.horizon, self.device))
 
         def submit(executor: Executor, source: Path) -> Future[_Written]:
             if workers.shares_files:
@@ -70,7 +71,7 @@ class Predictor:
             yield source, written.rows
 
     def _predict(self, split: DataSplit) -> Outputs:
-        programs = self.state.programs
+        programs = self.state.programs.on(self.device)
         spreads = programs.spread(split, decoded=False) if self.state.members else {}
         outputs = programs.predict(split, decoded=False)
         return outputs | {spread_key(name): spread for name, spread in spreads.items()}

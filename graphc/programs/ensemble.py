@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc.config import TrainConfig
+from graphc.programs.overflow import CheckedEngine
 from graphc.programs.single import Outputs, Programs, run_over
 from graphc_compiler.ir import Function, Origin, Tensor, log, maximum, placeholder, to_float, tracing
 from graphc_compiler.layers.scope import Trace
@@ -48,14 +49,13 @@ class Ensemble(Programs):
             for name, output in trace.outputs.items()
         }
         self._averaged |= {_mask_name(name): to_float(mask) for name, mask in trace.output_masks.items()}
-        self._member_engines = [member._engine(Function(self._averaged)) for member in self.members]
 
     def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
         return super().predict(self._mean(split), decoded=decoded)
 
     def spread(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
         """The standard deviation of the members' predictions."""
-        return _mean_and_deviation(member.predict(split, decoded=decoded) for member in self.members)[1]
+        return _mean_and_deviation(member.on(self.device).predict(split, decoded=decoded) for member in self.members)[1]
 
     def evaluator(self, split: DataSplit) -> Callable[[], Scores | None]:
         return super().evaluator(self._mean(split))
@@ -73,10 +73,14 @@ class Ensemble(Programs):
         """The same rows, with the members' mean as their inputs."""
         rows = split.row_numbers()
         if len(rows):
-            means = _mean_and_deviation(run_over(engine, split).outputs for engine in self._member_engines)[0]
+            engines = self.cached(("members", self.device), self._member_engines)
+            means = _mean_and_deviation(run_over(engine, split).outputs for engine in engines)[0]
         else:
             means = {name: np.zeros((0, *x.shape[1:]), np.float32) for name, x in self._averaged.items()}
         return replace(replace(split, inputs={}).take(rows), inputs=means)
+
+    def _member_engines(self) -> list[CheckedEngine]:
+        return [member.on(self.device)._engine(Function(self._averaged)) for member in self.members]
 
     def _trace(self, training: bool = False) -> Trace:
         return self.cached("trace", self._trace_from_mean)

@@ -5,6 +5,7 @@ overflow on the way. Only where that fails does a second program run, which chec
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, reduce
 from operator import add
@@ -23,8 +24,7 @@ from graphc_compiler.layers.activations import Exp
 from graphc_compiler.layers.scope import Trace, layer
 from graphc_compiler.network import Network
 from graphc_runtime.data import first_non_finite
-from graphc_runtime.execution.batches import Result
-from graphc_runtime.execution.store import Store
+from graphc_runtime.execution.batches import Executable, Result
 from graphc_runtime.typing import Arrays
 
 _MAGNIFIER = 2.0**84
@@ -35,17 +35,20 @@ _SIZE = "size of the values"
 _UNBOUNDED = [Elementwise(name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "divide")]
 
 
-class CheckedEngine(Engine):
-    """An Engine whose result is not `finite` if the data held NaN or infinity, or if any value overflowed."""
+class CheckedEngine:
+    """Its result is not `finite` if the data held NaN or infinity, or if any value overflowed."""
 
     def __init__(
-        self, function: Function, network: Network, trace: Trace, weights: Store, size: int | None, threads: int | None
+        self, function: Function, network: Network, trace: Trace, bind: Callable[[Function], Executable]
     ) -> None:
-        self._plain, self._risky = function, _risky(function, network, trace)
-        super().__init__(_quickly_checked(function, trace, self._risky), weights, batch_size=size, threads=threads)
+        self._plain, self._risky, self._bind = function, _risky(function, network, trace), bind
+        self.function = _quickly_checked(function, trace, self._risky)
+        self._quick = bind(self.function)
+        self.native = self._quick if isinstance(self._quick, Engine) else None
+        """On the CPU, the engine itself, for its quick ways to predict."""
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None = None) -> Result:
-        result = super().run(data, rows)
+        result = self._quick.run(data, rows)
         if result.finite or any(first_non_finite(array, name) for name, array in data.items()):
             return result
         result = self._thorough.run(data, rows)
@@ -58,9 +61,8 @@ class CheckedEngine(Engine):
         return place if rows is None else int(rows[place])
 
     @cached_property
-    def _thorough(self) -> Engine:
-        function = _thoroughly_checked(self._plain, self._risky)
-        return Engine(function, self.weights, batch_size=self.batch_size, threads=self.threads)
+    def _thorough(self) -> Executable:
+        return self._bind(_thoroughly_checked(self._plain, self._risky))
 
 
 def _risky(function: Function, network: Network, trace: Trace) -> list[Tensor]:

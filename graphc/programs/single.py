@@ -12,15 +12,17 @@ from graphc.config import TrainConfig
 from graphc.engine import Engine
 from graphc.programs.masks import real_steps
 from graphc.programs.overflow import CheckedEngine
+from graphc.xla import engine_for
 from graphc_compiler.ir import BATCH, Function, Origin, Tensor, placeholder, table, tracing
 from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.network import Network
 from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
 from graphc_compiler.objective.confusion import Confusion
+from graphc_compiler.spec import check_train
 from graphc_runtime.data import DataSplit, Preprocessing, RowError, TargetEncoding, find_non_finite, overflow_in
 from graphc_runtime.errors import GraphcError
-from graphc_runtime.execution.batches import Result
+from graphc_runtime.execution.batches import Executable, Result
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.batch_norm import NormWeights, RunningStatistics
 from graphc_runtime.trainer.loop import Scores
@@ -78,14 +80,21 @@ class Programs:
             preprocessing = replace(preprocessing, real_steps=partial(real_steps, network))
         self.network, self.weights, self.config, self._first_row = network, weights, config, first_row
         self.preprocessing, self.class_weights = preprocessing, class_weights
+        self.device = "cpu"
+        """Where they run. `train.device` is not the default, since a model must predict on any machine."""
         self._cache: dict[Hashable, Any] = {}
 
     def with_config(self, config: TrainConfig) -> Self:
         """The two share one cache, whose keys hold all that a program takes from the config."""
-        if config is self.config:
-            return self
+        return self if config is self.config else self._with(config=config)
+
+    def on(self, device: str) -> Self:
+        """The same programs on another of `train.device`'s devices."""
+        return self if device == self.device else self._with(device=check_train({"device": device})["device"])
+
+    def _with(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), config=config)
+        vars(other).update(vars(self), **changes)
         return other
 
     def predictor(self, *, decoded: bool = True) -> CheckedEngine:
@@ -96,10 +105,11 @@ class Programs:
 
         def make() -> CheckedEngine:
             engine, (first, *_) = self._engine(self._prediction(decoded)), self.preprocessing.inputs.values()
-            engine.accepts = first.is_usual if first.raw and (first.trained or first.factor != 1) else None
+            if engine.native and first.raw and (first.trained or first.factor != 1):
+                engine.native.accepts = first.is_usual
             return engine
 
-        return self.cached(("predictor", self.config.outputs_key, decoded, self.config.threads), make)
+        return self.cached(("predictor", self.config.outputs_key, decoded, self.config.threads, self.device), make)
 
     def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
         outputs = _outputs(self.predictor(decoded=decoded), split)
@@ -168,10 +178,10 @@ class Programs:
         key = objective, config.optimizer_key, clips
         return self.cached(key, lambda: objective.training(config.optimizer, *clips))
 
-    def training_engine(self, function: Function, moments: Store, batch_size: int) -> Engine:
-        threads = self.config.threads
-        key = id(function), id(moments), batch_size, threads  # the engine keeps both alive, so no id is reused
-        return self.cached(key, lambda: Engine(function, self.weights, moments, batch_size=batch_size, threads=threads))
+    def training_engine(self, function: Function, moments: Store, batch_size: int) -> Executable:
+        # The engine keeps both objects alive, so no id is reused.
+        key = id(function), id(moments), batch_size, self.config.threads, self.device
+        return self.cached(key, lambda: _bind(function, self.weights, moments, *key[2:]))
 
     def running_statistics(self) -> RunningStatistics | None:
         """Those of the batch norms that training updates, if there are any."""
@@ -229,10 +239,12 @@ class Programs:
         return Function(Objective(trace, list(map(self.fitted_head, targets))).probabilities())
 
     def _engine(self, function: Function, batch_size: int | None = None) -> CheckedEngine:
-        return CheckedEngine(function, self.network, self._trace(), self.weights, batch_size, self.config.threads)
+        threads, device = self.config.threads, self.device
+        bind = partial(_bind, weights=self.weights, moments=None, size=batch_size, threads=threads, device=device)
+        return CheckedEngine(function, self.network, self._trace(), bind)
 
     def _cached_engine(self, key: Hashable, trace: Callable[[], Function], size: int | None = None) -> CheckedEngine:
-        return self.cached((key, size, self.config.threads), lambda: self._engine(trace(), size))
+        return self.cached((key, size, self.config.threads, self.device), lambda: self._engine(trace(), size))
 
     def cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, kept for as long as these programs are, and so from one fit to the next."""
@@ -242,6 +254,14 @@ class Programs:
                 self._cache.clear()
             found = self._cache.setdefault(key, make())  # if two threads race, both get the first one's result
         return found
+
+
+def _bind(
+    function: Function, weights: Store, moments: Store | None, size: int | None, threads: int | None, device: str
+) -> Executable:
+    if device == "cpu":
+        return Engine(function, weights, moments, batch_size=size, threads=threads)
+    return engine_for(device)(function, weights, moments, batch_size=size, device=device)
 
 
 def _running_statistics(network: Network, weights: Store) -> RunningStatistics | None:
@@ -271,9 +291,9 @@ def _require_rows(split: DataSplit) -> None:
 
 def _outputs(engine: CheckedEngine, split: DataSplit) -> Outputs:
     names = engine.function.outputs
-    if split.rows is None and len(split.inputs) == len(names) == 1:
+    if engine.native and split.rows is None and len(split.inputs) == len(names) == 1:
         (x,), (name,) = split.inputs.values(), names
-        if (output := engine.predict(x)) is not None:
+        if (output := engine.native.predict(x)) is not None:
             return {name: output}
     if not len(split):
         return {name: np.zeros((0, *x.shape[1:]), x.dtype) for name, x in names.items()}

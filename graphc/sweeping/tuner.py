@@ -83,7 +83,7 @@ def sweep(
         tuner = Tuner(spec, SweepData(x=x, y=y, sample_weight=sample_weight, validation=validation), seeds, folds, by)
         first = next(proposals)
         tuner.choose_scoring(first, selects=len(first) > 1 or bool(trials))
-        pool = stack.enter_context(open_workers(workers, scheduler, executor))
+        pool = stack.enter_context(open_workers(workers, scheduler, executor, uses_xla=tuner.uses_xla))
         dispatcher = Dispatcher(pool, Journal(place), progress=progress)
         if progress:
             warn_of_lints(spec)
@@ -117,6 +117,7 @@ class Tuner:
         if selects and not self.folds and not candidates[0].has_validation:
             self.folds = DEFAULT_FOLDS
         held = "the validation rows" if candidates[0].has_validation else "the training rows"
+        self.uses_xla = any(each.state.config.device != "cpu" for each in candidates)
         self.scored_on = f"{self.folds} folds" if self.folds else held
 
         maximize = candidates[0].higher_is_better

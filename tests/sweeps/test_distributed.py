@@ -177,14 +177,14 @@ def test_a_fault_of_one_rank_leaves_none_waiting(fault, message):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_the_shares_of_a_step_make_up_its_batch(seed):
-    random, rows_of = np.random.default_rng(seed), Engine(Function(), Store({})).rows_of
+    random, engine = np.random.default_rng(seed), Engine(Function(), Store({}))
     ranks = int(random.integers(1, 6))
     size = int(random.integers(ranks, 20))
     whole = Batches(random.permutation(100).astype(np.int32)[: random.integers(size, 60)], size, bool(seed % 4), seed)
-    shares = [Shard(whole, rank, ranks, rows_of) for rank in range(ranks)]
+    shares = [Shard(whole, rank, ranks, engine.order_of) for rank in range(ranks)]
     for step in range(3 * whole.per_pass):
-        parts = [rows_of(own, step) for share in shares if (own := share.batches_at(step))]
-        np.testing.assert_array_equal(np.concatenate(parts), rows_of(whole, step))
+        parts = [engine.rows_of(own, step) for share in shares if (own := share.batches_at(step))]
+        np.testing.assert_array_equal(np.concatenate(parts), engine.rows_of(whole, step))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -26,12 +27,15 @@ class Rule:
     """None for the type of the inputs."""
 
 
-def _mix(counter: Array, key: Array) -> Array:
-    """Random bits from a counter and a key, by MurmurHash3's finalizer. `unit_interval` takes them to [0, 1)."""
+def mixed_bits(counter: Any, key: Any) -> Any:
+    """Random bits from a counter and a key, by MurmurHash3's finalizer. `unit_interval` takes them to [0, 1).
+
+    It uses only operators, so it serves the arrays of NumPy and of JAX alike.
+    """
     bits = (counter.astype(np.uint32) * np.uint32(0x9E3779B1)) ^ key.astype(np.uint32)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ (bits >> shift)) * np.uint32(factor)
-    return np.asarray(bits ^ (bits >> 16)).astype(np.int32)
+    return (bits ^ (bits >> 16)).astype(np.int32)
 
 
 def _saturated(x: Array) -> Array:
@@ -81,7 +85,7 @@ RULES: dict[str, Rule] = {
     ),
     "to_float": Rule(np.asarray, accepts=("int32", "bool"), returns="float32"),
     "to_int": Rule(_saturated, accepts=("float32", "bool"), returns="int32"),
-    "mix": Rule(_mix, accepts=("int32",)),
+    "mix": Rule(mixed_bits, accepts=("int32",)),
     "unit_interval": Rule(lambda bits: (bits & 0xFFFFFF) / 2**24, accepts=("int32",), returns="float32"),
 }
 

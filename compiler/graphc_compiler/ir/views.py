@@ -30,6 +30,11 @@ class IndexMap:
     def block(shape: Shape, start: Sequence[int]) -> IndexMap:
         return IndexMap(shape, tuple((axis, 1) for axis in range(len(shape))), tuple(start))
 
+    def is_block(self) -> bool:
+        """Whether it picks a box out of its base, with the axes in their own order."""
+        axes = enumerate(zip(self.shape, self.steps, strict=True))
+        return len(self.shape) == len(self.start) and all(n == 1 or step == (axis, 1) for axis, (n, step) in axes)
+
     def read(self, base: Array, rows: int) -> Array:
         strides = [base.strides[step[0]] * step[1] if step else 0 for step in self.steps]
         corner = base[tuple(slice(index, None) for index in self.start)] if self.start else base
@@ -144,8 +149,7 @@ def view(x: Tensor, index_map: IndexMap) -> Tensor:
         index_map, x = index_map.after(x.op.map), x.inputs[0]
     # An axis of size one never moves; saying so gives equal views equal maps.
     steps = tuple(None if size == 1 else step for size, step in zip(index_map.shape, index_map.steps, strict=True))
-    in_place = all(size == 1 or steps[axis] == (axis, 1) for axis, size in enumerate(index_map.shape))
-    if index_map.shape == x.shape and in_place and not any(index_map.start):
+    if index_map.shape == x.shape and index_map.is_block() and not any(index_map.start):
         return x
     return View(IndexMap(index_map.shape, steps, index_map.start))(x)
 

@@ -1,7 +1,8 @@
 """Named float32 arrays in one block of memory, so that compiled code reaches them all from one pointer."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,13 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
     return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
 
+class Mirror(Protocol):
+    """A copy of a store on another device, which may be newer than the store."""
+
+    def recall(self) -> None:
+        """Brings the store up to date, and expects it to be changed."""
+
+
 class Store(Mapping[str, NDArray[np.float32]]):
     """Starts as zeros. The arrays are views of `flat`: write into them, and every program sees the change."""
 
@@ -24,7 +32,8 @@ class Store(Mapping[str, NDArray[np.float32]]):
         self.shapes = dict(shapes)
         offsets, size = pack(self.shapes, Element.FLOAT32.size)
         memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[:size]
-        self.flat: NDArray[np.float32] = memory.view(np.float32)
+        self._flat: NDArray[np.float32] = memory.view(np.float32)
+        self._mirror: Mirror | None = None
         self._arrays: dict[str, NDArray[np.float32]] = {
             name: np.ndarray(shape, np.float32, memory, offsets[name]) for name, shape in self.shapes.items()
         }
@@ -37,7 +46,27 @@ class Store(Mapping[str, NDArray[np.float32]]):
             store[name][...] = array
         return store
 
+    @property
+    def flat(self) -> NDArray[np.float32]:
+        self.recall()
+        return self._flat
+
+    def recall(self) -> None:
+        """Needed only before using views that were taken earlier."""
+        if self._mirror:
+            self._mirror.recall()
+
+    @contextmanager
+    def mirrored_by(self, mirror: Mirror) -> Iterator[None]:
+        self._mirror = mirror
+        try:
+            yield
+        finally:
+            self._mirror = None
+            mirror.recall()
+
     def __getitem__(self, name: str) -> NDArray[np.float32]:
+        self.recall()
         return self._arrays[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -41,13 +41,13 @@ class Launcher:
         """The same function, given an input and an output array. It is the quickest way to predict."""
         self._shuffle = ctypes.CFUNCTYPE(ctypes.c_int64, _Address, ctypes.c_int64)(code["shuffle"])
 
-    def rows_of(self, batches: Batches, step: int) -> NDArray[np.int32]:
-        number, batch = divmod(step, batches.per_pass)
+    def order_of(self, batches: Batches, number: int) -> NDArray[np.int32]:
+        """All the rows, in the order of the pass with this number."""
         order = RowOrder(batches, 0)
         if order.fields[at.UNSHUFFLED]:
             frame = _frame(at.PORTS, order.fields)
             self._shuffle(frame.buffer_info()[0], number)
-        return order.rows[batch * batches.size :][: batches.size]
+        return order.rows
 
 
 class RowOrder:

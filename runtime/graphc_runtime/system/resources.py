@@ -71,3 +71,8 @@ def require_memory(size: int, what: str, help: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB of memory, and the limit here is {limit / 1e9:,.1f} GB ({name}), "
             f"of which {taken / 1e9:,.1f} GB is in use\nhelp: {help}"
         )
+
+
+def available_memory() -> int:
+    """In bytes."""
+    return int(min(limit - taken for _, limit, taken in _memory_limits()))

@@ -11,14 +11,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.execution.batches import Result
+from graphc_runtime.execution.batches import Result, combine
 from graphc_runtime.execution.store import Store
 from graphc_runtime.storage import model_file
 from graphc_runtime.system.files import check_writable
 from graphc_runtime.system.locks import back_up
 from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.trainer.handlers import BEST_WEIGHTS
-from graphc_runtime.trainer.loop import Handler, TrainingRun, combine
+from graphc_runtime.trainer.loop import Handler, TrainingRun
 from graphc_runtime.typing import Arrays
 
 SECONDS_PER_CHECKPOINT = 1.0
@@ -133,7 +133,7 @@ class Checkpoints(Handler):
         if changed:
             raise GraphcError(
                 f"cannot resume from {self.path}: {', '.join(changed)} changed since it was written\n"
-                "help: only `train.epochs` and `train.threads` may differ; without --resume, training starts afresh"
+                "help: only `epochs`, `threads` and `device` may differ; without --resume, training starts afresh"
             )
 
     def _defer_interrupts(self) -> None:

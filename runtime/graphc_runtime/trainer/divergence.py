@@ -25,16 +25,16 @@ class Snapshot:
 
     def __init__(self, run: TrainingRun, buffers: dict[str, NDArray[np.float32]]) -> None:
         self._optimizer, self._buffers, self.step = run.optimizer, buffers, run.optimizer.step
-        self._live = {"weights": run.weights.flat, "moments": run.optimizer.moments.flat}
-        for name, values in self._live.items():
+        self._stores = {"weights": run.weights, "moments": run.optimizer.moments}
+        for name, store in self._stores.items():
             if name in buffers:
-                buffers[name][:] = values
+                buffers[name][:] = store.flat
             else:
-                buffers[name] = values.copy()
+                buffers[name] = store.flat.copy()
 
     def restore(self) -> None:
-        for name, values in self._live.items():
-            values[:] = self._buffers[name]
+        for name, store in self._stores.items():
+            store.flat[:] = self._buffers[name]
         self._optimizer.step = self.step
 
 

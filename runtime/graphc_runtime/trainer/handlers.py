@@ -107,6 +107,7 @@ class Callback(Handler):
     function: Callable[[int, Scores], object]
 
     def after_epoch(self, run: TrainingRun, scores: Scores) -> None:
+        run.weights.recall()  # the function may hold `model.params`
         answer = self.function(run.epoch, dict(scores))
         if isinstance(answer, bool | np.bool_) and answer:
             run.stopped = True

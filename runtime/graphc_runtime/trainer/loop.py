@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_runtime.execution.batches import Batches, Executable, Result
+from graphc_runtime.execution.batches import Batches, Executable, Result, combine
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.epoch_log import EpochLog
 from graphc_runtime.typing import Arrays
@@ -101,21 +101,25 @@ class TrainingRun:
 
     def train(self, handlers: Sequence[Handler]) -> None:
         try:
-            for handler in handlers:
-                handler.start(self)
-            while not self.finished:
-                rates, result = self._take_steps()
-                for handler in handlers:
-                    handler.after_steps(self, rates, result)
-                if self.steps % self.steps_per_epoch == 0:
-                    self._end_epoch(handlers)
-                for handler in handlers:
-                    handler.between_steps(self)
-            for handler in handlers:
-                handler.finish(self)
+            with self.program.resident():
+                self._train(handlers)
         finally:
             for handler in handlers:
                 handler.close()
+
+    def _train(self, handlers: Sequence[Handler]) -> None:
+        for handler in handlers:
+            handler.start(self)
+        while not self.finished:
+            rates, result = self._take_steps()
+            for handler in handlers:
+                handler.after_steps(self, rates, result)
+            if self.steps % self.steps_per_epoch == 0:
+                self._end_epoch(handlers)
+            for handler in handlers:
+                handler.between_steps(self)
+        for handler in handlers:
+            handler.finish(self)
 
     def _take_steps(self) -> tuple[NDArray[np.float32], Result]:
         optimizer = self.optimizer
@@ -140,19 +144,3 @@ class TrainingRun:
         for handler in handlers:
             handler.after_epoch(self, scores)
         self.history.add(scores)
-
-
-def combine(results: Sequence[Result]) -> Result:
-    """The result that a single call would have given for all these steps."""
-    first, *rest = results
-    if not rest:
-        return first
-    if first.totals.keys() != rest[0].totals.keys():  # from the checkpoint of a release that kept other totals
-        return combine(rest)
-    return Result(
-        all(result.finite for result in results),
-        sum(result.steps for result in results),
-        sum(result.rows for result in results),
-        {name: np.sum([result.totals[name] for result in results], axis=0) for name in first.totals},
-        {name: np.concatenate([result.outputs[name] for result in results]) for name in first.outputs},
-    )

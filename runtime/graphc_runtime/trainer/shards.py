@@ -13,10 +13,10 @@ class Shard:
     """One process's rows: places `start` to `stop` of each `whole` batch. A short last batch may leave it none."""
 
     def __init__(
-        self, whole: Batches, rank: int, ranks: int, rows_of: Callable[[Batches, int], NDArray[np.int32]]
+        self, whole: Batches, rank: int, ranks: int, order_of: Callable[[Batches, int], NDArray[np.int32]]
     ) -> None:
         self.start, self.stop = (-(-whole.size * edge // ranks) for edge in (rank, rank + 1))
-        self._whole, self._rows_of, self._pass = whole, rows_of, -1
+        self._whole, self._order_of, self._pass = whole, order_of, -1
         self._full, rest = divmod(len(whole.rows), whole.size)
         self._has_last = min(rest, self.stop) - self.start >= whole.smallest
 
@@ -30,18 +30,10 @@ class Shard:
         return self._batches
 
     def _batches_of(self, number: int) -> Batches:
-        whole, order = self._whole, self._order(number)
+        whole, order = self._whole, self._order_of(self._whole, number)
         place = np.arange(len(order)) % whole.size
         rows = order[(self.start <= place) & (place < self.stop)]
         own = Batches(rows, self.stop - self.start, False, whole.seed, whole.smallest)
         if own.per_pass < whole.per_pass:  # pad with rows that never run, so that step numbers stay aligned
             own = replace(own, rows=np.resize(rows, own.size * whole.per_pass))
         return own
-
-    def _order(self, number: int) -> NDArray[np.int32]:
-        """The shuffled rows of a pass. The order is the same for any batch size, so two large batches give it."""
-        whole = self._whole
-        if len(whole.rows) <= whole.size:
-            return whole.rows
-        halves = replace(whole, size=-(-len(whole.rows) // 2), smallest=1)
-        return np.concatenate([self._rows_of(halves, 2 * number + half) for half in (0, 1)])

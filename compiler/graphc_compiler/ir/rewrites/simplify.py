@@ -33,7 +33,12 @@ def specialize(function: Function, capacity: int | None) -> Function:
 
 
 def simplify(function: Function, *extra_rules: Rewrite) -> Function:
-    simplifier = _Simplifier((_simplified, *extra_rules))
+    return rewrite_only(function, _simplified, *extra_rules)
+
+
+def rewrite_only(function: Function, *rules: Rewrite) -> Function:
+    """Applies the rules and merges equal tensors, but simplifies nothing else."""
+    simplifier = _Simplifier(rules)
     for tensor in function.tensors():
         simplifier.visit(tensor)
     new = simplifier.simplified

@@ -133,6 +133,10 @@ TRAIN = record(
         "seed": _key("The seed of initial weights, the order of rows, and dropout.", int, default=0, minimum=0),
         "shuffle": _key("Whether each pass takes the rows in a new order.", bool, default=True),
         "threads": _key("By default, as many as help.", int, minimum=1),
+        "device": _key(
+            "`gpu` trains through XLA on an accelerator, and `xla` on whatever XLA has. By default, `cpu`.",
+            Literal["cpu", "gpu", "xla"],
+        ),
         "early_stopping": _key(
             "Stops when validation loss has stopped falling, and keeps the best weights.",
             bool,
