@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import estimators, report, stability, startup, steps
+from benchmarks import estimators, reading, report, stability, startup, steps
 from benchmarks.contenders import CONTENDERS
 from benchmarks.plan import Plan, chosen
 from benchmarks.results import Results, Row, summary
@@ -19,6 +19,7 @@ MEASURES = {
     "startup": startup.measure,
     "stability": stability.measure,
     "estimators": estimators.measure,
+    "reading": reading.measure,
 }
 SUITES = [*MEASURES, "tables"]
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}

@@ -25,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.processes import python
+from benchmarks.reading import write_table
 
 SPLITS = 5
 FILES = {
@@ -122,10 +123,7 @@ def large(folder: Path, sizes: list[str]) -> None:
     )
     peer = "import pandas; pandas.read_csv('large.csv')[['y']].to_csv('out.csv', index=False)"
     for rows in map(int, sizes or ["200000", "2000000"]):
-        random = np.random.default_rng(0)
-        frame = pd.DataFrame({f"x{i}": random.normal(0, 10 ** (i % 3), rows) for i in range(10)})
-        frame = frame.assign(count=random.integers(0, 1000, rows), region=random.choice(list("NESW"), rows))
-        frame.assign(y=frame.x0 + frame.x1 * frame.x3 / 10).round(4).to_csv(folder / "large.csv", index=False)
+        write_table(folder / "large.csv", rows)
         graphc(folder, "init large.csv --target y -o spec.yaml --force")
         rounds = [
             (
