@@ -19,8 +19,9 @@ from graphc.extras import install_command
 from graphc.xla.compiling import compiled, described
 from graphc.xla.memory import OutOfMemory, explaining_exhaustion, require_room
 from graphc_compiler.ir import Function
+from graphc_compiler.ir.rewrites.convolutions import convolves
 from graphc_compiler.ir.views import View
-from graphc_compiler.xla.programs import Batch, Counters, Results
+from graphc_compiler.xla.programs import Batch, Results
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Batches, Result, combine
 from graphc_runtime.execution.store import Store
@@ -126,17 +127,17 @@ class XlaEngine(BoundFunction):
             steps = min(most_steps, batches.per_pass - place, len(rates) - taken)
             rows = residence.order(batches, number, self.order_of)[place * size : (place + steps) * size]
             block = resident or self.ready(_rows(data, np.resize(rows, most_steps * size)))
-            order = _in_steps(
-                rows if resident else np.arange(len(rows), dtype=np.int32), size, batch.capacity, most_steps
-            )
-            counters = np.array(Counters(steps, len(rows), first_step + taken, batches.seed % 2**31), np.int32)
-            arguments = state, block, order, np.resize(rates[taken : taken + steps], most_steps), counters
+            places = rows if resident else np.arange(len(rows), dtype=np.int32)
+            own_rates = np.ascontiguousarray(rates[taken : taken + steps], np.float32)
+            arguments = state, block, batch.schedule(places, own_rates, first_step + taken, batches.seed, most_steps)
             program = self._program(batch, arguments, trains=True)
             with deferred_interrupt():  # the call consumes the old weights, so the new ones must not be dropped
                 state, results = program(*arguments)
                 residence.weights.replace(state["weight"])
                 residence.moments.replace(state["moment"])
             taken += steps
+            if place + steps == batches.per_pass:  # the next pass is shuffled while the device works
+                residence.order(batches, number + 1, self.order_of)
             yield results, steps, len(rows)
 
     def _program(self, batch: Batch, arguments: tuple[Any, ...], *, trains: bool) -> Compiled:
@@ -180,7 +181,8 @@ class XlaEngine(BoundFunction):
 
     @cached_property
     def _most_steps_per_call(self) -> int:
-        return ROWS_PER_CALL
+        """On the CPU, XLA runs the gradients of a convolution many times more slowly inside a loop."""
+        return 1 if self.devices.is_cpu and convolves(self.function) else ROWS_PER_CALL
 
 
 def _rows(data: Arrays, rows: NDArray[np.int32]) -> Arrays:
@@ -190,12 +192,3 @@ def _rows(data: Arrays, rows: NDArray[np.int32]) -> Arrays:
 @jax.jit
 def _gathered(data: dict[str, jax.Array], rows: NDArray[np.int32]) -> dict[str, jax.Array]:
     return {name: jnp.take(x, rows, 0, mode="clip") for name, x in data.items()}
-
-
-def _in_steps(rows: NDArray[np.int32], size: int, capacity: int, steps: int) -> NDArray[np.int32]:
-    """A line of `capacity` rows for each step. The spare places of a line repeat its first row."""
-    order, full = np.zeros((steps, capacity), np.int32), len(rows) // size
-    order[: -(-len(rows) // size)] = rows[::size, None]
-    order[:full, :size] = rows[: full * size].reshape(full, size)
-    order[full : full + 1, : len(rows) % size] = rows[full * size :]
-    return order

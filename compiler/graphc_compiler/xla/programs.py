@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Sharding
+from numpy.typing import NDArray
 
 from graphc_compiler.ir import Function
 from graphc_compiler.ir.leaves import Placeholder, Role
@@ -27,14 +28,8 @@ class Results(NamedTuple):
     outputs: Named
 
 
-class Counters(NamedTuple):
-    """What a loop of steps is told, as one int32 vector."""
-
-    steps: Any
-    rows: Any
-    """In all of the steps together. Only the last may have fewer than the batch size."""
-    first_step: Any
-    seed: Any
+_COUNTERS = 4
+"""At the start of a schedule: the number of steps, their rows in all, the first step, and the seed."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +53,33 @@ class Batch:
         zero = jnp.zeros((), np.int32)
         return self._step({"weight": weights, "data": data, "scalar": {"step": zero, "seed": zero}}, rows)[1]
 
-    def train(self, state: State, data: Named, order: Array, rates: Array, counters: Array) -> tuple[State, Results]:
-        """`order` holds the rows of `data` for each step, and may have room for more steps than are taken."""
-        steps, rows, first_step, seed = Counters(*counters)
+    def schedule(
+        self, rows: NDArray[np.int32], rates: NDArray[np.float32], first_step: int, seed: int, most_steps: int
+    ) -> NDArray[np.int32]:
+        """What `train` is told, as one array so that one transfer sends it: counters, rates, and each step's rows.
+
+        Only the last step may be short of rows. A step's spare places repeat its rows.
+        """
+        packed, steps, full = (
+            np.zeros(_COUNTERS + most_steps * (1 + self.capacity), np.int32),
+            len(rates),
+            len(rows) // self.size,
+        )
+        packed[:_COUNTERS] = steps, len(rows), first_step, seed
+        packed[_COUNTERS:][:steps] = rates.view(np.int32)
+        order = packed[_COUNTERS + most_steps :].reshape(most_steps, self.capacity)
+        order[:full, : self.size] = rows[: full * self.size].reshape(full, self.size)
+        order[:full, self.size :] = order[:full, :1]
+        order[full:steps] = np.resize(rows[full * self.size :], self.capacity)
+        return packed
+
+    def train(self, state: State, data: Named, schedule: Array) -> tuple[State, Results]:
+        (steps, rows, first_step, seed), most_steps = (
+            schedule[:_COUNTERS],
+            (len(schedule) - _COUNTERS) // (1 + self.capacity),
+        )
+        rates = lax.bitcast_convert_type(schedule[_COUNTERS:][:most_steps], np.float32)
+        order = schedule[_COUNTERS + most_steps :].reshape(most_steps, self.capacity)
 
         def step(number: Array, state: State) -> tuple[State, Results]:
             picked, rate = (

@@ -11,7 +11,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from graphc_runtime.execution.batches import Batches
-from graphc_runtime.execution.store import Store
+from graphc_runtime.execution.program import ALIGNMENT
+from graphc_runtime.execution.store import Store, aligned_zeros
 from graphc_runtime.typing import Array as HostArray
 from graphc_runtime.typing import Arrays
 from graphc_runtime.xla.devices import Devices
@@ -65,7 +66,8 @@ class Residence:
             size = sum(x.nbytes for x in data.values())
             self._streams = size > MOST_MEMORY_FOR_DATA * self._devices.free_memory()
             if not self._streams:
-                sent = jax.device_put(ready(data), self._devices.replicated)
+                arrays = {name: _aligned(x) if self._devices.is_cpu else x for name, x in ready(data).items()}
+                sent = jax.device_put(arrays, self._devices.replicated)
                 self._data |= {id(x): (x, sent[name]) for name, x in data.items()}
         return self.find(data)
 
@@ -86,6 +88,15 @@ class Residence:
         if all(id(array) in self._data for array in data.values()):
             return {name: self._data[id(array)][1] for name, array in data.items()}
         return None
+
+
+def _aligned(array: HostArray) -> HostArray:
+    """The CPU device reads an aligned array in place. NumPy's copy gets huge pages, so it is quicker than XLA's."""
+    if not array.ctypes.data % ALIGNMENT:
+        return array
+    copy = aligned_zeros(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 _current: ContextVar[Residence | None] = ContextVar("residence", default=None)

@@ -56,6 +56,10 @@ def raise_convolutions(function: Function) -> Function:
     return rewrite_only(function, _from_windows, _into_windows, _cropped)
 
 
+def convolves(function: Function) -> bool:
+    return any(isinstance(x.op, Convolution) for x in raise_convolutions(function).tensors())
+
+
 @dataclass(frozen=True)
 class _Match:
     """A product that is a convolution. Each string of letters makes one axis of the convolution's own layout."""
