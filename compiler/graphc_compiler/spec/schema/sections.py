@@ -92,6 +92,8 @@ DATA = record(
         "time": _key("The column or columns that put the rows in order.", _Names),
         "series": _key("With `window`: the column or columns that tell several series apart.", _Names),
         "window": _key("For a series: the consecutive rows in one example.", int, minimum=1),
+        "horizon": _key("For a series: how many steps the model forecasts at once.", int, minimum=1),
+        "known": _key("For a series: columns whose future values are known, such as a planned promotion.", _Names),
     }
 )
 
