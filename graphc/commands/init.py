@@ -21,7 +21,7 @@ def init(
     """Write a spec that trains well on a table. Say more of the data with --set, as in data.missing=-999."""
     import shlex
 
-    from graphc.recipes import DEFAULT_ENCODING, recipe_spec
+    from graphc.recipes import series, tables
     from graphc_compiler.spec import parse_spec
     from graphc_runtime.data import datasets
     from graphc_runtime.data.survey import survey
@@ -40,8 +40,10 @@ def init(
     is_named = str(data) in datasets.TABLES and not data.exists()
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
-    found = survey(DEFAULT_ENCODING | section, None if is_named else data)
-    spec = recipe_spec((output or data).name.partition(".")[0] or "model", section, found)
+    is_series = "window" in section
+    found = survey((series if is_series else tables).DEFAULT_ENCODING | section, None if is_named else data)
+    write = series.series_spec if is_series else tables.table_spec
+    spec = write((output or data).name.partition(".")[0] or "model", section, found)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
         raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from graphc.recipes import SCHEMA
+from graphc.recipes.writing import SCHEMA
 from graphc_compiler.spec import load_spec
 from support.commands import graphc
 
