@@ -191,13 +191,13 @@ class Programs:
         def make() -> Objective:
             trace = self._trace(training)
             heads = [self._head(trace, *form) for form in forms]
-            if is_weighted:
-                weights = placeholder("data", _WEIGHTS, (BATCH,))
+            if weighted is not None:
+                weights = placeholder("data", _WEIGHTS, (BATCH, *weighted))
                 heads = [replace(head, element_weights=weights, weights_average_one=training) for head in heads]
             return Objective(trace, heads)
 
-        forms, is_weighted = _forms(split), split.weights is not None
-        return self.cached((forms, is_weighted, self.config.outputs_key, training), make)
+        forms, weighted = _forms(split), None if split.weights is None else split.weights.shape[1:]
+        return self.cached((forms, weighted, self.config.outputs_key, training), make)
 
     def fitted_head(self, output: str) -> Head:
         """An output's head, for targets of the shape and type that the model was fitted on."""
