@@ -13,7 +13,7 @@ from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, opt
 from graphc_compiler.objective.schedules import Decay, ReduceOnPlateau, Schedule, schedule
 from graphc_compiler.spec import Spec, train_with_defaults
 
-_NOT_INHERITED = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from")
+_NOT_INHERITED = ("epochs", "steps_per_epoch", "schedule", "early_stopping", "record", "init_from", "log")
 
 
 def as_overrides(values: Mapping[str, Any]) -> list[str]:

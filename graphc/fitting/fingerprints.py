@@ -13,7 +13,7 @@ from graphc_runtime.typing import Arrays
 PIECES = range(32)
 """The data is hashed in this many pieces, so that several processes can share the reading."""
 
-_FREE_TO_CHANGE = ("epochs", "threads", "device")
+_FREE_TO_CHANGE = ("epochs", "threads", "device", "log")
 
 
 def run_fingerprints(state: ModelState, preprocessing: Any, of_data: list[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from graphc.fitting.training_data import TrainingData
 from graphc.state import ModelState
 from graphc.state.data_shapes import parts_of
 from graphc.state.serialization import description_of
+from graphc.tracking.handler import log_handlers
 from graphc_compiler.diagnostics import render
 from graphc_compiler.ir import Function
 from graphc_compiler.objective import Objective
@@ -71,6 +72,7 @@ class Training:
             self._guard,
             checkpoints,  # after the guard, to save no failed step; before early stopping restores the best weights
             *self._score_handlers,
+            *(log_handlers(state.resolved_spec) if "log" in state.config.section else ()),
             *callbacks,
             Progress(self._preamble()) if progress else None,
         ]

@@ -58,7 +58,7 @@ def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
     """The part of the description that training does not change, and that a checkpoint therefore holds too."""
     losses = [output.loss for output in state.config.outputs.values() if output.loss]
     return {
-        "spec": spec.to_json(),
+        "spec": _without_log(spec.to_json()),
         "preprocessing": state.preprocessing and state.preprocessing.to_json(),
         "seen": state.seen.to_json() if isinstance(state.seen, SeenRows) else None,
         "class_weights": state.class_weights,
@@ -80,7 +80,8 @@ def to_pickled(state: ModelState) -> dict[str, Any]:
         **description,
         "arrays": arrays,
         "has_weights": state.weights is not None or bool(state.members),
-        "train": state.config.section,  # apart from the spec, since the next fit inherits only some of its keys
+        # Apart from the spec, since the next fit inherits only some of its keys.
+        **_without_log({"train": state.config.section}),
         "folder": str(state.spec.folder),
         "optimizer": optimizer,
     }
@@ -110,6 +111,13 @@ def _contents(state: ModelState, spec: Spec) -> tuple[dict[str, Any], Arrays]:
     }
 
 
+def _without_log(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A stored model neither tells where its run was logged, nor makes its next user's runs go there."""
+    if "log" not in document.get("train", ()):
+        return document
+    return {**document, "train": {key: value for key, value in document["train"].items() if key != "log"}}
+
+
 def _weights_by_name(state: ModelState) -> Arrays:
     """A member's names start with its number, as in `0/dense_0.kernel`."""
     members = {f"{n}/{name}": array for n, member in enumerate(state.members) for name, array in member.items()}
@@ -118,7 +126,7 @@ def _weights_by_name(state: ModelState) -> Arrays:
 
 def _read_spec(saved: Mapping[str, Any], origin: str, folder: Path, overrides: Sequence[str] = ()) -> Spec:
     source = ModelFile(origin, loss_expects=dict(saved.get("loss_expects", {})))
-    return parse_spec(saved["spec"], source, overrides, folder)
+    return parse_spec(_without_log(saved["spec"]), source, overrides, folder)
 
 
 def _read_state(spec: Spec, config: TrainConfig, saved: Mapping[str, Any], arrays: Arrays, origin: str) -> ModelState:

@@ -133,7 +133,8 @@ class Checkpoints(Handler):
         if changed:
             raise GraphcError(
                 f"cannot resume from {self.path}: {', '.join(changed)} changed since it was written\n"
-                "help: only `epochs`, `threads` and `device` may differ; without --resume, training starts afresh"
+                "help: only `epochs`, `threads`, `device` and `log` may differ; "
+                "without --resume, training starts afresh"
             )
 
     def _defer_interrupts(self) -> None:

@@ -113,6 +113,14 @@ _EARLY_STOPPING = record(
     }
 )
 
+_LOG = record(
+    {
+        "tensorboard": _key("A folder for TensorBoard's logs.", str, minLength=1),
+        "mlflow": _key("A folder for MLflow's database, or a tracking URI.", str, minLength=1),
+        "experiment": _key("The experiment in MLflow. By default, the model's name.", str, minLength=1),
+    }
+)
+
 TRAIN = record(
     {
         "loss": _key("By default it follows from the output and the task.", _Loss),
@@ -147,6 +155,7 @@ TRAIN = record(
             minimum=0,
         ),
         "record": _key("Parameters to keep in the history, such as `dense_0.kernel`.", _Names),
+        "log": _key("Where to send each epoch's scores. Folders are relative to the working directory.", _LOG),
         "init_from": _key("A model file to copy parameters from, by name.", str),
     }
 )
