@@ -23,7 +23,7 @@ class Weighting:
         output, mask = trace.outputs[name], trace.output_masks.get(name)
         if given is None:
             return None if mask is None else Weighting(to_float(mask))
-        if not given.batched or given.shape != output.shape[: min(given.rank, max(output.rank - 1, 1))]:
+        if not given.batched or given.shape != output.shape[: given.rank]:
             raise ShapeError(
                 f"output `{name}` has shape {format_shape(output.shape)}, "
                 f"which does not fit weights of shape {format_shape(given.shape)}"
