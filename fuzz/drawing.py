@@ -19,6 +19,11 @@ _TO_RUN = Budget(values=3e6, multiplications=1.5e9, weights=6e6)
 _TO_PLAN = Budget(values=2e8, multiplications=1e12, weights=1e8)
 
 _OPTIMIZER_OPTIONS = {"momentum": 0.9, "weight_decay": 0.01, "centered": True, "initial_accumulator_value": 0.1}
+_LOSS_OPTIONS: dict[str, list[Any]] = {
+    "label_smoothing": [0.0, 0.0, 0.1],
+    "quantiles": [[0.8], [0.1, 0.9], [0.05, 0.25, 0.5, 0.9]],
+    "power": [1.1, 1.5, 1.9],
+}
 _ENDINGS = {
     "softmax": [None, "softmax", "log_softmax"],
     "sigmoid": [None, "sigmoid"],
@@ -72,9 +77,13 @@ def _add_head(draw: Sizes, network: Network, source: str) -> tuple[str, dict[str
     network.last = source
     if draw.chance(0.8):
         network.flatten()
-    chosen: Loss = draw.choice(list(loss.built_in.values()))()
-    fewest = 2 if chosen.expects in ("softmax", "ranking") else 1
+    definition = draw.choice(list(loss.built_in.values()))
+    options = {key: draw.choice(values) for key, values in _LOSS_OPTIONS.items() if key in options_of(definition)}
+    chosen: Loss = definition(**options)
+    count = len(chosen.estimates) or 1
+    fewest = 2 if chosen.expects in ("softmax", "ranking") else count
     units = 2 if chosen.expects == "ranking" else draw.size(draw.choice([12, 12, network.widest]), fewest)
+    units -= units % count
     if not network.add("dense", {"units": units}):
         network.insist("dense", {"units": (units := fewest)})
     if ending := "softplus" if chosen.kind == "poisson" else draw.choice(_ENDINGS.get(chosen.expects, [None])):
@@ -84,7 +93,6 @@ def _add_head(draw: Sizes, network: Network, source: str) -> tuple[str, dict[str
     ]
     if units == 1 or chosen.expects != "softmax":
         suited = [kind for kind in suited if kind != "top_k_accuracy"]
-    options = {"label_smoothing": 0.1} if "label_smoothing" in options_of(type(chosen)) and draw.chance(0.3) else {}
     metrics = draw.sample(suited, draw.choice([0, 1, 1, 2]))
     return network.last, {"loss": {chosen.kind: options}, "metrics": metrics, "weight": draw.choice([1, 1, 0.3])}
 

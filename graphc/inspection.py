@@ -56,7 +56,7 @@ def linear_form(programs: Programs) -> dict[str, Any] | None:
     if len(nodes) != 1 or not isinstance(nodes[0].layer, Dense) or network.shape_trace.values[nodes[0].name].rank != 2:
         return None
     is_curved = any(isinstance(encoder, Number) and encoder.curve for encoder in features.encoders)
-    if is_curved or (network.final_activations[output] and target.scale):
+    if is_curved or target.estimates or (network.final_activations[output] and target.scale):
         return None
 
     kernel = programs.weights[f"{nodes[0].owner}.kernel"].astype(np.float64)

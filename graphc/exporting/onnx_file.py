@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphc.extras import needs_extra
+from graphc.programs.estimates import with_estimates
 from graphc.state import ModelState
 from graphc.state.weights import require_finite
 from graphc.version import __version__
@@ -33,7 +34,7 @@ def serialize(state: ModelState) -> bytes:
 
     inputs = {name: raw_input(x, preprocessing.inputs[name]) for name, x in network.placeholders().items()}
     encoded = {name: encoded_input(x, preprocessing.inputs[name]) for name, x in inputs.items()}
-    trace = network.trace(encoded, apply=apply_layer)
+    trace = with_estimates(network.trace(encoded, apply=apply_layer), network, state.config)
     outputs = {name: decoded_output(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
     model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
 
@@ -93,4 +94,5 @@ def _describe_column(encoder: Number | Category | Words) -> dict[str, Any]:
 
 def _describe_output(target: TargetEncoding, activation: str | None) -> dict[str, Any]:
     facts = {"task": target.task, "columns": target.columns, "classes": target.classes, "activation": activation}
-    return {key: value for key, value in {**facts, "flag_labels": target.flag_labels}.items() if value}
+    more = {"flag_labels": target.flag_labels, "estimates": target.estimates}
+    return {key: value for key, value in (facts | more).items() if value}

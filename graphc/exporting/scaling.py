@@ -65,6 +65,7 @@ def decoded_output(y: Tensor, target: TargetEncoding) -> Tensor:
     """The IR has no float64, so a target that needs it is declared as float32 here, and corrected in the file."""
     if not target.needs_float64:
         return unscaled(y, target)
+    target = target.of_output
 
     def in_float64(graph: Graph, name: str) -> str:
         scale, offset = (

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from graphc.config import TrainConfig
 from graphc.engine import Engine
+from graphc.programs.estimates import require_same_estimates, with_estimates
 from graphc.programs.masks import real_steps
 from graphc.programs.overflow import CheckedEngine
 from graphc.xla import engine_for
@@ -80,12 +81,15 @@ class Programs:
             preprocessing = replace(preprocessing, real_steps=partial(real_steps, network))
         self.network, self.weights, self.config, self._first_row = network, weights, config, first_row
         self.preprocessing, self.class_weights = preprocessing, class_weights
+        require_same_estimates(preprocessing, config)
         self.device = "cpu"
         """Where they run. `train.device` is not the default, since a model must predict on any machine."""
         self._cache: dict[Hashable, Any] = {}
 
     def with_config(self, config: TrainConfig) -> Self:
         """The two share one cache, whose keys hold all that a program takes from the config."""
+        if config.outputs_key != self.config.outputs_key:
+            require_same_estimates(self.preprocessing, config)
         return self if config is self.config else self._with(config=config)
 
     def on(self, device: str) -> Self:
@@ -208,7 +212,7 @@ class Programs:
         encoding, config = self.preprocessing.targets[output], self.config.outputs[output]
         target = placeholder("data", _target_name(output), (BATCH, *shape), "int32" if labels else "float32")
         task = "classification" if labels else encoding.task
-        metrics = default_metrics(task) if config.metrics is None else config.metrics
+        metrics = default_metrics(task, config.loss) if config.metrics is None else config.metrics
         if len(trace.outputs) > 1:
             metrics = tuple(metric for metric in metrics if metric.task in (None, task))
         return Head(
@@ -227,7 +231,8 @@ class Programs:
         def trace() -> Trace:
             encodings, inputs = self.preprocessing.inputs, self.network.placeholders()
             scaled = {name: _scaled(x, encodings[name].factor, name) for name, x in inputs.items()}
-            return self.network.trace(scaled, training=training, first_row=self._first_row)
+            traced = self.network.trace(scaled, training=training, first_row=self._first_row)
+            return with_estimates(traced, self.network, self.config)
 
         return self.cached(("trace", training), trace)
 

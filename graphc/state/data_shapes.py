@@ -1,8 +1,8 @@
 """Matches a network to its data. The network's signature guides the encoding, which then fills in its open shapes."""
 
 from graphc.config import TrainConfig
+from graphc.programs.estimates import ends_in_activation
 from graphc.programs.masks import RealStepsOf, input_facts
-from graphc_compiler.layers.activations import activations
 from graphc_compiler.network import Network
 from graphc_compiler.spec import Spec
 from graphc_runtime.data import Dataset, DataSplit, InputSignature, OutputSignature, Preprocessing, Signature
@@ -27,16 +27,28 @@ def signature_of(spec: Spec, config: TrainConfig) -> Signature:
         loss, shape = config.outputs[name].loss, network.shapes.get(node)
         task = (loss.task if loss else None) or ("classification" if network.final_activations[name] else None)
         # A standardized target would be out of reach of an output that ends in relu or sigmoid.
-        last = network.nodes[node].kind
-        keeps_units = bool(loss and loss.keeps_units) or (last in activations.kinds and last != "linear")
+        keeps_units = bool(loss and loss.keeps_units) or ends_in_activation(network, name)
         is_exclusive = loss is None and network.final_activations[name] in ("softmax", "log_softmax")
-        outputs.append(OutputSignature(name, _known(shape), task, keeps_units, is_exclusive))
+        estimates = loss.estimates if loss else ()
+        each = _of_one_estimate(name, _known(shape), len(estimates))
+        outputs.append(OutputSignature(name, each, task, keeps_units, is_exclusive, estimates=estimates))
     return Signature(inputs, tuple(outputs), RealStepsOf(spec) if network.has_padded_output else None)
 
 
 def _known(shape: tuple[int | None, ...] | None) -> tuple[int, ...] | None:
     """The shape without its batch axis, or None if the data has yet to decide any size."""
     return None if shape is None or None in shape else tuple(size or 0 for size in shape[1:])
+
+
+def _of_one_estimate(output: str, shape: tuple[int, ...] | None, count: int) -> tuple[int, ...] | None:
+    if shape is None or count < 2:
+        return shape
+    if not shape or shape[-1] % count:
+        raise GraphcError(
+            f"the loss of `{output}` needs {count} units for each value of the target, "
+            f"but it has {shape[-1] if shape else 1}\nhelp: use `units: auto`"
+        )
+    return (*shape[:-1], shape[-1] // count)
 
 
 def size_network(spec: Spec, config: TrainConfig, preprocessing: Preprocessing) -> Spec:
@@ -47,7 +59,7 @@ def size_network(spec: Spec, config: TrainConfig, preprocessing: Preprocessing) 
             spec.network.final_activations[name],
             getattr(config.outputs[name].loss, "expects", None),
         )
-        widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.width
+        widths[name] = 1 if binary and target.dtype == "int32" and target.width == 2 else target.of_output.width
     resolved = spec.resolve(input_facts(preprocessing.inputs), widths)
     require_agreement(resolved.network, preprocessing)
     return resolved

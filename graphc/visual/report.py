@@ -105,7 +105,9 @@ def _regression_charts(state: ModelState, split: DataSplit) -> Iterator[dict[str
     outputs = programs.predict(rows, decoded=False)
     masks = programs.preprocessing.masks(rows.inputs)
     for name, target in targets.items():
-        pairs = np.stack([actual_values(target, rows.targets[name]), target.decode(outputs[name])], dtype=np.float64)
+        pairs = np.stack(
+            [actual_values(target, rows.targets[name]), target.decode(target.point(outputs[name]))], dtype=np.float64
+        )
         pairs = np.stack([real_part(each.reshape(len(rows), -1), masks.get(name)) for each in pairs])
         points = pairs.shape[1] * len(split) // len(rows)
         if (count := pairs.shape[-1]) <= MOST_TARGET_COLUMNS:

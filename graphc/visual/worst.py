@@ -40,7 +40,7 @@ def worst_rows(state: ModelState, split: DataSplit, table: Table | None, columns
     outputs = programs.predict(worst, decoded=False)
     for name, target in preprocessing.targets.items():
         if target.input and (originals := images[target.input]) is not None:
-            _add_pictures(rows, f"{target.input}, rebuilt", target.decode(outputs[name]), originals)
+            _add_pictures(rows, f"{target.input}, rebuilt", target.decode(target.point(outputs[name])), originals)
             continue
         pairs = zip(_actual(target, worst.targets[name]), _predicted(target, outputs[name]), strict=True)
         for row, pair in zip(rows, pairs, strict=True):
@@ -78,7 +78,7 @@ def _actual(target: TargetEncoding, encoded: Array) -> list[str]:
 
 def _predicted(target: TargetEncoding, outputs: Array) -> list[str]:
     if target.task == "regression":
-        return _listed(target.decode(outputs))
+        return _listed(target.decode(target.point(outputs)))
     labels = _listed(target.labels(outputs))
     if target.classes is None or outputs.ndim > 2:
         return labels

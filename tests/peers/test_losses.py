@@ -25,6 +25,15 @@ def categorical_hinge(p, y):
     return F.relu(1 + rivals - p.gather(1, y[:, None])[:, 0]).mean()
 
 
+def pinball(*quantiles):
+    levels = torch.tensor(quantiles, dtype=torch.float64).repeat_interleave(4)
+    return lambda p, y: torch.maximum(levels * (d := y.repeat(1, len(quantiles)) - p), (levels - 1) * d).mean()
+
+
+def tweedie(p, y):
+    return 2 * (y**0.7 / (-0.3 * 0.7) + y * p**-0.3 / 0.3 + p**0.7 / 0.7).mean()
+
+
 def weighted(**options):
     return lambda p, y: F.cross_entropy(p, y, torch.tensor(WEIGHTS).double(), **options)
 
@@ -36,6 +45,10 @@ CASES = [
     ({"huber": 0.7}, 4, VALUES, lambda p, y: F.huber_loss(p, y, delta=0.7), None),
     ("log_cosh", 4, VALUES, lambda p, y: torch.cosh(p - y).log().mean(), None),
     ("poisson", 4, abs(VALUES), lambda p, y: F.poisson_nll_loss(p, y, log_input=False), None),
+    ({"quantile": 0.9}, 4, VALUES, pinball(0.9), None),
+    ({"quantile": [0.1, 0.5, 0.7]}, 12, VALUES, pinball(0.1, 0.5, 0.7), None),
+    ("gaussian", 8, VALUES, lambda p, y: F.gaussian_nll_loss(p[:, :4], y, p[:, 4:] ** 2, full=True), None),
+    ({"tweedie": 1.3}, 4, VALUES.clip(0), tweedie, None),
     ("cosine_similarity", 4, VALUES, lambda p, y: F.cosine_embedding_loss(p, y, torch.ones(len(y))), None),
     ("binary_cross_entropy", 1, BITS, lambda p, y: F.binary_cross_entropy_with_logits(p, column(y)), None),
     ("binary_cross_entropy", 4, SHARES, F.binary_cross_entropy_with_logits, None),
@@ -92,7 +105,7 @@ def test_every_loss_has_a_case():
 @pytest.mark.parametrize(("spelling", "width", "y", "reference", "class_weights"), CASES)
 def test_value_and_gradient_match_pytorch(spelling, width, y, reference, class_weights):
     trace, weights = two_layers(X, width)
-    weights["net.bias"] += 9 * (spelling == "poisson")
+    weights["net.bias"] += 9 * (loss.build(spelling).kind in ("poisson", "gaussian", "tweedie"))
     objective = Objective(trace, [head(y, spelling, class_weights=class_weights)])
     totals = run(objective.value_and_grad(), {"x": X, "y": y}, weights).totals
 

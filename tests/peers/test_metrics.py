@@ -3,10 +3,10 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as sk
 
-from support.objectives import of_inputs, run, scores
+from support.objectives import data_like, of_inputs, run, scores
 
 ROWS = 101
-CLASS_METRICS = ["accuracy", "precision", "recall", "specificity", "f1", "auc"]
+CLASS_METRICS = ["accuracy", "precision", "recall", "specificity", "f1", "auc", "average_precision"]
 rng = np.random.default_rng(0)
 
 
@@ -39,6 +39,7 @@ def test_two_classes(spelling, width, positive):
             **ratios(y, predicted, average="binary", pos_label=positive),
             "specificity": sk.recall_score(y, predicted, pos_label=1 - positive),
             "auc": sk.roc_auc_score(y, score),
+            "average_precision": sk.average_precision_score(y == positive, score if positive else -score),
         }
     )
 
@@ -54,9 +55,18 @@ def test_several_classes(one_hot):
             **ratios(labels, predicted, average="macro"),
             "specificity": mean_specificity(labels, predicted),
             "auc": sk.roc_auc_score(labels, softmax(x, 1), multi_class="ovr"),
+            "average_precision": sk.average_precision_score(labels, softmax(x, 1)),
             "top_2_accuracy": sk.top_k_accuracy_score(labels, x, k=2),
         }
     )
+
+
+def test_average_precision_with_ties_and_weights():
+    y, weights = rng.integers(0, 2, ROWS), rng.integers(0, 4, ROWS) * rng.random(ROWS)
+    x = np.round(rng.normal(size=(ROWS, 1)) + y[:, None])
+    objective = of_inputs(x, y, "binary_cross_entropy", ["average_precision"], element_weights=data_like("w", weights))
+    found = scores(objective, {"x": x, "y": y, "w": weights})["average_precision"]
+    assert found == pytest.approx(sk.average_precision_score(y, x, sample_weight=weights))
 
 
 def test_classes_that_never_occur_are_left_out_of_the_average():
@@ -75,6 +85,7 @@ def test_several_labels_for_a_row():
             **ratios(y, x > 0, average="macro"),
             "specificity": mean_specificity(y, x > 0),
             "auc": sk.roc_auc_score(y, x),
+            "average_precision": sk.average_precision_score(y, x),
         }
     )
 

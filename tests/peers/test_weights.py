@@ -43,6 +43,7 @@ def test_a_loss_is_the_weighted_mean_of_its_steps_as_rows(spelling, kind):
     x, y = labelled(1 if spelling == "margin_ranking" else 3)
     x = rng.random((ROWS, STEPS, 2 if spelling == "margin_ranking" else 3))
     y = rng.random(x.shape) if loss.build(spelling).task == "regression" else y
+    x = np.concatenate([x, x + 0.5], -1) if spelling == "gaussian" else x
     objective, data, weights = case(kind, x, y, spelling)
     flat = {"x": x.reshape(-1, x.shape[-1]), "y": y.reshape(-1, *y.shape[2:])}
     each = run(of_inputs(*flat.values(), spelling).row_losses(), flat).outputs["loss"]

@@ -23,8 +23,9 @@ def test_losses_and_their_gradients():
     data["classification"] = rng.integers(0, 2, ROWS)
     trace = Trace(training=True, outputs=dict.fromkeys(built_in(loss), x + bias))
     trace.weights["bias"] = Weight("net", "bias", bias, None, trainable=True)
-    tasks = {kind: loss.kinds[kind].task for kind in built_in(loss)}
-    objective = Objective(trace, [head(data[task], kind, output=kind, target=task) for kind, task in tasks.items()])
+    data["gaussian"] = data["regression"][:, :1]
+    targets = {kind: kind if kind in data else loss.kinds[kind].task for kind in built_in(loss)}
+    objective = Objective(trace, [head(data[name], kind, output=kind, target=name) for kind, name in targets.items()])
     check(objective.training(optimizer.build("sgd"), clip_norm=0.5).function, ROWS - 2, data=data)
 
 

@@ -1,15 +1,16 @@
 """The head of one output: its supervision, with the loss that trains it and the metrics that score it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.objective.losses import Loss
+from graphc_compiler.objective.losses import Loss, Quantile
 from graphc_compiler.objective.metrics import Metric
 from graphc_compiler.objective.pair import Pair
-from graphc_compiler.objective.supervision import Expectation, Supervision
+from graphc_compiler.objective.supervision import Expectation, Supervision, split_estimates
 from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.estimates import Estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,19 @@ class Head(Supervision):
     @property
     def expects(self) -> Expectation:
         return self.loss.expects
+
+    @property
+    def estimates(self) -> Estimates:
+        return self.loss.estimates
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        return tuple(self.loss.quantiles) if isinstance(self.loss, Quantile) else ()
+
+    def weighting(self, trace: Trace) -> Weighting | None:
+        """Weights have the target's shape, and so that of one estimate."""
+        first, *_ = split_estimates(trace.outputs[self.output], self.estimates)
+        return Weighting.of(replace(trace, outputs={self.output: first}), self)
 
     def pair(self, trace: Trace, weighting: Weighting | None = None) -> Pair:
         """The traced output beside its target. An output that the loss cannot read is refused."""

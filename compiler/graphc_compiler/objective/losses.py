@@ -1,14 +1,20 @@
 """Losses. Each gives values for every row, and the objective takes their mean."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import ClassVar
 
 from graphc_compiler.definition import Definition, Registry, option
-from graphc_compiler.ir import Tensor, log, maximum, softplus, sqrt, table, where
+from graphc_compiler.ir import Tensor, concat, exp, log, maximum, minimum, softplus, sqrt, table, where
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.objective.pair import Pair
-from graphc_compiler.objective.supervision import Expectation
+from graphc_compiler.objective.supervision import Expectation, split_estimates
+from graphc_runtime.errors import GraphcError
+from graphc_runtime.estimates import NORMAL, POSITIVE_MEAN, Estimates, point_index
 from graphc_runtime.typing import Task
+
+_LEAST_DEVIATION, _LEAST_MEAN = 1e-5, 1e-20
 
 
 class Loss(Definition):
@@ -19,6 +25,14 @@ class Loss(Definition):
     """Whether the target must keep its own units, since standardizing it would change the loss's meaning."""
     weighs_classes: ClassVar[bool] = False
     """Whether `forward` applies class weights itself, and the mean divides by their sum. Otherwise they scale it."""
+
+    @property
+    def estimates(self) -> Estimates:
+        return ()
+
+    def estimate(self, output: Tensor, *, is_activated: bool) -> Tensor:
+        """The `estimates`, from the last node's values. They are the model's output, which `forward` is given."""
+        return output
 
     def forward(self, pair: Pair) -> Tensor:
         raise NotImplementedError
@@ -107,6 +121,84 @@ class Poisson(_Regression):
 
     def forward(self, pair: Pair) -> Tensor:
         return pair.prediction - pair.target * log(pair.prediction + 1e-8)
+
+
+@loss("quantile")
+class Quantile(_Regression):
+    """The pinball loss, which fits a quantile. Several each get a unit, and never cross."""
+
+    quantiles: Sequence[float] = option(
+        "One quantile, or several in rising order.", default=(0.5,), exclusiveMinimum=0, exclusiveMaximum=1, minItems=1
+    )
+
+    def __post_init__(self) -> None:
+        given = self.quantiles
+        vars(self)["quantiles"] = quantiles = (given,) if isinstance(given, float | int) else tuple(given)
+        if any(low >= high for low, high in pairwise(quantiles)):
+            raise GraphcError(f"`quantiles` must be in rising order, with none repeated, but are {list(quantiles)}")
+
+    @property
+    def estimates(self) -> Estimates:
+        return tuple(map(float, self.quantiles)) if len(self.quantiles) > 1 else ()
+
+    def estimate(self, output: Tensor, *, is_activated: bool) -> Tensor:
+        """The middle one is free, and each other unit is a gap. Zeros give the gaps of a standard normal."""
+        from statistics import NormalDist
+
+        parts, middle = split_estimates(output, self.estimates), point_index(self.estimates)
+        normal = list(map(NormalDist().inv_cdf, self.quantiles))
+        for outer in (*reversed(range(middle)), *range(middle + 1, len(parts))):
+            inner = outer + 1 if outer < middle else outer - 1
+            parts[outer] = parts[inner] + _positive(parts[outer]) * (normal[outer] - normal[inner])
+        return concat(parts, -1)
+
+    def forward(self, pair: Pair) -> Tensor:
+        return pair.pinball
+
+
+@loss("gaussian")
+class Gaussian(_Regression):
+    """The negative log-likelihood of a normal distribution, with a unit for its mean and one for its deviation."""
+
+    @property
+    def estimates(self) -> Estimates:
+        return NORMAL
+
+    def estimate(self, output: Tensor, *, is_activated: bool) -> Tensor:
+        mean, spread = split_estimates(output, NORMAL)
+        return concat([mean, _positive(spread) + _LEAST_DEVIATION], -1)
+
+    def forward(self, pair: Pair) -> Tensor:
+        deviation = maximum(pair.estimates[1], _LEAST_DEVIATION / 2)  # it is zero where a row has no weight
+        distance = pair.error / deviation
+        return 0.5 * distance * distance + log(deviation) + 0.5 * math.log(math.tau)
+
+
+@loss("tweedie")
+class Tweedie(_Regression):
+    """The Tweedie deviance, for amounts that are often exactly zero and never negative. It predicts their mean."""
+
+    power: float = option(
+        "Near 1 is like `poisson`, and near 2 like a gamma.", default=1.5, exclusiveMinimum=1, exclusiveMaximum=2
+    )
+
+    @property
+    def estimates(self) -> Estimates:
+        return POSITIVE_MEAN
+
+    def estimate(self, output: Tensor, *, is_activated: bool) -> Tensor:
+        return output if is_activated else exp(minimum(output, 60))
+
+    def forward(self, pair: Pair) -> Tensor:
+        target, low, high = pair.target, 1 - self.power, 2 - self.power
+        log_mean, log_target = (log(maximum(x, _LEAST_MEAN)) for x in (pair.prediction, target))
+        best = where(target > 0, exp(high * log_target), 0) / (low * high)
+        return 2 * (best - target * exp(low * log_mean) / low + exp(high * log_mean) / high)
+
+
+def _positive(x: Tensor) -> Tensor:
+    """It is 1 at 0."""
+    return softplus(x) * (1 / math.log(2))
 
 
 @loss("cosine_similarity")

@@ -10,6 +10,7 @@ import numpy as np
 from graphc_compiler.definition import Definition, Registry, option
 from graphc_compiler.ir import Function, Tensor, concat, constant, equal, iota, to_float, where
 from graphc_compiler.ir.interpreter import interpret
+from graphc_compiler.objective.losses import Loss, Quantile
 from graphc_compiler.objective.pair import Pair
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Task
@@ -45,8 +46,9 @@ class Metric(Definition):
 metric = Registry[Metric]("metric", Metric)
 
 
-def default_metrics(task: Task) -> tuple[Metric, ...]:
-    return tuple(map(metric.build, ["accuracy"] if task == "classification" else ["rmse", "r2"]))
+def default_metrics(task: Task, loss: Loss | None = None) -> tuple[Metric, ...]:
+    for_quantities = ["quantile_error", "coverage"] if isinstance(loss, Quantile) else ["rmse", "r2"]
+    return tuple(map(metric.build, ["accuracy"] if task == "classification" else for_quantities))
 
 
 def average(values: Array) -> float:
@@ -127,6 +129,29 @@ class MAE(_Error):
 
     def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
         return average(measured[0] * scored.unit)
+
+
+@metric("quantile_error")
+class QuantileError(MAE):
+    """The `quantile` loss, in the target's own units. Under any other loss it is the median's, half of `mae`."""
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        return [pair.pinball]
+
+
+@metric("coverage")
+class Coverage(Metric):
+    """The share of targets from the lowest quantile to the highest or, with one prediction, at or below it."""
+
+    task = "regression"
+
+    def measure(self, pair: Pair) -> Sequence[Tensor]:
+        *lower, highest = pair.estimates if pair.supervision.quantiles else [pair.prediction]
+        below = pair.target <= highest
+        return [to_float(below & (pair.target >= lower[0]) if lower else below)]
+
+    def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
+        return average(measured[0])
 
 
 @metric("mse")
@@ -255,11 +280,13 @@ class F1(_Ratio):
         return 2 * hits, predicted + actual
 
 
-@metric("auc")
-class AreaUnderCurve(Metric):
-    """The area under the ROC curve: the chance that a positive outscores a negative. NaN if either is absent."""
+class _Ranking(Metric):
+    """A measure of how well the scores put positives ahead of negatives, averaged over the classes that have both."""
 
     keeps_rows = True
+
+    def of_class(self, scores: Array, positive: Array, weights: Array | None) -> float:
+        raise NotImplementedError
 
     def measure(self, pair: Pair) -> Sequence[Tensor]:
         # Logarithms keep apart the scores that would round to a probability of 1.
@@ -273,15 +300,36 @@ class AreaUnderCurve(Metric):
 
     def finish(self, scored: ScoredRows, measured: Sequence[Array]) -> float:
         scores, actual, *weights = measured
-        columns = zip(*(x.reshape(-1, scored.pair.width).T for x in (scores, actual > 0)), strict=True)
-        areas = [
-            _weighted_area(column, positive, *weights)
-            if weights
-            else _area(column.take(np.flatnonzero(positive)), column)
+        columns = list(zip(*(x.reshape(-1, scored.pair.width).T for x in (scores, actual > 0)), strict=True))
+        if (chosen := _scored_class(scored.pair)) is not None:
+            column, positive = columns[-1]
+            columns = [(column, positive) if chosen else (-column, ~positive)]
+        found = [
+            self.of_class(column, positive, weights[0] if weights else None)
             for column, positive in columns
             if 0 < np.count_nonzero(positive) < len(column)
         ]
-        return float(np.mean(areas)) if areas else math.nan
+        return float(np.mean(found)) if found else math.nan
+
+
+@metric("auc")
+class AreaUnderCurve(_Ranking):
+    """The area under the ROC curve: the chance that a positive outscores a negative. NaN if either is absent."""
+
+    def of_class(self, scores: Array, positive: Array, weights: Array | None) -> float:
+        if weights is None:
+            return _area(scores.take(np.flatnonzero(positive)), scores)
+        positives, negatives = _by_rank(scores, positive, weights)
+        return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+
+
+@metric("average_precision")
+class AveragePrecision(_Ranking):
+    """The mean over positives of the precision among all that score as high. NaN without positives and negatives."""
+
+    def of_class(self, scores: Array, positive: Array, weights: Array | None) -> float:
+        positives, negatives = (each[::-1] for each in _by_rank(scores, positive, weights))
+        return float(positives @ (positives.cumsum() / (positives + negatives).cumsum()) / positives.sum())
 
 
 def _area(positives: Array, scores: Array) -> float:
@@ -291,11 +339,11 @@ def _area(positives: Array, scores: Array) -> float:
     return float(rank - len(positives) / 2) / (len(scores) - len(positives))
 
 
-def _weighted_area(scores: Array, positive: Array, weights: Array) -> float:
-    weights = weights.repeat(len(scores) // len(weights))  # a row's weight holds for each of its steps
+def _by_rank(scores: Array, positive: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight of the positives, and of the negatives, that have each score, from the lowest."""
+    shares = 1 if weights is None else weights.repeat(len(scores) // len(weights))  # a row's holds for each step
     ranks = np.unique(scores, return_inverse=True)[1]
-    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
-    return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+    return np.bincount(ranks, shares * positive), np.bincount(ranks, shares * ~positive)
 
 
 def actual_and_predicted(pair: Pair) -> Tensor | None:

@@ -28,7 +28,6 @@ from graphc_compiler.objective.metrics import Metric, ScoredRows, actual_and_pre
 from graphc_compiler.objective.optimizers import Optimizer
 from graphc_compiler.objective.pair import Pair
 from graphc_compiler.objective.transforms import Moment, Parameter, clip_gradients
-from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Shape
 
@@ -110,7 +109,7 @@ class Objective:
     def __init__(self, trace: Trace, heads: Sequence[Head]) -> None:
         self.trace = trace
         with tracing(Origin("loss")):
-            weightings = [Weighting.of(trace, head) for head in heads]
+            weightings = [head.weighting(trace) for head in heads]
         self._pairs = {head: head.pair(trace, weighting) for head, weighting in zip(heads, weightings, strict=True)}
 
     @property

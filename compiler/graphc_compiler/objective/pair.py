@@ -23,9 +23,10 @@ from graphc_compiler.ir import (
 )
 from graphc_compiler.layers.ragged import arange
 from graphc_compiler.layers.scope import Trace
-from graphc_compiler.objective.supervision import Supervision
+from graphc_compiler.objective.supervision import Supervision, split_estimates
 from graphc_compiler.objective.weighting import Weighting
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.estimates import point_index
 
 
 class Pair:
@@ -38,6 +39,9 @@ class Pair:
         self.supervision, self.weighting = supervision, weighting
         output = trace.outputs[supervision.output]
         final, logits = trace.logits.get(supervision.output, (None, output))
+        self._estimates = split_estimates(output, supervision.estimates)
+        if len(self._estimates) > 1:
+            output = logits = self._estimates[point_index(supervision.estimates)]
         self.link = "softmax" if final == "log_softmax" else final
         """The function that takes the logits to probabilities, if the network or the loss names one."""
         self.output, self.logits = (self._cleared(x if x.rank > 1 else expand_dims(x, -1)) for x in (output, logits))
@@ -64,6 +68,19 @@ class Pair:
     def prediction(self) -> Tensor:
         """The output, after the softmax or sigmoid that its loss implies."""
         return self._cleared(self.probabilities) if self.supervision.expects == self.link else self.output
+
+    @cached_property
+    def estimates(self) -> list[Tensor]:
+        """Each of the loss's estimates, in the target's shape. The prediction is one of them."""
+        return [self._cleared(x) for x in self._estimates] if len(self._estimates) > 1 else [self.prediction]
+
+    @cached_property
+    def pinball(self) -> Tensor:
+        """The mean over the quantiles of each one's error, weighted by its side. With none, that of the median."""
+        quantiles = self.supervision.quantiles
+        pairs = zip(quantiles, self.estimates, strict=True) if quantiles else [(0.5, self.prediction)]
+        first, *rest = ((x - self.target) * where(x > self.target, 1 - level, -level) for level, x in pairs)
+        return sum(rest, first) * (1 / (1 + len(rest)))
 
     @cached_property
     def target(self) -> Tensor:

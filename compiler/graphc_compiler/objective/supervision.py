@@ -6,7 +6,8 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from graphc_compiler.ir import Tensor
+from graphc_compiler.ir import ShapeError, Tensor, slice_axis
+from graphc_runtime.estimates import Estimates
 from graphc_runtime.typing import Task
 
 type Expectation = Literal["values", "softmax", "sigmoid", "margins", "ranking"]
@@ -33,3 +34,22 @@ class Supervision:
     @property
     def expects(self) -> Expectation:
         return "values"
+
+    @property
+    def estimates(self) -> Estimates:
+        return ()
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """Those that the loss fits, if any."""
+        return ()
+
+
+def split_estimates(output: Tensor, estimates: Estimates) -> list[Tensor]:
+    """The part of the output for each estimate. Each has the target's shape."""
+    if (count := len(estimates)) < 2:
+        return [output]
+    width, spare = divmod(output.shape[-1] if output.rank > 1 else 1, count)
+    if spare:
+        raise ShapeError(f"the loss needs {count} units for each value of the target\nhelp: use `units: auto`")
+    return [slice_axis(output, -1, number * width, (number + 1) * width) for number in range(count)]

@@ -156,6 +156,7 @@ def _unknown_scores(spec: Spec) -> Iterator[Diagnostic]:
     for output in outputs:
         stated = train.get("losses", {}).get(output, {}).get("metrics", train.get("metrics"))
         defaults = default_metrics("classification") + default_metrics("regression")
+        defaults += default_metrics("regression", loss.build("quantile"))
         metrics = defaults if stated is None else [spec.build(metric, each) for each in stated]
         labels = ["loss", *(each.label for each in metrics)]
         scores += [f"{output}_{label}" if len(outputs) > 1 else label for label in labels]

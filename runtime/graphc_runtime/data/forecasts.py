@@ -75,7 +75,7 @@ def _as_cells(target: TargetEncoding, outputs: Array) -> dict[str, Column]:
         labels = (replace(target, classes=None) if target.flag_labels else target).labels(outputs)
         columns = labels.reshape(len(labels), -1).T.tolist()
         return {name: TextColumn.of(list(map(str, cells))) for name, cells in zip(target.columns, columns, strict=True)}
-    values = target.decode(outputs).reshape(len(outputs), -1).astype(np.float64)
+    values = target.point(target.decode(outputs)).reshape(len(outputs), -1).astype(np.float64)
     return dict(zip(target.columns, values.T, strict=True))
 
 

@@ -79,7 +79,7 @@ class Preprocessing:
                 raise GraphcError(f"input {quoted(node.name)} has no shape yet; give it one, or fit the model first")
             inputs[node.name] = InputEncoding(node.name, node.shape, node.dtype or "float32", 1.0, node.index_count)
         for output in signature.outputs:
-            target = TargetEncoding(output.name, "regression", output.shape or (1,))
+            target = TargetEncoding(output.name, "regression", output.shape or (1,), estimates=output.estimates)
             if output.task == "classification":
                 classes = tuple(range(max(2, target.width)))
                 target = TargetEncoding(output.name, output.task, target.shape[:-1], "int32", classes)
@@ -279,6 +279,9 @@ class Preprocessing:
         stored = msgspec.to_builtins({name: getattr(self, name) for name in _Stored.__annotations__})
         if self.last_year == POSIX_LAST_YEAR:  # as in files from before it could be another
             del stored["last_year"]
+        for target in stored["targets"].values():
+            if not target["estimates"]:  # likewise
+                del target["estimates"]
         return dict(json.loads(json.dumps(stored, allow_nan=False), parse_int=_int64))
 
     @staticmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from graphc_runtime.estimates import Estimates
 from graphc_runtime.typing import Arrays, Shape, Task
 
 type RealSteps = Callable[[Mapping[str, Any], Arrays], Arrays]
@@ -35,6 +36,8 @@ class OutputSignature:
     """Whether it ends in a softmax, with no loss stated, and so can learn only one label for each row."""
     prefers_classes: bool = False
     """Whether several columns of 0 and 1 are labels where nothing gives the task. `graphc init` sets it."""
+    estimates: Estimates = ()
+    """What the loss estimates of each value. `shape` is that of one estimate."""
 
     @property
     def width(self) -> int | None:

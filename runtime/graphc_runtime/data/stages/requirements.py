@@ -57,7 +57,8 @@ class Requirements(Struct, frozen=True):
     def with_earlier_scaling(self, target: TargetEncoding) -> TargetEncoding | None:
         """A regression's target, scaled as before, if any output predicted the same columns before."""
         for old in self.earlier.targets.values() if self.earlier else ():
-            if old.task == "regression" and old.shape == target.shape and same_columns(old, target.columns):
+            is_alike = (old.task, old.shape, old.estimates) == ("regression", target.shape, target.estimates)
+            if is_alike and same_columns(old, target.columns):
                 return replace(old, name=target.name, columns=target.columns)
         return None
 

@@ -13,7 +13,7 @@ type TitledColumns = list[tuple[str, TextColumn | Array]]
 
 def prediction_columns(target: TargetEncoding, outputs: Array, names: Sequence[str] | None) -> TitledColumns:
     if target.task == "regression":
-        return _titled("prediction", target.decode(outputs), names)
+        return _by_estimate("prediction", target, target.decode(outputs), names)
     if target.classes is None:
         flags = _titled("prediction", (outputs > 0.5).astype(np.int32), names)
         if pairs := target.flag_labels:
@@ -29,10 +29,20 @@ def prediction_columns(target: TargetEncoding, outputs: Array, names: Sequence[s
 def spread_columns(target: TargetEncoding, deviations: Array, names: Sequence[str] | None) -> TitledColumns:
     """For the standard deviation among an ensemble's members, which is scaled but has no offset."""
     if target.classes is None:
-        scale = np.array(target.scale or [1], np.float32)
-        return _titled("spread", (deviations.reshape(-1, len(scale)) * scale).reshape(deviations.shape), names)
+        scale = np.array(target.of_output.scale or [1], np.float32)
+        unscaled = (deviations.reshape(-1, len(scale)) * scale).reshape(deviations.shape)
+        return _titled("spread", target.point(unscaled), names)
     by_class = np.broadcast_to(deviations, (*deviations.shape[:-1], len(target.classes)))
     return _titled("spread", by_class, list(map(str, target.classes))) if by_class.ndim == 2 else []
+
+
+def _by_estimate(title: str, target: TargetEncoding, values: Array, names: Sequence[str] | None) -> TitledColumns:
+    titles = [
+        each if each == "deviation" else title if isinstance(each, str) else f"{title}_{each}"
+        for each in target.estimates or ("mean",)
+    ]
+    parts = zip(titles, np.split(values, len(titles), -1), strict=True)
+    return [column for each, part in parts for column in _titled(each, part, names)]
 
 
 def _titled(title: str, values: Array, names: Sequence[str] | None) -> TitledColumns:

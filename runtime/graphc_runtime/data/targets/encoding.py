@@ -1,7 +1,7 @@
 """How data becomes an output's target, and how the output becomes labels or quantities again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +15,7 @@ from graphc_runtime.data.containers import CellFormat, Table, TextColumn, arrays
 from graphc_runtime.data.containers.arrays import TARGET
 from graphc_runtime.data.containers.table import column_of_array
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.estimates import POSITIVE_MEAN, Estimates, point_index
 from graphc_runtime.typing import Array, Shape, Task
 from graphc_runtime.wording import listed, quoted
 
@@ -50,10 +51,35 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
     """Whether each unit answers its own yes or no, so that several can be true at once."""
     flag_labels: tuple[tuple[ClassLabel, ClassLabel], ...] | None = None
     """For columns of flags that are not 0 and 1, how each spells its no and its yes."""
+    estimates: Estimates = ()
+    """What the output holds for each value, such as several quantiles."""
 
     @property
     def width(self) -> int:
         return len(self.classes) if self.classes and self.dtype == "int32" else self.shape[-1]
+
+    @cached_property
+    def of_output(self) -> TargetEncoding:
+        """With the shape and scaling of all the estimates together."""
+        if len(self.estimates) < 2:
+            return self
+        whole = replace(self, shape=(*self.shape[:-1], len(self.estimates) * self.width), estimates=())
+        if self.offset is None or self.scale is None:
+            return whole
+        offset, scale = np.resize(self.offset, self.shape), np.resize(self.scale, self.shape)
+        offsets = np.concatenate([offset * (each != "deviation") for each in self.estimates], -1)
+        scales = np.tile(scale, len(self.estimates))
+        return replace(whole, offset=tuple(offsets.ravel().tolist()), scale=tuple(scales.ravel().tolist()))
+
+    def unscale[Values](self, values: Values, constant: Callable[[tuple[float, ...]], Any] = np.array) -> Values:
+        """For targets, or for outputs, which are wider if they hold several estimates."""
+        rows: Any = values
+        is_output = self.estimates and rows.shape[-1] != self.width
+        return Scaled.unscale(self.of_output if is_output else self, values, constant)
+
+    def point(self, outputs: Array) -> Array:
+        """The one estimate that stands for each value."""
+        return np.split(outputs, len(self.estimates) or 1, -1)[point_index(self.estimates)]
 
     def decode(self, outputs: Array) -> Array:
         """`unscale` for predictions, which stay float32 where that is precise enough. Overflow is an error."""
@@ -89,6 +115,8 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
         """Classes can come as labels, or as a value for each class, whichever form they had in training."""
         if self.task == "regression":
             array = arrays.reshaped(array, self.shape, TARGET)
+            if self.estimates == POSITIVE_MEAN:
+                self._refuse_negative(arrays.as_real(array, TARGET), lambda row: f"{TARGET}, row {row}")
             if self.scale is None or self.factor != 1:
                 return arrays.as_values(array, TARGET)
             return scaled(arrays.as_real(array, TARGET), self.offset, self.scale)
@@ -118,21 +146,33 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
             offsets, scales = (np.resize(each, len(columns)) for each in (self.offset or 0, self.scale or 1))
             for position, column in enumerate(columns):
                 values[:, position] = scaled(table.numbers(column), offsets[position], scales[position])
+                if self.estimates == POSITIVE_MEAN:
+                    self._refuse_negative(table.numbers(column), partial(table.place, name=column))
             present = ~np.isnan(values).any(axis=1)
         values[~present] = 0
         return arrays.reshaped(values, self.shape, TARGET), np.asarray(present)
+
+    @staticmethod
+    def _refuse_negative(values: Array, place: Callable[[int], str]) -> None:
+        if len(found := np.argwhere(values < 0)):
+            value = values[*found[0]]
+            raise GraphcError(f"{place(int(found[0, 0]))}: `tweedie` takes no negative target, but this is {value:g}")
 
     def is_consistent(self) -> bool:
         """Whether the fields agree, which they may not if they come from an edited file."""
         has_classes = self.task == "classification" and bool(self.classes)
         is_typed = has_classes if self.dtype == "int32" else self.dtype == "float32" and bool(self.shape)
         has_pairs = self.flag_labels is None or len(self.flag_labels) == len(self.columns) == math.prod(self.shape)
-        return is_typed and has_pairs and self.has_valid_scaling()
+        can_estimate = self.task == "regression" or not self.estimates
+        return is_typed and has_pairs and can_estimate and self.has_valid_scaling()
 
     def normalized(self, values: Array, method: str) -> TargetEncoding:
         if method == "none":
             return self
         offset, scale, *_ = fit_scaling(values, method)
+        if self.estimates == POSITIVE_MEAN:  # zero must stay zero, and an untrained network then gives the mean
+            mean = values.mean(0, np.float64)
+            offset, scale = np.zeros_like(mean), np.where(mean > 0, mean, 1)
         return replace(self, factor=1.0, offset=tuple(offset.tolist()), scale=tuple(scale.tolist()))
 
     def with_positive(self, positive: Any) -> TargetEncoding:

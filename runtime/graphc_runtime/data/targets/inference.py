@@ -41,7 +41,7 @@ def reproducing(output: OutputSignature, source: InputEncoding) -> TargetEncodin
             f"output {quoted(output.name)} has shape {shape}, "
             f"so it cannot reproduce input {quoted(source.name)}, of shape {source.shape}"
         )
-    target = TargetEncoding(output.name, "regression", shape, input=source.name)
+    target = TargetEncoding(output.name, "regression", shape, input=source.name, estimates=output.estimates)
     return _in_bytes(target) if source.factor != 1 else replace(target, offset=source.offset, scale=source.scale)
 
 
@@ -50,7 +50,8 @@ def infer_from_array(output: OutputSignature, array: Array, task: Task | None, i
     given = row_shape(array, TARGET)
     one_each = math.prod(given) == 1
     per_unit = output.shape is not None and math.prod(given) == math.prod(output.shape)
-    values = TargetEncoding(output.name, "regression", output.shape if per_unit and output.shape else given)
+    shape = output.shape if per_unit and output.shape else given
+    values = TargetEncoding(output.name, "regression", shape, estimates=output.estimates)
     if is_image:
         return _in_bytes(values)
     if array.dtype.kind in "USO" and task != "regression" and one_each:
@@ -92,7 +93,8 @@ def infer_from_columns(
             f"output {quoted(output.name)} has shape {output.shape}, "
             f"but its target is {counted(len(columns), 'column')}: {listed(columns)}\nhelp: use `units: auto`"
         )
-    target = TargetEncoding(output.name, task or "regression", output.shape or (len(columns),), columns=columns)
+    shape = output.shape or (len(columns),)
+    target = TargetEncoding(output.name, task or "regression", shape, columns=columns, estimates=output.estimates)
     is_quantity = task == "regression" or (len(columns) == 1 and not output.prefers_classes)
     pairs = None if is_quantity else _flag_labels(table, columns)
     if task is None and pairs and (output.prefers_classes or not all(_is_quantity(table, name) for name in columns)):
