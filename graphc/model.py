@@ -261,6 +261,12 @@ class Model:
         """A classifier's probability for each of `classes`, whether or not its network ends in a softmax."""
         return self._classify(x, TargetEncoding.class_probabilities, device)
 
+    def explain(self, x: Any, *, device: str = "cpu") -> dict[str, NDArray[Any]]:
+        """`base` and each `share_COLUMN`, by row. They add up to the prediction, or its class's probability."""
+        from graphc.predicting.explainer import Explainer
+
+        return self._reading(lambda state: Explainer(state, device)(state.programs.preprocessing.encode(x)))
+
     def activations(self, x: Any, node: str, *, activated: bool = True) -> NDArray[Any]:
         """A node's values for each row, as in prediction. They have had any `activation` option, if `activated`."""
 

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphc.commands.options import AsJson, DataPath, Device, ModelPath, OnDevice, Overrides, print_json
+from graphc.commands.options import AsJson, DataPath, Device, ModelPath, OnDevice, Overrides, print_json, print_scores
 from graphc_runtime.wording import printable, text_table
 
 if TYPE_CHECKING:
@@ -17,18 +17,24 @@ def evaluate(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a model's loss and metrics on some data, and a classifier's confusion matrix."""
+    """Show a model's loss and metrics on some data, beside a baseline's, and a classifier's confusion matrix."""
+    from graphc.predicting.baseline import score_baseline
     from graphc.state.serialization import read_model
 
     state = read_model(model, overrides or ())
     programs = state.programs.on(device.value)
     split = programs.preprocessing.encode(data, targets=True)
     members = _members(state, split, device.value) if state.members else {}
+    scores, confusions = (programs.evaluate(split), {}) if as_json else programs.evaluate_with_confusion(split)
+    baseline = score_baseline(state, split)
     if as_json:
-        print_json({**programs.evaluate(split), "rows": len(split), **members})
+        beside = {"baseline": {**baseline.scores, "predicts": baseline.predicts}} if baseline else {}
+        print_json({**scores, "rows": len(split), **beside, **members})
         return
-    scores, confusions = programs.evaluate_with_confusion(split)
-    print(text_table([[*scores, "rows"], [*scores.values(), len(split)]]))
+    by_model = {"model": scores} | ({"baseline": baseline.scores} if baseline else {})
+    print_scores({name: {**each, "rows": len(split)} for name, each in by_model.items()})
+    if baseline:
+        print(f"the baseline always predicts {baseline.predicts}")
     if members:
         rows = [[name, *members[name].values()] for name in ("mean", "spread")]
         print("\n" + text_table([[f"its {members['members']:,} members", *scores], *rows]))

@@ -29,6 +29,9 @@ def predict(
     horizon: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Forecast the N rows that follow a series.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add a base and each column's share, which add up to the prediction.")
+    ] = False,
     device: OnDevice = Device.cpu,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
@@ -38,7 +41,7 @@ def predict(
     from graphc.predicting.predictor import Predictor
     from graphc.state.serialization import read_model
 
-    predictor = Predictor(read_model(model), keep or (), loss, horizon, device.value)
+    predictor = Predictor(read_model(model), keep or (), loss, horizon, device.value, explain)
     if output is None and (len(data) > 1 or scheduler):
         raise typer.BadParameter("several files, or a scheduler, need a folder to write to", param_hint="-o")
     if output is None:

@@ -11,6 +11,7 @@ import numpy as np
 from graphc.config import TrainConfig
 from graphc.fitting.transfer import Pretrained
 from graphc.state import ModelState
+from graphc.state.typical import record_of
 from graphc_runtime.data import Dataset, Preprocessing, prepare
 from graphc_runtime.storage import model_file
 
@@ -45,6 +46,7 @@ def read_training_data(
         spec.data, state.signature(config), folder=spec.folder, has_weights=has_weights, **earlier, **source
     )
     provenance: dict[str, Any] = {"data": _source_name(source.get("x")), "rows": len(dataset.train)}
+    provenance |= record_of(dataset, state, config)
     if (validation := source.get("validation")) is not None:  # splitting again needs only the number of rows held out
         provenance["validation"] = np.array(validation).item() if isinstance(validation, Real) else 0
     return TrainingData(dataset, pretrained, provenance, has_weights or bool(start.preprocessing), old is not None)

@@ -8,11 +8,12 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from graphc.predicting.explainer import Explainer
 from graphc.programs import Outputs
 from graphc.state import ModelState
 from graphc.state.serialization import from_pickled, to_pickled
@@ -31,13 +32,22 @@ class Predictor:
     loss: bool = False
     horizon: int | None = None
     device: str = "cpu"
+    explain: bool = False
 
     def write(self, source: Path, file: TextIO) -> int:
         """Returns the number of rows."""
         programs = self.state.programs.on(self.device)
         losses = programs.row_losses if self.loss else None
+        explain = Explainer(self.state, self.device) if self.explain else None
         return write_predictions(
-            file, programs.preprocessing, source, self._predict, keep=self.keep, losses=losses, horizon=self.horizon
+            file,
+            programs.preprocessing,
+            source,
+            self._predict,
+            keep=self.keep,
+            losses=losses,
+            explain=explain,
+            horizon=self.horizon,
         )
 
     def save(self, source: Path, output: Path) -> int:
@@ -51,7 +61,8 @@ class Predictor:
     def save_each(self, outputs: dict[Path, Path], workers: Workers) -> Iterator[tuple[Path, int | BaseException]]:
         """Each source as it finishes, with its number of rows or what went wrong."""
         threads = 1 if len(outputs) > 1 else self.state.config.threads
-        packed = pickle.dumps((to_pickled(self.state), threads, self.keep, self.loss, self.horizon, self.device))
+        options = [getattr(self, each.name) for each in fields(self)[1:]]
+        packed = pickle.dumps((to_pickled(self.state), threads, *options))
 
         def submit(executor: Executor, source: Path) -> Future[_Written]:
             if workers.shares_files:

@@ -45,7 +45,7 @@ class MLflowLog:
             self._client = MlflowClient(self._uri, self._uri)
             experiment = self._experiment_id()
         run = self._find(earlier, experiment) or self._client.create_run(experiment, run_name=self._name)
-        self._id: str = run.info.run_id
+        self._id = str(run.info.run_id)
         self._client.update_run(self._id, "RUNNING")
         # A parameter can never change, so what a resumed run changes becomes a tag.
         known, settings = run.data.params, self._settings.items()

@@ -95,7 +95,7 @@ def test_evaluate_and_predict_agree(model, tmp_path):
     assert list(rows[0]) == ["kind", "prediction", "probability_ant", "probability_bee", "probability_cat", "loss"]
     probabilities = [[float(row[f"probability_{kind}"]) for kind in ("ant", "bee", "cat")] for row in rows]
     np.testing.assert_allclose(probabilities, gc.load(model).predict(blobs(seed=1)[0]), rtol=1e-4, atol=1e-6)
-    assert graphc("evaluate", model, new, "--json").json == pytest.approx(
+    assert graphc("evaluate", model, new, "--json").scores == pytest.approx(
         {
             "loss": np.mean([float(row["loss"]) for row in rows]),
             "accuracy": np.mean([row["kind"] == row["prediction"] for row in rows]),

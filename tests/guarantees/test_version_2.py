@@ -21,7 +21,7 @@ def test_a_version_2_model_predicts_and_scores_as_it_did(folder):
     model, rows = folder / "model.safetensors", folder / "rows.csv"
     assert_predicts(folder / "predictions.csv", model, rows)
     expected = json.loads((folder / "scores.json").read_text())
-    assert graphc("evaluate", model, rows, "--json").json == pytest.approx(expected, rel=1e-4)
+    assert graphc("evaluate", model, rows, "--json").scores == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_version_2_forecaster_forecasts_as_it_did():

@@ -19,6 +19,11 @@ class Outcome:
         assert self.status == 0, self.stderr
         return json.loads(self.stdout)
 
+    @property
+    def scores(self):
+        """What `evaluate --json` says of the model itself."""
+        return {name: value for name, value in self.json.items() if name != "baseline"}
+
 
 def graphc(*arguments):
     stdout, stderr = io.StringIO(), io.StringIO()

@@ -184,8 +184,8 @@ def test_the_commands(tmp_path):
     spec = write_spec(tmp_path, CLASSIFIER, data={"train": "blobs.csv", "target": "kind"}, train={"device": "xla"})
     trained = graphc("train", spec, "-o", model)
     assert f"training on {default_devices()}" in trained.stdout + trained.stderr
-    native = graphc("evaluate", model, data, "--json").json
-    assert graphc("evaluate", model, data, "--json", "--device", "xla").json == pytest.approx(native, 1e-4)
+    native = graphc("evaluate", model, data, "--json").scores
+    assert graphc("evaluate", model, data, "--json", "--device", "xla").scores == pytest.approx(native, 1e-4)
     labels = [
         [row.split(",")[0] for row in graphc("predict", model, data, "--device", device).stdout.splitlines()]
         for device in ("cpu", "xla")

@@ -45,14 +45,15 @@ def write_predictions(
     *,
     keep: Sequence[str] = (),
     losses: Callable[[DataSplit], Array] | None = None,
+    explain: Callable[[DataSplit], Arrays] | None = None,
     horizon: int | None = None,
 ) -> int:
     """Returns the number of rows written. `keep` names columns of the data to copy.
 
     `predict` gives each output in the network's units, with probabilities for classes. For an ensemble it also gives
-    the members' standard deviation, under `spread_key` of each output.
+    the members' standard deviation, under `spread_key` of each output. `explain` gives further columns, by title.
     """
-    stream, data, rows = _Stream(preprocessing, predict, losses, tuple(keep)), open_new(source), 0
+    stream, data, rows = _Stream(preprocessing, predict, losses, explain, tuple(keep)), open_new(source), 0
     if horizon:
         blocks = stream.forecast(data, horizon)
     else:
@@ -71,6 +72,7 @@ class _Stream(Struct, frozen=True):
     fitted: Preprocessing
     predict: Callable[[DataSplit], Arrays]
     losses: Callable[[DataSplit], Array] | None
+    explain: Callable[[DataSplit], Arrays] | None
     keep: tuple[str, ...]
 
     def of_table(self, source: DataSource) -> Iterator[TitledColumns]:
@@ -143,6 +145,8 @@ class _Stream(Struct, frozen=True):
         if self.losses:
             losses = np.ravel(self.losses(split)) if len(split) else np.empty(0, np.float32)
             columns.append(("loss", _scattered(losses, split.row_numbers(), len(every_row))))
+        if self.explain:
+            columns += self.explain(every_row).items()
         return columns
 
     def _output_columns(self, outputs: Arrays) -> TitledColumns:
