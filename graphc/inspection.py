@@ -48,7 +48,7 @@ def _statistics(array: Array) -> dict[str, Any]:
 def linear_form(programs: Programs) -> dict[str, Any] | None:
     """The coefficients of a model that is one dense layer, with the scaling of its features and target undone."""
     network, preprocessing = programs.network, programs.preprocessing
-    if len(network.inputs) > 1 or len(network.outputs) > 1:
+    if len(network.inputs) > 1 or len(network.outputs) > 1 or preprocessing.forecaster:
         return None
     (features,), ((output, target),) = preprocessing.inputs.values(), preprocessing.targets.items()
     nodes = [node for node in network.nodes.values() if node.kind not in ("input", "flatten", "dropout")]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from graphc.config import TrainConfig, as_overrides
+from graphc.fitting.backtest import backtest_scores, backtested
 from graphc.fitting.planning import plan_training
 from graphc.fitting.training import Training
 from graphc.history import History
@@ -131,6 +132,11 @@ class Model:
         return History().assign(self._state.history)
 
     @property
+    def backtest(self) -> dict[str, Scores]:
+        """A forecaster's scores by rolling origin, and the seasonal naive forecast's. Empty for any other model."""
+        return backtest_scores(self._state)
+
+    @property
     def classes(self) -> Any:
         """A trained classifier's labels, in the order of its outputs; by output name if there are several."""
         targets = self._with_weights().programs.preprocessing.targets
@@ -248,6 +254,14 @@ class Model:
             return outputs
         return self._reading(lambda state: self._predict(state, x, device))
 
+    def forecast(
+        self, x: Any, horizon: int | None = None, *, interval: float | None = None, device: str = "cpu"
+    ) -> dict[str, NDArray[Any]]:
+        """The steps after each series of `x`, as the columns of `predict --horizon`. By default, one horizon."""
+        from graphc.predicting.forecasting import forecast_arrays
+
+        return self._reading(lambda state: forecast_arrays(state, x, horizon, interval, device))
+
     def spread(self, x: Any) -> Any:
         """For each value of `predict`, its standard deviation among an ensemble's members."""
         programs = self._with_weights().programs
@@ -322,7 +336,10 @@ class Model:
         with self._lock:
             before, self._state = self._state, training.state
         try:
-            return History().assign(training.train(**options).history)
+            trained = backtested(training.train(**options), training.data)
+            with self._lock:
+                self._state = trained
+            return History().assign(trained.history)
         except GraphcError:
             if training.run.optimizer.step == first_step:  # nothing was learned, so forget this data and these keys
                 with self._lock:

@@ -40,10 +40,13 @@ def init(
     is_named = str(data) in datasets.TABLES and not data.exists()
     source = {"dataset": str(data)} if is_named else {"train": _seen_from(output.parent if output else Path(), data)}
     section = source | {"target": target[0] if len(target) == 1 else target} | stated | source
-    is_series = "window" in section
-    found = survey((series if is_series else tables).DEFAULT_ENCODING | section, None if is_named else data)
-    write = series.series_spec if is_series else tables.table_spec
-    spec = write((output or data).name.partition(".")[0] or "model", section, found)
+    name, path = (output or data).name.partition(".")[0] or "model", None if is_named else data
+    if series.is_series(section):
+        found = series.series_survey(section, path)
+        spec = series.series_spec(name, section, found)
+    else:
+        found = survey(tables.DEFAULT_ENCODING | section, path)
+        spec = tables.table_spec(name, section, found)
 
     if output and output.is_file() and output.read_bytes() not in (b"", spec.encode()) and not force:
         raise GraphcError(f"{output} exists; choose another name for -o, or replace it with --force")

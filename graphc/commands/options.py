@@ -51,7 +51,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JS
 def print_scores(by_part: Mapping[str, Mapping[str, float]]) -> None:
     """A table with a row for each part of the data."""
     names = list(next(iter(by_part.values())))
-    print(text_table([["", *names], *([part, *map(scores.get, names)] for part, scores in by_part.items())]))
+    print(
+        text_table(
+            [["", *names], *([part, *(scores.get(name, "") for name in names)] for part, scores in by_part.items())]
+        )
+    )
 
 
 def print_json(result: object) -> None:

@@ -32,6 +32,7 @@ def train(
     from dataclasses import replace
 
     from graphc.commands.destination import reserved, wanted_path
+    from graphc.fitting.backtest import backtest_scores, backtested
     from graphc.fitting.planning import plan_training
     from graphc.state.serialization import file_contents, load_state
     from graphc_runtime.storage import model_file
@@ -55,7 +56,9 @@ def train(
             return
         with reserved(output, training.state, data, resume=resume) as destination:
             scores = _train_and_score(training, destination, resume, command)
-            model_file.write(destination.after_backup(), "model", *file_contents(training.state))
+            state = backtested(training.state, training.data)
+            scores |= backtest_scores(state)
+            model_file.write(destination.after_backup(), "model", *file_contents(state))
     path, seconds = str(destination.path), time.perf_counter() - started
     if as_json:
         print_json({"model": path, "epochs": training.state.history.epochs, "seconds": seconds, **scores})

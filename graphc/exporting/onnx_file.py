@@ -9,7 +9,16 @@ from graphc.programs.estimates import with_estimates
 from graphc.state import ModelState
 from graphc.state.weights import require_finite
 from graphc.version import __version__
-from graphc_runtime.data import PADDING, UNKNOWN_WORD, Category, InputEncoding, Number, TargetEncoding, Words
+from graphc_runtime.data import (
+    PADDING,
+    UNKNOWN_WORD,
+    Category,
+    InputEncoding,
+    Number,
+    Preprocessing,
+    TargetEncoding,
+    Words,
+)
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.storage import model_file
 from graphc_runtime.system import files
@@ -18,6 +27,7 @@ with needs_extra("onnx", "exporting to ONNX"):
     import onnx
 
     from graphc.exporting.scaling import date_origin, decoded_output, encoded_input, given_encoders, raw_input
+    from graphc.exporting.windows import ScaledWindows
     from graphc_compiler.onnx import IR_VERSION, apply_layer, to_onnx
 
 _FIRST_BYTES = onnx.ModelProto(ir_version=IR_VERSION, producer_name="graphc").SerializeToString()
@@ -32,10 +42,16 @@ def serialize(state: ModelState) -> bytes:
     _require_room(size, "the weights")
     require_finite(programs.weights, "the model cannot be exported")
 
-    inputs = {name: raw_input(x, preprocessing.inputs[name]) for name, x in network.placeholders().items()}
-    encoded = {name: encoded_input(x, preprocessing.inputs[name]) for name, x in inputs.items()}
+    encodings, forecaster = preprocessing.inputs, preprocessing.forecaster
+    inputs = {name: raw_input(x, encodings[name], bool(forecaster)) for name, x in network.placeholders().items()}
+    encoded = {name: encoded_input(x, encodings[name], preprocessing.steps_of(name)) for name, x in inputs.items()}
+    if windows := forecaster and ScaledWindows.of(preprocessing, forecaster, inputs):
+        encoded = {name: windows.input(x, encodings[name]) for name, x in encoded.items()}
     trace = with_estimates(network.trace(encoded, apply=apply_layer), network, state.config)
-    outputs = {name: decoded_output(y, preprocessing.targets[name]) for name, y in trace.outputs.items()}
+    outputs = {
+        name: windows.output(y, name) if windows else decoded_output(y, preprocessing.targets[name])
+        for name, y in trace.outputs.items()
+    }
     model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
 
     model.producer_name, model.producer_version = "graphc", __version__
@@ -43,7 +59,7 @@ def serialize(state: ModelState) -> bytes:
     for declared in (declared for declared, target in targets if target.needs_float64):
         declared.type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
     metadata = {
-        "inputs": {name: _describe_input(preprocessing.inputs[name], preprocessing.window) for name in inputs},
+        "inputs": {name: _describe_input(encodings[name], preprocessing) for name in inputs},
         "outputs": {y.name: _describe_output(target, network.final_activations[target.name]) for y, target in targets},
     }
     properties = {key: json.dumps(value) for key, value in metadata.items()}
@@ -69,8 +85,10 @@ def write(path: Path, contents: bytes, *, chosen: bool = True) -> None:
     files.replace_contents(path, contents)
 
 
-def _describe_input(encoding: InputEncoding, window: int | None) -> dict[str, Any]:
-    facts = {"columns": list(map(_describe_column, given_encoders(encoding))), "window": window}
+def _describe_input(encoding: InputEncoding, fitted: Preprocessing) -> dict[str, Any]:
+    is_future = fitted.forecaster and encoding.name in fitted.forecaster.future_inputs
+    steps = {"horizon" if is_future else "window": fitted.window and fitted.steps_of(encoding.name)}
+    facts = {"columns": list(map(_describe_column, given_encoders(encoding))), **steps}
     return {key: value for key, value in {**facts, "vocab_size": encoding.index_count}.items() if value}
 
 

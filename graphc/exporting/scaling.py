@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -30,25 +30,26 @@ def date_origin(number: Number) -> int:
     return round(number.fill) if number.is_date else 0
 
 
-def raw_input(x: Tensor, encoding: InputEncoding) -> Tensor:
+def raw_input(x: Tensor, encoding: InputEncoding, is_series: bool = False) -> Tensor:
     """What the file takes in place of the network's own input."""
     given, whole = (sum(each.width for each in part) for part in (given_encoders(encoding), encoding.encoders))
     if given == whole:
         return x
     assert isinstance(x.op, Placeholder)
     steps = math.prod(encoding.shape) // whole
-    return placeholder("data", x.op.name, (BATCH, steps, given) if steps > 1 else (BATCH, given))
+    return placeholder("data", x.op.name, (BATCH, steps, given) if steps > 1 or is_series else (BATCH, given))
 
 
-def encoded_input(x: Tensor, encoding: InputEncoding) -> Tensor:
+def encoded_input(x: Tensor, encoding: InputEncoding, steps: int = 1) -> Tensor:
+    """`steps` is the length of a series' window."""
     with tracing(Origin(encoding.name)):
         if encoding.offset is None or encoding.scale is None:
             return x if encoding.factor == 1 else x * encoding.factor
         offset, scale = np.array(encoding.offset), np.array(encoding.scale)
         if encoding.encoders:
-            y, offset = _features(x, encoding), offset - _by_feature(encoding, date_origin, 0)
+            y, offset = _features(x, encoding, steps), offset - _by_feature(encoding, date_origin, 0)
         else:
-            y = _in_rows(x, len(scale))
+            y = in_rows(x, len(scale))
         if len(coarse := np.flatnonzero(abs(offset) > 2**14 * abs(scale))):
             names = listed((encoding.names or [encoding.name] * len(scale))[position] for position in coarse)
             message = f"the values of {names} are large and close together, and ONNX takes them as float32"
@@ -77,16 +78,18 @@ def decoded_output(y: Tensor, target: TargetEncoding) -> Tensor:
         return Native(y.shape, "float32", in_float64)(y)
 
 
-def _features(x: Tensor, encoding: InputEncoding) -> Tensor:
+def _features(x: Tensor, encoding: InputEncoding, steps: int) -> Tensor:
     """A table's encoded features, before they are scaled. Each step is applied to all, and kept where it belongs."""
     given = given_encoders(encoding)
     columns = [each.column for each in given for _ in range(each.width)]
-    y, derived = _in_rows(x, len(columns)), encoding.encoders[len(given) :]
+    y, derived = in_rows(x, len(columns)), encoding.encoders[len(given) :]
     if derived:
         sources = [*range(len(columns)), *(columns.index(each.column) for each in derived for _ in range(each.width))]
-        shape = (*y.shape[:-1], len(sources))
-        y = Native(shape, "float32", lambda graph, name: graph.add("Gather", name, graph.constant(sources), axis=-1))(y)
-    raw, is_missing = y, operator("IsNaN", y.shape, y, dtype="bool")
+        y = gathered(y, sources, y.rank - 1)
+    is_flagged = is_nan(y)
+    if steps > 1:
+        y = carried_forward(y.reshape((BATCH, steps, y.shape[-1]))).reshape(y.shape)
+    raw, is_missing = y, is_nan(y) if steps > 1 else is_flagged
     y = where(is_missing, table(_by_feature(encoding, lambda number: number.fill - date_origin(number), 0)), y)
     numbers = [each for each in given if isinstance(each, Number)]
     if any(number.limits for number in numbers):
@@ -108,7 +111,26 @@ def _features(x: Tensor, encoding: InputEncoding) -> Tensor:
     if frequencies.any():
         waves = where(is_missing, 0, operator("Sin", y.shape, raw * table(frequencies) + table(phases)))
         y = where(table(frequencies) > 0, waves, y)
-    return where(table(is_flag) > 0, to_float(is_missing), y) if is_flag.any() else y
+    return where(table(is_flag) > 0, to_float(is_flagged), y) if is_flag.any() else y
+
+
+def is_nan(x: Tensor) -> Tensor:
+    return operator("IsNaN", x.shape, x, dtype="bool")
+
+
+def gathered(x: Tensor, positions: Sequence[int] | Array, axis: int) -> Tensor:
+    shape = (*x.shape[:axis], len(positions), *x.shape[axis + 1 :])
+    return Native(
+        shape, "float32", lambda graph, name: graph.add("Gather", name, graph.constant(positions), axis=axis)
+    )(x)
+
+
+def carried_forward(windows: Tensor) -> Tensor:
+    """Each NaN takes the last value before it in its window. The reach doubles with each pass."""
+    steps = np.arange(windows.shape[1])
+    for power in range((len(steps) - 1).bit_length()):
+        windows = where(is_nan(windows), gathered(windows, (steps - 2**power).clip(0), 1), windows)
+    return windows
 
 
 def _by_feature(encoding: InputEncoding, of_number: Callable[[Number], float], otherwise: float) -> Array:
@@ -117,6 +139,6 @@ def _by_feature(encoding: InputEncoding, of_number: Callable[[Number], float], o
     )
 
 
-def _in_rows(x: Tensor, width: int) -> Tensor:
+def in_rows(x: Tensor, width: int) -> Tensor:
     """A scaling runs along a table's columns, which an input's stated shape may have split or joined."""
     return x if x.shape[-1] == width else x.reshape((BATCH, math.prod(x.shape[1:]) // width, width))

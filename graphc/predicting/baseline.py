@@ -13,6 +13,7 @@ from graphc_compiler.ir import BATCH, Function, Tensor, log_softmax, placeholder
 from graphc_compiler.ir.interpreter import interpret
 from graphc_compiler.layers.scope import Trace
 from graphc_runtime.data import DataSplit
+from graphc_runtime.data.series.scores import naive_scores
 from graphc_runtime.execution.batches import Result, combine
 from graphc_runtime.execution.store import Store
 from graphc_runtime.trainer.loop import Scores
@@ -33,7 +34,9 @@ class Baseline:
 
 
 def score_baseline(state: ModelState, split: DataSplit) -> Baseline | None:
-    """With the model's own loss and metrics. None for a series or a padded sequence."""
+    """With the model's own loss and metrics. None for a padded sequence, or a series that is no forecaster's."""
+    if split.baselines:
+        return Baseline(naive_scores(split.own_baselines()), "the value of the last season, or else the last value")
     programs, outputs, words = state.programs, {}, []
     if not has_baseline(programs.network, programs.preprocessing):
         return None

@@ -22,6 +22,7 @@ from graphc_compiler.objective import Head, Objective, TrainingStep, default_los
 from graphc_compiler.objective.confusion import Confusion
 from graphc_compiler.spec import check_train
 from graphc_runtime.data import DataSplit, Preprocessing, RowError, TargetEncoding, find_non_finite, overflow_in
+from graphc_runtime.data.series.scores import forecast_scores
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Executable, Result
 from graphc_runtime.execution.store import Store
@@ -116,9 +117,23 @@ class Programs:
         return self.cached(("predictor", self.config.outputs_key, decoded, self.config.threads, self.device), make)
 
     def predict(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
+        if decoded and split.baselines:
+            return self._forecasts(split)
         outputs = _outputs(self.predictor(decoded=decoded), split)
         precise = (target for target in self.preprocessing.targets.values() if decoded and target.needs_float64)
         return outputs | {target.name: target.decode(outputs[target.name]) for target in precise}
+
+    def _forecasts(self, split: DataSplit) -> Outputs:
+        baselines, outputs = split.own_baselines(), _outputs(self.predictor(decoded=False), split)
+        return {name: baselines.narrowed(baselines.decode(y)).reshape(y.shape) for name, y in outputs.items()}
+
+    def _in_own_units(self, scores: Scores, split: DataSplit) -> Scores:
+        """A forecaster's programs see only scaled windows, so its errors are measured outside them."""
+        return (
+            scores | forecast_scores(split.own_baselines(), *self._forecasts(split).values())
+            if split.baselines
+            else scores
+        )
 
     def activations(self, split: DataSplit, node: str, activated: bool) -> NDArray[Any]:
         nodes = self.network.nodes
@@ -143,7 +158,7 @@ class Programs:
 
         def evaluate() -> Scores | None:
             result = engine.run(data, split.rows)
-            return score(result) if result.finite else None
+            return self._in_own_units(score(result), split) if result.finite else None
 
         return evaluate
 
@@ -160,7 +175,8 @@ class Programs:
     def evaluate_with_confusion(self, split: DataSplit) -> tuple[Scores, dict[str, Confusion]]:
         objective = self.objective(split)
         result = run_over(self._engine(objective.evaluation(confusion=True)), split)
-        return objective.scorer(feed(split), split.rows, self.weights)(result), objective.confusion(result)
+        scores = objective.scorer(feed(split), split.rows, self.weights)(result)
+        return self._in_own_units(scores, split), objective.confusion(result)
 
     def row_losses(self, split: DataSplit) -> NDArray[Any]:
         objective = self.objective(split)

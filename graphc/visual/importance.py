@@ -31,8 +31,10 @@ def permutation_importance(state: ModelState, split: DataSplit) -> tuple[list[Im
     flops_per_row = SHUFFLES * len(programs.preprocessing.columns) * max(flops(programs.network).total(), 1)
     rows = sample(split, int(np.clip(_FLOPS_ALLOWED / flops_per_row, FEWEST_ROWS, MOST_ROWS)))
 
+    weights = None if rows.weights is None else rows.weights.reshape(len(rows), -1).sum(1)
+
     def loss() -> float:
-        return float(np.average(programs.row_losses(rows).astype(np.float64), weights=rows.weights))
+        return float(np.average(programs.row_losses(rows).astype(np.float64), weights=weights))
 
     usual, found = loss(), []
     for column, views in _features_by_column(programs.preprocessing, rows).items():
@@ -52,7 +54,7 @@ def _features_by_column(preprocessing: Preprocessing, split: DataSplit) -> dict[
     """Views of all that each column became, in every input and at every step of a window: they move together."""
     views = defaultdict(list)
     for name, encoding in preprocessing.inputs.items():
-        features, start = split.inputs[name].reshape(len(split), preprocessing.window or 1, -1), 0
+        features, start = split.inputs[name].reshape(len(split), preprocessing.steps_of(name), -1), 0
         for encoder in encoding.encoders:
             views[encoder.column].append(features[..., start : start + encoder.width])
             start += encoder.width

@@ -109,6 +109,9 @@ def _regression_charts(state: ModelState, split: DataSplit) -> Iterator[dict[str
             [actual_values(target, rows.targets[name]), target.decode(target.point(outputs[name]))], dtype=np.float64
         )
         pairs = np.stack([real_part(each.reshape(len(rows), -1), masks.get(name)) for each in pairs])
+        if baselines := rows.baselines:  # each step ahead is a point
+            pairs = np.stack([baselines.actual, baselines.decode(outputs[name])])[:, baselines.counts.all(-1)]
+            pairs = pairs[:, :: 1 + pairs.shape[1] // MOST_POINTS]
         points = pairs.shape[1] * len(split) // len(rows)
         if (count := pairs.shape[-1]) <= MOST_TARGET_COLUMNS:
             titles = target.columns if len(target.columns) == count else [f"{name}[{i}]" for i in range(count)]

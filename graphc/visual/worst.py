@@ -42,12 +42,15 @@ def worst_rows(state: ModelState, split: DataSplit, table: Table | None, columns
         if target.input and (originals := images[target.input]) is not None:
             _add_pictures(rows, f"{target.input}, rebuilt", target.decode(target.point(outputs[name])), originals)
             continue
-        pairs = zip(_actual(target, worst.targets[name]), _predicted(target, outputs[name]), strict=True)
+        if baselines := worst.baselines:
+            pairs = zip(_listed(baselines.actual), _listed(baselines.decode(outputs[name])), strict=True)
+        else:
+            pairs = zip(_actual(target, worst.targets[name]), _predicted(target, outputs[name]), strict=True)
         for row, pair in zip(rows, pairs, strict=True):
             row.outcomes[name] = pair
 
     if table is not None:
-        source = table.take(numbers + (preprocessing.window or 0))
+        source = table.take(preprocessing.table_rows(split)[order])
         cells = {column: as_text(source[column]).cells() for column in columns}
         for index, row in enumerate(rows):
             row.place = f"{source.line_word} {source.lines[index]}"

@@ -75,5 +75,5 @@ def test_labels_and_names_are_guarded(tmp_path):
 
 def test_a_horizon_needs_a_series(tmp_path):
     fitted = prepared(tmp_path, "x,y\n1,10\n2,20\n3,30\n").preprocessing
-    with pytest.raises(GraphcError, match=r"trained with `data\.window`"):
+    with pytest.raises(GraphcError, match=r"trained with `data\.horizon` or `data\.window`"):
         predicted(fitted, tmp_path / "data.csv", lambda x: x, horizon=2)

@@ -4,6 +4,7 @@ There are three ways in. `survey.survey` looks a table over for `init`, `pipelin
 and `predictions.write_predictions` streams new data through a trained model. Each part uses only those beneath it.
 
 summary.py, csv_writer.py, forecasts.py  what those print and write
+outputs.py        a model's outputs as titled columns
 stages/           the steps of `prepare`: read, describe, split, fit, encode
 preprocessing.py  all that was learned from the training data, which is saved with the model
 migration.py      brings that of an earlier format up to date
@@ -24,8 +25,9 @@ from graphc_runtime.data.containers import DataSplit, RowError, Table, as_text, 
 from graphc_runtime.data.containers.encoded import explain_non_finite, find_non_finite
 from graphc_runtime.data.datasets import open_new
 from graphc_runtime.data.migration import as_version_1
+from graphc_runtime.data.outputs import spread_key
 from graphc_runtime.data.pipeline import Dataset, prepare
-from graphc_runtime.data.predictions import spread_key, write_predictions
+from graphc_runtime.data.predictions import write_predictions
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.frames import is_frame
 from graphc_runtime.data.settings import Fold

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from copy import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from graphc_runtime.data import datasets
 from graphc_runtime.data.containers import DataSplit, Table
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers import DataSource
+from graphc_runtime.data.series.examples import backtest_steps
 from graphc_runtime.data.settings import DataSettings, Fold
 from graphc_runtime.data.signature import Signature
 from graphc_runtime.data.splits.assign import are_too_lopsided
@@ -20,13 +21,13 @@ from graphc_runtime.data.splits.copies import count_trained_on
 from graphc_runtime.data.splits.seen import SeenRows, UnrecordedRows
 from graphc_runtime.data.stages.describe_arrays import describe_arrays
 from graphc_runtime.data.stages.describe_table import describe_table
-from graphc_runtime.data.stages.encode import encode
+from graphc_runtime.data.stages.encode import backtest_parts, encode
 from graphc_runtime.data.stages.fit import fit
 from graphc_runtime.data.stages.read import read
 from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.data.stages.split import TOO_FEW_OF_A_CLASS, recorded_split, split, split_as_version_1
 from graphc_runtime.data.summary import summarize
-from graphc_runtime.errors import GraphcWarning
+from graphc_runtime.errors import GraphcError, GraphcWarning
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Dataset:
     test: DataSplit | None = None
     fold: DataSplit | None = None
     """The rows that a round of cross-validation is scored on."""
+    backtest: dict[str, DataSplit] = field(default_factory=dict)
+    """For a forecaster, the training rows again: the latest of each series as `test`, and the rest as `train`."""
 
 
 def prepare(
@@ -87,7 +90,7 @@ def prepare(
     splits = encode(description, chosen.rows, preprocessing, is_refit=fitted is not None)
     for name, given in raw.held_out.items():
         splits[name], identity = preprocessing.encode_and_identify(*given, targets=True)
-        rows = splits[name].row_numbers() + (preprocessing.window or 0)
+        rows = preprocessing.table_rows(splits[name])
         if (
             identity
             and chosen.seen
@@ -100,11 +103,17 @@ def prepare(
     why_no_choice = TOO_FEW_OF_A_CLASS if is_lopsided else chosen.why_no_choice
     source = settings.dataset if x is None and settings.dataset else data.source
     summary = summarize(source, description, preprocessing, splits, settings, chosen.notes, why_no_choice)
+    backtest = {}
+    if description.timeline and preprocessing.forecaster and not fitted and not fold:
+        usual = backtest_steps(preprocessing.forecaster.horizon, description.timeline)
+        count = usual if settings.backtest is None else settings.backtest
+        backtest = backtest_parts(description, splits["train"], chosen.rows["train"], count)
     return Dataset(
         fitted if fitted and preprocessing == fitted else preprocessing,
         summary,
         chosen.seen,
         not why_no_choice,
+        backtest=backtest,
         **splits,
     )
 
@@ -130,9 +139,16 @@ def settings_of(
     if fold:
         settings = replace(settings, fold=fold, validation=settings.validation if fold.keeps_validation else None)
     if fitted and fitted.reading:
+        _require_same_horizon(settings, fitted)
         settings = replace(settings, window=fitted.window)
     if settings.dataset in datasets.TABLES and not settings.target and y is None:
         settings = replace(settings, target=datasets.TABLES[settings.dataset])
     if settings.dataset in datasets.IMAGES and not settings.target and x is None:
         settings = replace(settings, task=settings.task or "classification")
     return settings
+
+
+def _require_same_horizon(settings: DataSettings, fitted: Preprocessing) -> None:
+    earlier = fitted.forecaster.horizon if fitted.forecaster else "none"
+    if settings.horizon and settings.horizon != earlier:
+        raise GraphcError(f"`data.horizon` is {settings.horizon:,}, but the earlier model's is {earlier}")

@@ -22,19 +22,17 @@ from graphc_runtime.data.containers import (
 )
 from graphc_runtime.data.csv_writer import write_header, write_rows
 from graphc_runtime.data.datasets import open_new
-from graphc_runtime.data.forecasts import forecast
+from graphc_runtime.data.forecasts import forecast, next_step_columns
+from graphc_runtime.data.outputs import output_columns
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers.sources import DataSource, TableSource, as_arrays
-from graphc_runtime.data.targets.decoding import TitledColumns, prediction_columns, spread_columns
+from graphc_runtime.data.series import Timeline
+from graphc_runtime.data.targets.decoding import TitledColumns
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array, Arrays
 from graphc_runtime.wording import quoted
 
 _VALUES_AT_ONCE = 2**22
-
-
-def spread_key(output: str) -> str:
-    return f"spread of {output}"
 
 
 def write_predictions(
@@ -47,13 +45,14 @@ def write_predictions(
     losses: Callable[[DataSplit], Array] | None = None,
     explain: Callable[[DataSplit], Arrays] | None = None,
     horizon: int | None = None,
+    interval: float | None = None,
 ) -> int:
     """Returns the number of rows written. `keep` names columns of the data to copy.
 
     `predict` gives each output in the network's units, with probabilities for classes. For an ensemble it also gives
     the members' standard deviation, under `spread_key` of each output. `explain` gives further columns, by title.
     """
-    stream, data, rows = _Stream(preprocessing, predict, losses, explain, tuple(keep)), open_new(source), 0
+    stream, data, rows = _Stream(preprocessing, predict, losses, explain, tuple(keep), interval), open_new(source), 0
     if horizon:
         blocks = stream.forecast(data, horizon)
     else:
@@ -74,6 +73,7 @@ class _Stream(Struct, frozen=True):
     losses: Callable[[DataSplit], Array] | None
     explain: Callable[[DataSplit], Arrays] | None
     keep: tuple[str, ...]
+    interval: float | None
 
     def of_table(self, source: DataSource) -> Iterator[TitledColumns]:
         fitted = self.fitted
@@ -114,8 +114,7 @@ class _Stream(Struct, frozen=True):
     def forecast(self, source: DataSource, horizon: int) -> Iterator[TitledColumns]:
         if self.keep or self.losses:
             raise GraphcError("`--horizon` predicts rows that are not in the data, so it cannot `--keep` or `--loss`")
-        outputs, labels = forecast(self.fitted, source, horizon, self.predict)
-        yield [labels[0], *self._output_columns(outputs), *labels[1:]]
+        yield forecast(self.fitted, source, horizon, self.predict, self.interval)
 
     def _rows_at_once(self) -> int:
         """Few enough that memory stays bounded, however wide the encoded rows are."""
@@ -129,6 +128,8 @@ class _Stream(Struct, frozen=True):
         fitted, window = self.fitted, self.fitted.window or 0
         names = fitted.target_names if self.losses else {}
         arranged, timeline = fitted.arranged(table, names)
+        if timeline and fitted.forecaster:
+            return self._next_steps(arranged, timeline, len(table))
         split = fitted.encode_table(arranged, timeline, unexpected, names)
         with _naming_rows(lambda row: arranged.place(window + row)):
             results = self._results(split)
@@ -139,25 +140,27 @@ class _Stream(Struct, frozen=True):
             (title, _scattered(values[steps - window], timeline.rows[steps], len(table))) for title, values in results
         ]
 
+    def _next_steps(self, arranged: Table, timeline: Timeline, length: int) -> TitledColumns:
+        """A forecaster predicts each row from the rows before it. Its loss is over the whole horizon from there."""
+        split = self.fitted.encode_windows(arranged, timeline, targets=False)
+        steps = self.fitted.table_rows(split)
+        with _naming_rows(lambda row: arranged.place(int(steps[row]))):
+            results = next_step_columns(self.fitted, split, self.predict, self.interval)
+        columns = [(title, _scattered(values, timeline.rows[steps], length)) for title, values in results]
+        if self.losses:
+            scored = self.fitted.encode_windows(arranged, timeline, targets=True)
+            rows = timeline.rows[self.fitted.table_rows(scored)]
+            columns.append(("loss", _scattered(np.ravel(self.losses(scored)), rows, length)))
+        return columns
+
     def _results(self, split: DataSplit) -> TitledColumns:
         every_row = DataSplit(split.inputs, {})
-        columns = self._output_columns(self.predict(every_row))
+        columns = output_columns(self.fitted, self.predict(every_row))
         if self.losses:
             losses = np.ravel(self.losses(split)) if len(split) else np.empty(0, np.float32)
             columns.append(("loss", _scattered(losses, split.row_numbers(), len(every_row))))
         if self.explain:
             columns += self.explain(every_row).items()
-        return columns
-
-    def _output_columns(self, outputs: Arrays) -> TitledColumns:
-        columns: TitledColumns = []
-        for name, target in self.fitted.targets.items():
-            names = self.fitted.inputs[target.input].names if target.input else target.columns
-            own = prediction_columns(target, outputs[name], names)
-            if spread_key(name) in outputs:
-                own += spread_columns(target, outputs[spread_key(name)], names)
-            prefix = f"{name}_" if len(self.fitted.targets) > 1 else ""
-            columns += [(prefix + title, values) for title, values in own]
         return columns
 
 

@@ -1,6 +1,7 @@
 """Everything that was learned from the training data. It is saved with the model, and encodes all later data."""
 
 import json
+import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,17 @@ from graphc_runtime.data.migration import migrated
 from graphc_runtime.data.readers import DataSource, ReadOptions, sources
 from graphc_runtime.data.readers.frames import records_as_columns
 from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights, weighted, with_sample_weight
-from graphc_runtime.data.series import Spacing, Timeline, instants_of, refuse_mixed_series, time_columns, windows
+from graphc_runtime.data.series import (
+    Forecaster,
+    History,
+    Spacing,
+    Timeline,
+    instants_of,
+    refuse_mixed_series,
+    time_columns,
+    windows,
+)
+from graphc_runtime.data.series.examples import forecastable
 from graphc_runtime.data.settings import DateOrder
 from graphc_runtime.data.signature import RealSteps, Signature
 from graphc_runtime.data.splits.identity import ArrayRows, Rows, TableRows
@@ -46,6 +57,7 @@ class _Stored(TypedDict):
     conversions: dict[str, Conversion]
     weight: str | None
     group: str | None
+    forecaster: NotRequired[Forecaster | None]
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,8 @@ class Preprocessing:
     conversions: dict[str, Conversion] = field(default_factory=dict)
     weight: str | None = None
     group: str | None = None
+    forecaster: Forecaster | None = None
+    """For a series whose windows are each scaled by their own level."""
     real_steps: RealSteps | None = field(default=None, compare=False)
     """This comes from the network, so it is not saved."""
 
@@ -131,6 +145,9 @@ class Preprocessing:
         table, names = sources.attach_targets(self.as_table(source), y, self.target_names)
         names, window, unexpected = names if targets else {}, self.window or 0, Unexpected()
         table, timeline = self.arranged(with_sample_weight(table, sample_weight), names)
+        if timeline and self.forecaster:
+            split = self.encode_windows(table, timeline, targets=targets)
+            return split, self.identity(table, self.target_columns) if targets else None
         split = self.encode_table(table, timeline, unexpected, names)
         if targets and not len(split):
             raise GraphcError(f"{table.source} has no row with a target")
@@ -191,7 +208,7 @@ class Preprocessing:
         """New data as the encoders read it: with their columns, converted, and for a series in order of time."""
         self.require_columns(table)
         timeline = self.timeline(table) if self.window else None
-        needed = {*self.columns, *(self.target_columns if target_names else ())}
+        needed = {*self.columns, *(self.target_columns if target_names or self.forecaster else ())}
         table = converted(table, {name: each for name, each in self.conversions.items() if name in needed})
         if timeline and (gaps := timeline.describe_gaps()):
             warnings.warn(f"{table.source}: {gaps}", GraphcWarning, stacklevel=4)
@@ -245,6 +262,42 @@ class Preprocessing:
                 targets[name], present = values[window:], present & has_target[window:]
         return DataSplit(inputs, targets, None if present.all() else np.flatnonzero(present).astype(np.int32))
 
+    def encode_windows(self, table: Table, timeline: Timeline, *, targets: bool) -> DataSplit:
+        """A forecaster's example for each row that has enough rows before it and, with `targets`, has its own."""
+        assert self.forecaster and self.window
+        unexpected, least = Unexpected(), self.forecaster.least_rows
+        history = self.history(table, timeline, unexpected)
+        is_example = forecastable(history.values, timeline, self.window, least)
+        if not is_example.any():
+            raise GraphcError(f"{table.source} has no row that follows {counted(least, 'row')} of its own series")
+        lacks_target = is_example & np.isnan(history.values).any(1) & targets
+        warn(table.source, table.skipped + Counter({"row with no target": int(lacks_target.sum())}), unexpected)
+        if not targets:
+            return history.examples(np.flatnonzero(is_example))
+        if not (is_example := is_example & ~lacks_target).any():
+            raise GraphcError(f"{table.source} has no row with a target")
+        weights = row_weights(table, self.weight, is_example)
+        return history.with_targets(np.flatnonzero(is_example if weights is None else weights), weights)
+
+    def history(self, table: Table, timeline: Timeline, unexpected: Unexpected) -> History:
+        assert self.forecaster and self.window
+        rows, (target,) = self.encode_rows(table, timeline, unexpected), self.targets.values()
+        return History(self.forecaster, self.window, self.inputs, target, timeline, rows, self.target_values(table))
+
+    def target_values(self, table: Table) -> Array:
+        """By row and column, with NaN for a missing cell."""
+        return np.ascontiguousarray(table.matrix(self.target_columns, slice(None)).T)
+
+    def table_rows(self, split: DataSplit) -> Array:
+        """The row of the arranged table that each of a split's examples predicts, or predicts first."""
+        rows = split.row_numbers()
+        return split.baselines.steps[rows] if split.baselines else rows + (self.window or 0)
+
+    def steps_of(self, name: str) -> int:
+        """How many rows of a table an input reads for each example."""
+        is_future = self.forecaster and name in self.forecaster.future_inputs
+        return self.forecaster.horizon if self.forecaster and is_future else self.window or 1
+
     def encode_rows(self, table: Table, timeline: Timeline | None, unexpected: Unexpected) -> Arrays:
         """For each input, a flat row for each of the table's."""
         filled = self.filled(table, timeline, unexpected) if timeline else table
@@ -279,6 +332,8 @@ class Preprocessing:
         stored = msgspec.to_builtins({name: getattr(self, name) for name in _Stored.__annotations__})
         if self.last_year == POSIX_LAST_YEAR:  # as in files from before it could be another
             del stored["last_year"]
+        if not self.forecaster:
+            del stored["forecaster"]
         for target in stored["targets"].values():
             if not target["estimates"]:  # likewise
                 del target["estimates"]
@@ -309,9 +364,13 @@ class Preprocessing:
             has_columns = bool(target.columns or not self.reading)
             if not (has_columns if target.input is None else target.input in self.inputs) or not target.is_consistent():
                 return False
+        if forecaster := self.forecaster:
+            columns, sizes = len(self.target_columns), [math.prod(each.shape) for each in self.targets.values()]
+            if sizes != [forecaster.horizon * columns] or not forecaster.is_consistent(self.window or 0, columns):
+                return False
         return all(
-            encoding.is_consistent(self.window or 1) and bool(encoding.encoders) == bool(self.reading)
-            for encoding in self.inputs.values()
+            encoding.is_consistent(self.steps_of(name)) and bool(encoding.encoders) == bool(self.reading)
+            for name, encoding in self.inputs.items()
         )
 
 

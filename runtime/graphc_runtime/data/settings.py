@@ -12,7 +12,8 @@ from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Task
 from graphc_runtime.wording import listed, quoted, suggestion
 
-_NAME_LISTS = ("features", "ignore", "numeric", "categorical", "dates", "column_names", "missing", "time", "series")
+_NAME_LISTS = ("features", "ignore", "numeric", "categorical", "dates", "column_names", "missing", "time", "series",
+    "known")  # fmt: skip
 _NAMED_CHARACTERS = {"\\t": "\t", "tab": "\t", "none": ""}
 
 type DateOrder = Literal["day_first", "month_first"]
@@ -75,6 +76,10 @@ class DataSettings(Struct, frozen=True):
     time: tuple[str, ...] = ()
     series: tuple[str, ...] = ()
     window: int | None = None
+    horizon: int | None = None
+    known: tuple[str, ...] = ()
+    season: int | None = None
+    backtest: int | None = None
 
     fold: Fold | None = None
     uses_unique_columns: bool = False
@@ -96,8 +101,17 @@ class DataSettings(Struct, frozen=True):
         return bool(self.fold) or any(is_size(size) and size for size in (self.validation, self.test))
 
     @property
+    def is_series(self) -> bool:
+        return bool(self.window or self.horizon)
+
+    @property
+    def scales_windows(self) -> bool:
+        """Whether the model is a forecaster, whose windows are each scaled by their own level."""
+        return bool(self.horizon) or self.normalize == "window"
+
+    @property
     def is_ordered(self) -> bool:
-        return bool(self.window) or self.split == "ordered"
+        return self.is_series or self.split == "ordered"
 
     @property
     def shuffles(self) -> bool:

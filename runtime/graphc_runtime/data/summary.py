@@ -1,6 +1,7 @@
 """Tells the user, in a few lines, all that was decided about the data."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import replace
 
 import numpy as np
 
@@ -71,6 +72,10 @@ def column_notes(description: Description, fitted: Preprocessing, most: int = 12
         )
         uneven = "; the times are uneven, so each row is a step" * (bool(fitted.times) and not fitted.spacing)
         yield "window", f"{counted(fitted.window or 0, 'row')}, {order}{uneven}"
+        if forecaster := fitted.forecaster:
+            season = f" and a season of {forecaster.season:,}" * (forecaster.season > 1)
+            yield "forecast", f"{counted(forecaster.horizon, 'step')} at once, from each window's own level{season}"
+            yield "known", listed(forecaster.known)
         yield "series", f"{int(timeline.series.max()) + 1:,}, by {listed(fitted.series)}" if fitted.series else ""
         yield "gaps", timeline.describe_gaps()
     for node in fitted.inputs.values():
@@ -90,10 +95,10 @@ def column_notes(description: Description, fitted: Preprocessing, most: int = 12
     )
     yield "categories", listed((_category(each) for each in fitted.encoders if isinstance(each, Category)), most)
     yield "text", listed(f"{e.column} ({len(e.vocabulary):,} words)" for e in fitted.encoders if isinstance(e, Words))
-    yield (
-        "filled",
-        listed((_filled(each, bool(fitted.window), each.column in flagged) for each in numbers if each.filled), 6),
-    )
+    # The steps of a gap are counted under `gaps`.
+    absent = int(np.count_nonzero(timeline.is_filler)) if timeline else 0
+    gappy = [replace(each, filled=each.filled - absent) for each in numbers if each.filled > absent]
+    yield "filled", listed((_filled(each, bool(fitted.window), each.column in flagged) for each in gappy), 6)
     if features := description.features:
         yield "clipped", listed(filter(None, (_clipped(each, table) for each in numbers)), 6)
         dropped = sorted(set(features.optional).difference(features.left_out, fitted.columns))

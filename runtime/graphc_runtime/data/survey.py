@@ -15,6 +15,7 @@ from graphc_runtime.data.containers import Table
 from graphc_runtime.data.pipeline import settings_of
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.readers import DataSource, ReadOptions, TableSource, open_source
+from graphc_runtime.data.series.examples import backtest_steps
 from graphc_runtime.data.settings import TextOptions
 from graphc_runtime.data.signature import InputSignature, OutputSignature, Signature
 from graphc_runtime.data.stages.describe_table import describe_table
@@ -36,6 +37,15 @@ _FEWEST_GROUPS = 20
 _USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 
 
+class Forecast(Struct, frozen=True):
+    """What was chosen for a forecaster."""
+
+    window: int
+    season: int
+    backtest: int
+    known: tuple[str, ...]
+
+
 class Survey(Struct, frozen=True):
     rows: int
     target: TargetEncoding
@@ -51,6 +61,7 @@ class Survey(Struct, frozen=True):
     subject: str | None
     """A column such as `patient_id` whose values repeat, and which may be wanted as `data.group`."""
     summary: list[str]
+    forecast: Forecast | None = None
 
 
 def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
@@ -59,7 +70,7 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
     description, fitted = _study(section, x, opened)
     table, [target] = description.data, fitted.targets.values()
     assert isinstance(table, Table)
-    in_doubt = "task" not in section and _may_be_classes(table, target)
+    in_doubt = "task" not in section and not fitted.forecaster and _may_be_classes(table, target)
     if in_doubt and _CLASS_NAMES.fullmatch(target.columns[0]):
         description, fitted = _study({**section, "task": "classification"}, x, opened)
         [target] = fitted.targets.values()
@@ -95,7 +106,15 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
         _suspected_markers(table, [*dict.fromkeys(quantities)]),
         None if fitted.group or fitted.window else _repeated_subject(table, [each.column for each in features]),
         lines(notes),
+        _forecast(description, fitted),
     )
+
+
+def _forecast(description: Description, fitted: Preprocessing) -> Forecast | None:
+    if not (fitted.window and (forecaster := fitted.forecaster) and description.timeline):
+        return None
+    backtest = backtest_steps(forecaster.horizon, description.timeline)
+    return Forecast(fitted.window, forecaster.season, backtest, forecaster.known)
 
 
 def date_columns(frame: Any) -> list[str]:
@@ -112,7 +131,9 @@ def _study(
 ) -> tuple[Description, Preprocessing]:
     settings = replace(settings_of(section, x), validation=None, test=None, uses_unique_columns=True)
     output = OutputSignature("output", prefers_classes=True)
-    required = Requirements(settings, Signature((InputSignature("features", dtype="float32"),), (output,)), None, True)
+    inputs = [InputSignature("features", dtype="float32")]
+    inputs += [InputSignature("future", dtype="float32", columns=settings.known)] * bool(settings.known)
+    required = Requirements(settings, Signature(tuple(inputs), (output,)), None, True)
     raw = read(required, Path(), x, None, None, None, opened)
     if not isinstance(raw.train, Table):
         raise GraphcError(f"{raw.train.source} holds arrays, and `init` writes a spec only for a table")
@@ -122,7 +143,7 @@ def _study(
 
 def _embedding(fitted: Preprocessing, embedded: list[str], table: Table) -> Preprocessing:
     """With those columns as indices, as the spec will have them."""
-    [(name, features)] = fitted.inputs.items()
+    name, features = next(iter(fitted.inputs.items()))
     encoders = (Category.fit(table, e.column, slice(None), 0) if e.column in embedded else e for e in features.encoders)
     return replace(fitted, inputs={name: replace(features, encoders=tuple(encoders))})
 

@@ -81,8 +81,9 @@ DATA = record(
         ),
         "seed": _key("The seed of the split.", int, default=0, minimum=0),
         "normalize": _key(
-            "How numbers are scaled. Tables default to `standard`; `robust` tames long tails and wild cells.",
-            Literal["standard", "robust", "minmax", "none"],
+            "How numbers are scaled. Tables default to `standard`; `robust` tames long tails and wild cells, and "
+            "`window` scales each window of a series by its own level.",
+            Literal["standard", "robust", "minmax", "window", "none"],
         ),
         "flag_missing": _key(
             "Whether a column of numbers that has gaps also gives a flag for them.", bool, default=False
@@ -90,10 +91,14 @@ DATA = record(
         "weight": _key("A column or array of each row's weight, in losses and metrics.", str),
         "group": _key("A column or array whose rows stay on one side of every split and fold.", str),
         "time": _key("The column or columns that put the rows in order.", _Names),
-        "series": _key("With `window`: the column or columns that tell several series apart.", _Names),
+        "series": _key("For a series: the column or columns that tell several series apart.", _Names),
         "window": _key("For a series: the consecutive rows in one example.", int, minimum=1),
         "horizon": _key("For a series: how many steps the model forecasts at once.", int, minimum=1),
         "known": _key("For a series: columns whose future values are known, such as a planned promotion.", _Names),
+        "season": _key("For a forecaster: the steps in a season. By default, from the dates.", int, minimum=1),
+        "backtest": _key(
+            "For a forecaster: how many last rows of each series give its scores and intervals.", int, minimum=0
+        ),
     }
 )
 

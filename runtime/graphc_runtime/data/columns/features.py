@@ -58,17 +58,20 @@ def choose_features(
     open_inputs = [node for node in signature.inputs if not node.columns]
     past = list(targets) if settings.window else []  # a series' earlier targets are features
     if settings.features:
-        offered = own([*settings.features, *settings.text, *past])
+        offered = own([*settings.features, *settings.text, *settings.known, *past])
     else:
         unlisted = {*targets, *set(table.index).union(own(settings.series)).difference(stated)}.difference(past)
         offered = [name for name in table.names if name not in unlisted]
-    taken = {*named, *times, *own(settings.ignore), *own(settings.weight_and_group)}
+    future = own(settings.known)  # their past is a feature too
+    taken = {*set(named).difference(future), *times, *own(settings.ignore), *own(settings.weight_and_group)}
     free = [name for name in offered if name not in taken] if open_inputs else []
 
     kinds = {name: stated.get(name) or _inferred(table, name, settings, name in past) for name in named + free}
     units = _units(table, [name for name in kinds if stated.get(name, "number") == "number" and name not in past])
     kinds |= dict.fromkeys(units, "number")
-    optional = [] if settings.features else [name for name in free if name not in stated and name not in past]
+    optional = (
+        [] if settings.features else [name for name in free if name not in stated and name not in (*past, *future)]
+    )
     left_out = {n: why for n in optional if n not in units and (why := types.reason_to_leave_out(table, n, kinds[n]))}
     if settings.uses_unique_columns and not settings.window:
         for name in [name for name in free if name not in stated and name not in units]:
@@ -105,7 +108,8 @@ def choose_features(
 
 def _inferred(table: Table, name: str, settings: DataSettings, is_target: bool) -> ColumnType:
     if is_target:
-        return "number" if settings.task == "regression" or types.is_numeric(table, name) else "category"
+        is_quantity = settings.task == "regression" or settings.scales_windows
+        return "number" if is_quantity or types.is_numeric(table, name) else "category"
     return types.infer_type(table, name)
 
 
@@ -134,9 +138,18 @@ def _share_out(
 
 
 def fit_input(
-    node: InputSignature, table: Table, features: Features, rows: Array | slice, settings: DataSettings, method: str
+    node: InputSignature,
+    table: Table,
+    features: Features,
+    rows: Array | slice,
+    settings: DataSettings,
+    method: str,
+    windowed: Collection[str] = (),
 ) -> InputEncoding:
-    """Fits an encoder to each of the input's columns, on those rows. Calendars and flags come after all of those."""
+    """Fits an encoder to each of the input's columns, on those rows. Calendars and flags come after all of those.
+
+    The `windowed` columns are scaled later, window by window. Each gets a flag, which also marks padding.
+    """
     kinds, names = features.types, features.by_input[node.name]
     droppable = (name for name in names if name in features.optional and kinds[name] in ("number", "date"))
     empty = {name for name in droppable if types.is_empty(table, name, rows)}
@@ -151,7 +164,11 @@ def fit_input(
         )
     plain, dated = ([name for name in names if kinds[name] == kind] for kind in ("number", "date"))
     trends = [replace(trend, is_date=True) for trend in Number.fit(table, dated, rows, "trend")]
-    numbers = Number.fit(table, plain, rows, method) + trends
+    numbers = Number.fit(table, [name for name in plain if name not in windowed], rows, method) + trends
+    if unscaled := [name for name in names if name in windowed]:
+        if as_indices:
+            raise GraphcError(f"input {quoted(node.name)} takes indices, so it cannot read {quoted(unscaled[0])}")
+        numbers += [replace(each, trained=None) for each in Number.fit(table, unscaled, rows, "none")]
     encoders: dict[str, Encoder] = {number.column: number for number in numbers}
     encoders |= {name: Words.fit(table, name, rows, options, as_indices) for name, options in texts.items()}
     start = 0
@@ -160,7 +177,8 @@ def fit_input(
         start = category.index_count
     calendars = [calendar for name in dated if (calendar := Calendar.fit(table, name, rows)).cycles]
     gappy = (number.column for number in numbers if number.filled and settings.flag_missing)
-    flags = [MissingFlag(name) for name in gappy if types.has_gaps(table, name, rows)]
+    flags = [MissingFlag(name) for name in gappy if name not in unscaled and types.has_gaps(table, name, rows)]
+    flags += map(MissingFlag, unscaled)
     return InputEncoding.for_columns(
         node, (*map(encoders.__getitem__, names), *calendars, *flags), dtype, settings.window
     )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime.data.containers.arrays import by_description
+from graphc_runtime.data.containers.baselines import Baselines
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.typing import Array
 
@@ -22,7 +23,12 @@ class DataSplit:
     rows: NDArray[np.int32] | None = None
     """Which rows of the arrays belong to the split, or None for all."""
     weights: NDArray[np.float32] | None = None
-    """How much each row of the arrays counts in losses and metrics. None where all count the same."""
+    """How much each row of the arrays counts in losses and metrics. None where all count the same.
+
+    A forecaster has a weight for each value of its target.
+    """
+    baselines: Baselines | None = None
+    """For a forecaster, what each row of the arrays is relative to."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())) if self.rows is None else self.rows)
@@ -33,7 +39,13 @@ class DataSplit:
     def take(self, rows: Array) -> DataSplit:
         """A copy of these rows of the arrays."""
         inputs, targets = ({name: array[rows] for name, array in part.items()} for part in (self.inputs, self.targets))
-        return DataSplit(inputs, targets, None, None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return DataSplit(inputs, targets, None, weights, self.baselines and self.baselines.take(rows))
+
+    def own_baselines(self) -> Baselines:
+        """Those of the split's rows, for a forecaster."""
+        assert self.baselines
+        return self.baselines if self.rows is None else self.baselines.take(self.rows)
 
 
 class RowError(GraphcError):

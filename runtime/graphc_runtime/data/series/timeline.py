@@ -53,6 +53,20 @@ class Timeline(Struct, frozen=True):
         """Whether each step is a row of the table that has a whole window before it."""
         return (self.depth >= window) & ~self.is_filler
 
+    def before(self, rows: Array, steps: Array, count: int, padding: Array | float) -> Array:
+        """The `count` rows before each of `steps`, padded where the run of the step before has fewer."""
+        lags = np.arange(-count, 0)
+        taken = rows.take(steps[:, None] + lags, axis=0, mode="clip")
+        taken[-lags > self.depth[steps - 1, None] + 1] = padding
+        return taken
+
+    def after(self, rows: Array, steps: Array, count: int, padding: Array | float) -> Array:
+        """The `count` rows from each of `steps` on, padded past the end of the run that the step before is in."""
+        ahead = steps[:, None] + np.arange(count)
+        taken = rows.take(ahead, axis=0, mode="clip")
+        taken[(self.depth.take(ahead, mode="clip") <= np.arange(count)) | (ahead >= len(rows))] = padding
+        return taken
+
     def last_steps(self) -> Array:
         return np.flatnonzero(np.append(np.diff(self.series) != 0, True))
 

@@ -22,7 +22,7 @@ from graphc_runtime.typing import Array, Arrays
 from graphc_runtime.wording import quoted
 
 _TABLE_KEYS = ("features", "ignore", "numeric", "categorical", "dates", "text", "flag_missing",
-    "column_names", "missing", "sheet", "window", "series")  # fmt: skip
+    "column_names", "missing", "sheet", "window", "series", "horizon", "known", "season", "backtest")  # fmt: skip
 
 
 def describe_arrays(data: NamedArrays, raw: RawData, required: Requirements) -> Description:
@@ -30,8 +30,8 @@ def describe_arrays(data: NamedArrays, raw: RawData, required: Requirements) -> 
     for key in _TABLE_KEYS:
         if getattr(settings, key):
             raise GraphcError(f"`data.{key}` is for tables, but {data.source} holds arrays")
-    if settings.normalize == "robust":
-        raise GraphcError(f"`data.normalize: robust` is for tables, but {data.source} holds arrays")
+    if settings.normalize in ("robust", "window"):
+        raise GraphcError(f"`data.normalize: {settings.normalize}` is for tables, but {data.source} holds arrays")
     if any(len(keys) > 1 for keys in names.values()):
         raise GraphcError(f"{data.source} holds arrays, so `data.target` must name one for each output")
 

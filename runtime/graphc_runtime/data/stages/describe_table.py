@@ -5,16 +5,17 @@ from copy import replace
 
 import numpy as np
 
-from graphc_runtime.data.columns.centuries import last_year_around
 from graphc_runtime.data.columns.conversions import Amounts, Conversion, converted, settled
 from graphc_runtime.data.columns.features import Features, choose_features
 from graphc_runtime.data.columns.units import unit_of
-from graphc_runtime.data.containers import Table, name_key
+from graphc_runtime.data.containers import Table
 from graphc_runtime.data.preprocessing import Preprocessing
 from graphc_runtime.data.row_weights import SAMPLE_WEIGHT, row_weights
-from graphc_runtime.data.series import Timeline, instants_of, refuse_mixed_series, time_columns, warn_of_panel
+from graphc_runtime.data.series import instants_of
+from graphc_runtime.data.series.examples import forecastable
 from graphc_runtime.data.settings import DataSettings, TextOptions
 from graphc_runtime.data.splits.identity import TableRows
+from graphc_runtime.data.stages.describe_series import as_series, forecast_target, refuse_stray_keys
 from graphc_runtime.data.stages.description import Description, row_classes
 from graphc_runtime.data.stages.read import RawData
 from graphc_runtime.data.stages.requirements import Requirements, same_columns
@@ -40,9 +41,11 @@ def describe_table(table: Table, raw: RawData, required: Requirements) -> Descri
         inputs or {}, {}, raw.reading, weight=weight, group=group, real_steps=required.signature.real_steps
     )
 
-    draft, timeline = _as_series(table, draft, settings, earlier, target_columns) if settings.window else (draft, None)
-    if settings.series and not timeline:
-        raise GraphcError("`data.series` needs `data.window`\nhelp: to keep rows together in splits, use `data.group`")
+    refuse_stray_keys(settings)
+    timeline = None
+    if settings.is_series:
+        draft, timeline = as_series(table, draft, settings, required, target_columns)
+        settings = replace(settings, window=draft.window)
     times = timeline.recency() if timeline else None
     if settings.time and not timeline:
         times = instants_of(table, settings.time, settings.date_order).values
@@ -57,10 +60,17 @@ def describe_table(table: Table, raw: RawData, required: Requirements) -> Descri
     if timeline:
         table, groups = timeline.arranged(table, draft.series or ()), None if groups is None else groups[timeline.rows]
 
-    candidates = timeline.has_window(settings.window or 0) if timeline else np.ones(len(table), bool)
+    least = draft.forecaster.least_rows if draft.forecaster else draft.window or 0
+    candidates = timeline.has_window(least) if timeline else np.ones(len(table), bool)
     if not candidates.any():
-        raise GraphcError(f"{table.source} has no unbroken series of more than {settings.window} rows, its window")
-    targets, labels, is_example = _table_targets(table, columns, settings, required)
+        raise GraphcError(f"{table.source} has no unbroken series of more than {counted(least, 'row')}, its window")
+    labels: Arrays = {}
+    if timeline and draft.forecaster:
+        target = forecast_target(table, columns, draft.forecaster.horizon, required)
+        targets, values = {target.name: target}, table.matrix(target.columns, slice(None)).T
+        is_example = ~np.isnan(values).any(1) & forecastable(values, timeline, draft.window or 0, least)
+    else:
+        targets, labels, is_example = _table_targets(table, columns, settings, required)
     if not (is_example := is_example & candidates).any():
         raise GraphcError(f"{table.source} has no row with a value for {listed(target_columns)}")
     skipped = Counter({"row with no target": int(np.count_nonzero(candidates & ~is_example))})
@@ -93,38 +103,6 @@ def _target_columns(
                 f"help: name a column in `data.target`; {table.source} has {listed(table.names, 20)}"
             )
     return reproduced, columns
-
-
-def _as_series(
-    table: Table, draft: Preprocessing, settings: DataSettings, earlier: Preprocessing | None, targets: list[str]
-) -> tuple[Preprocessing, Timeline]:
-    """The draft with all that it needs to put a series in order, and the table's own order."""
-    window = settings.window or 0
-    if len(table) <= window:
-        raise GraphcError(f"{table.source} has {counted(len(table), 'row')}, too few for a window of {window}")
-    if earlier and not (settings.series and settings.series != earlier.series):
-        kept = {
-            name: getattr(earlier, name) for name in ("window", "times", "series", "date_order", "last_year", "spacing")
-        }
-        return replace(draft, **kept), earlier.timeline(table)
-    keys = tuple(map(table.own_name, settings.series))
-    series = table.series_codes(keys)
-    stated = set(map(name_key, (*settings.categorical, *settings.numeric, *settings.text, *settings.weight_and_group)))
-    others = [name for name in table.names if name not in (*targets, *keys) and name_key(name) not in stated]
-    if not (times := tuple(map(table.own_name, settings.time))):
-        times = time_columns(table, others, series, ignored=set(map(table.own_name, settings.ignore)))
-    instants = instants_of(table, times, settings.date_order) if times else None
-    listed_features = set(map(table.own_name, settings.features))
-    unlisted = [name for name in others if name not in times and name not in listed_features]
-    if instants:
-        refuse_mixed_series(table, instants, series, unlisted)
-    if instants and instants.kind == "dates":
-        draft = replace(draft, last_year=last_year_around(instants.values))
-    timeline = Timeline.of(series, instants)
-    warn_of_panel(table, timeline, unlisted, settings.categorical, next(iter(targets), None))
-    spacing, order = timeline.fit_spacing(), instants.order if instants else None
-    draft = replace(draft, window=window, times=times, series=keys, date_order=order, spacing=spacing)
-    return draft, timeline.with_gaps(spacing, window)
 
 
 def _groups(table: Table, name: str) -> Array:

@@ -1,6 +1,6 @@
 """The fourth stage: learns encoders and scalings from the training rows, and so completes the preprocessing."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 
@@ -30,7 +30,12 @@ def fit(description: Description, train: Array, required: Requirements) -> Prepr
         classes = listed(label for target in targets.values() for label in target.classes or ())
         raise GraphcError(f"`data.positive` is {quoted(positive)}, but the classes are: {classes or 'none'}")
     targets = {name: target.with_positive(positive) for name, target in targets.items()}
-    return replace(description.draft, inputs=inputs, targets=targets)
+    fitted = replace(description.draft, inputs=inputs, targets=targets)
+    if (forecaster := fitted.forecaster) and not forecaster.usual_noise:
+        assert isinstance(description.data, Table) and description.timeline and fitted.window
+        values = fitted.target_values(description.data)
+        return replace(fitted, forecaster=forecaster.fit(values, description.timeline, train, fitted.window))
+    return fitted
 
 
 def _fit_inputs(description: Description, train: Array, required: Requirements) -> dict[str, InputEncoding]:
@@ -45,14 +50,22 @@ def _fit_inputs(description: Description, train: Array, required: Requirements) 
     if not (features := description.features):
         return {name: widened(old, data, rows, bool(draft.window)) for name, old in draft.inputs.items()}
     # A forecast must follow a trend, and an autoencoder's output must unscale to its input.
-    method = "trend" if method == "robust" and (draft.window or description.reproduced) else method or "none"
-    return {node.name: fit_input(node, data, features, rows, settings, method) for node in required.signature.inputs}
+    is_linear = method == "window" or (method == "robust" and (draft.window or description.reproduced))
+    method, inputs = "trend" if is_linear else method or "none", {}
+    forecaster = draft.forecaster
+    for node in required.signature.inputs:
+        steps = forecaster.horizon if forecaster and node.name in forecaster.future_inputs else draft.window
+        windowed = draft.target_columns if forecaster else ()
+        inputs[node.name] = fit_input(node, data, features, rows, replace(settings, window=steps), method, windowed)
+    return inputs
 
 
 def _input_rows(train: Array, window: int) -> Array | slice:
     """The training rows, with the windows before them. Where they are the first rows, a slice saves a copy."""
     if window:
-        starts, ends = (np.bincount(edge, minlength=train[-1] + 2) for edge in (train - window, train + 1))
+        starts, ends = (
+            np.bincount(edge, minlength=train[-1] + 2) for edge in (np.maximum(train - window, 0), train + 1)
+        )
         train = np.flatnonzero(np.cumsum(starts - ends))
     return slice(len(train)) if len(train) == train[-1] + 1 else train
 
@@ -62,7 +75,7 @@ def _fit_target(
 ) -> TargetEncoding:
     data, target = description.data, description.draft.targets[output.name]
     method = required.scaling(isinstance(data, Table))
-    if target.task != "regression" or target.scale or output.keeps_units or not method:
+    if target.task != "regression" or target.scale or output.keeps_units or not method or description.draft.forecaster:
         return target
     if isinstance(data, Table):
         values = data.matrix(target.columns, train).T

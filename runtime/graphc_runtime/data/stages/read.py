@@ -95,7 +95,7 @@ def _read_options(required: Requirements, target_names: TargetNames, y: Any) -> 
     classifiers = [output.name for output in required.signature.outputs if required.task(output) == "classification"]
     labels = [name for output in classifiers for name in target_names[output]]
     typed = *settings.numeric, *settings.categorical, *settings.dates, *settings.text
-    roles = *settings.weight_and_group, *settings.time, *settings.series
+    roles = *settings.weight_and_group, *settings.time, *settings.series, *settings.known
     options = ReadOptions(
         settings.delimiter,
         settings.decimal,

@@ -18,7 +18,7 @@ from graphc_runtime.data.stages.description import Description
 from graphc_runtime.data.targets.wild import are_slips, far_rows
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.typing import Array, Arrays
-from graphc_runtime.wording import counted, shown
+from graphc_runtime.wording import counted, listed, shown
 
 TOO_FEW_OF_A_CLASS = "it has too few rows of the rarer classes"
 _HELD_OUT = {"validation": Past.VALIDATED, "test": Past.TESTED}
@@ -36,8 +36,8 @@ class Split(Struct, frozen=True):
 
 
 def split(description: Description, settings: DataSettings, seen: SeenRows | UnrecordedRows | None) -> Split:
-    if settings.window and settings.split == "shuffled":
-        raise GraphcError("`data.window` needs `split: ordered`: shuffled windows would show the model its test rows")
+    if settings.is_series and settings.split == "shuffled":
+        raise GraphcError("a series needs `split: ordered`: shuffled windows would show the model its test rows")
     examples, identity = description.examples, description.identity
     is_whole = isinstance(identity, ArrayRows) and not settings.holds_out and description.weights is None
     glanced = glance(identity.given) if isinstance(identity, ArrayRows) and is_whole else None
@@ -56,11 +56,14 @@ def split(description: Description, settings: DataSettings, seen: SeenRows | Unr
 
     if splitter.past is not None:
         notes += _notes_on_past(splitter.past, parts, settings)
+    if settings.time and settings.shuffles and settings.split is None:
+        advice = "to hold out the latest rows, set `data.split: ordered`"
+        notes.append(("time", f"{listed(settings.time)} does not decide the split, which is shuffled; {advice}"))
     rows = {name: examples[part] for name, part in parts.items()}
     can_choose = "validation" not in parts or splitter.classes is None or _can_choose(splitter.classes, parts)
     seen = (seen or SeenRows()).after(keys, parts, glanced)
     chosen = Split(rows, seen, "" if can_choose else TOO_FEW_OF_A_CLASS, notes)
-    return _without_slips(description, chosen) if settings.normalize == "robust" else chosen
+    return _without_slips(description, chosen) if settings.normalize == "robust" and not settings.horizon else chosen
 
 
 def recorded_split(description: Description, seen: SeenRows | UnrecordedRows) -> Split:
@@ -105,7 +108,9 @@ def _copies(description: Description, repeats: Repeats | None) -> tuple[Array | 
     if copies is None:
         return None, []
     count = len(copies) - int(np.count_nonzero(np.bincount(copies)))
-    return copies, [("copies", f"{counted(count, 'row')} that repeat another{but}, kept on its side")]
+    return copies, [
+        ("copies", f"{counted(count, 'row that repeats', 'rows that repeat')} another{but}, kept on its side")
+    ]
 
 
 def _splitter(description: Description, settings: DataSettings, copies: Array | None, past: Array | None) -> Splitter:

@@ -15,15 +15,15 @@ def prediction_columns(target: TargetEncoding, outputs: Array, names: Sequence[s
     if target.task == "regression":
         return _by_estimate("prediction", target, target.decode(outputs), names)
     if target.classes is None:
-        flags = _titled("prediction", (outputs > 0.5).astype(np.int32), names)
+        flags = titled("prediction", (outputs > 0.5).astype(np.int32), names)
         if pairs := target.flag_labels:
             spelled = zip(flags, pairs, strict=True)
             flags = [(title, TextColumn(np.asarray(codes), list(map(str, pair)))) for (title, codes), pair in spelled]
-        return flags + _titled("probability", outputs, names)
+        return flags + titled("probability", outputs, names)
     probabilities, labels = target.class_probabilities(outputs), list(map(str, target.classes))
-    likeliest = _titled("prediction", probabilities.argmax(-1), None)
+    likeliest = titled("prediction", probabilities.argmax(-1), None)
     columns: TitledColumns = [(title, TextColumn(np.asarray(codes, np.int32), labels)) for title, codes in likeliest]
-    return columns + (_titled("probability", probabilities, labels) if probabilities.ndim == 2 else [])
+    return columns + (titled("probability", probabilities, labels) if probabilities.ndim == 2 else [])
 
 
 def spread_columns(target: TargetEncoding, deviations: Array, names: Sequence[str] | None) -> TitledColumns:
@@ -31,9 +31,9 @@ def spread_columns(target: TargetEncoding, deviations: Array, names: Sequence[st
     if target.classes is None:
         scale = np.array(target.of_output.scale or [1], np.float32)
         unscaled = (deviations.reshape(-1, len(scale)) * scale).reshape(deviations.shape)
-        return _titled("spread", target.point(unscaled), names)
+        return titled("spread", target.point(unscaled), names)
     by_class = np.broadcast_to(deviations, (*deviations.shape[:-1], len(target.classes)))
-    return _titled("spread", by_class, list(map(str, target.classes))) if by_class.ndim == 2 else []
+    return titled("spread", by_class, list(map(str, target.classes))) if by_class.ndim == 2 else []
 
 
 def _by_estimate(title: str, target: TargetEncoding, values: Array, names: Sequence[str] | None) -> TitledColumns:
@@ -42,10 +42,10 @@ def _by_estimate(title: str, target: TargetEncoding, values: Array, names: Seque
         for each in target.estimates or ("mean",)
     ]
     parts = zip(titles, np.split(values, len(titles), -1), strict=True)
-    return [column for each, part in parts for column in _titled(each, part, names)]
+    return [column for each, part in parts for column in titled(each, part, names)]
 
 
-def _titled(title: str, values: Array, names: Sequence[str] | None) -> TitledColumns:
+def titled(title: str, values: Array, names: Sequence[str] | None) -> TitledColumns:
     flat = values.reshape(len(values), -1)
     if flat.shape[1] == 1:
         return [(title, flat[:, 0])]
