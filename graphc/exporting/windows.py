@@ -11,7 +11,7 @@ from graphc_compiler.onnx import operator
 from graphc_runtime.data import InputEncoding, MissingFlag, Number, Preprocessing
 from graphc_runtime.data.containers.baselines import BEND, FINEST_NOISE, MOST_CURVED
 from graphc_runtime.data.series.forecaster import UNIT, Forecaster
-from graphc_runtime.data.series.seasons import FEWEST_SEASONS
+from graphc_runtime.data.series.seasons import DOUBT, FEWEST_SEASONS
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.wording import listed
 
@@ -102,7 +102,7 @@ def _seasonal_pattern(windows: Tensor, season: int) -> Tensor:
     between = (counts * means * means).sum(1, keepdims=True)
     within = _sum_and_count((changes - drift) * (changes - drift))[0] - between
     chance = within / maximum(total - season, 1) * (season - 1) / maximum(between, 1e-30)
-    trust = where(total < FEWEST_SEASONS * season, 0, minimum(maximum(1 - chance, 0), 1))
+    trust = where(total < FEWEST_SEASONS * season, 0, minimum(maximum(1 - DOUBT * chance, 0), 1))
     centring = np.eye(season) - 1 / season
     return contract("bst,su->but", means, table(centring @ np.triu(np.ones((season, season))) @ centring)) * trust
 

@@ -89,7 +89,7 @@ def _forecaster_training(rows: int) -> list[str]:
     return [
         with_comment("  loss: mean_absolute_error", "as a share of each window's level"),
         with_comment("  metrics: []", "sMAPE, MAE and RMSE come at the end"),
-        "  optimizer: {adamw: {learning_rate: 0.002, weight_decay: 0.5}}",
+        "  optimizer: {adamw: {learning_rate: 0.002, weight_decay: 0.2}}",
         with_comment("  schedule: cosine", "the rate falls to zero by the last epoch"),
         f"  batch_size: {batch_size}",
         f"  steps_per_epoch: {max(steps, _FEWEST_STEPS) // 10}",

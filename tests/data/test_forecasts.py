@@ -77,7 +77,7 @@ def test_large_readings_keep_their_digits():
 
 @pytest.mark.parametrize(
     ("freq", "season", "window"),
-    [("YS", 1, 12), ("QS", 4, 12), ("MS", 12, 36), ("W", 52, 156), ("D", 7, 56), ("B", 5, 40), ("h", 24, 192),
+    [("YS", 1, 12), ("QS", 4, 32), ("MS", 12, 36), ("W", 52, 156), ("D", 7, 56), ("B", 5, 40), ("h", 24, 192),
      ("bh", 8, 64)],
 )  # fmt: skip
 def test_the_season_and_window_come_from_the_dates(freq, season, window):

@@ -8,8 +8,10 @@ from graphc_runtime.typing import Array
 
 FEWEST_SEASONS = 1.5
 """How many a window must span to show their pattern."""
+DOUBT = 2.5
+"""A pattern counts for nothing unless it has this many times the variance that noise alone would give it."""
 _YEAR = 365.2425 * DAY
-_SHORTEST_WINDOW = 12
+_SHORTEST_WINDOW, _SHORTEST_SEASONAL_WINDOW = 12, 32
 _LONGEST_WINDOW = 400
 """Unless two seasons are longer."""
 
@@ -32,7 +34,11 @@ def season_of(spacing: Spacing | None) -> int:
 def window_for(horizon: int, season: int, spacing: Spacing | None, longest: int) -> int:
     """Whole seasons, and no more of them than the `longest` series can fill."""
     is_short_cycle = spacing is not None and spacing.unit == "seconds" and season * spacing.step <= 7 * DAY
-    wanted = max(2 * horizon, (8 if is_short_cycle else 3) * season, _SHORTEST_WINDOW)
+    wanted = max(
+        2 * horizon,
+        (8 if is_short_cycle else 3) * season,
+        _SHORTEST_SEASONAL_WINDOW if season > 1 else _SHORTEST_WINDOW,
+    )
     steps = min(wanted, max(_LONGEST_WINDOW, 2 * season), max(longest - 1, 1))
     return steps if steps < season else min(-(-steps // season), longest // season) * season
 
@@ -58,7 +64,7 @@ def seasonal_pattern(windows: Array, season: int) -> Array:
     chance = within / np.maximum(total - season, 1) * (season - 1) / np.maximum(between, 1e-100)
     pattern = (
         np.cumsum(means - means.mean(1, keepdims=True), 1)
-        * (1 - chance).clip(0, 1)
+        * (1 - DOUBT * chance).clip(0, 1)
         * (total >= FEWEST_SEASONS * season)
     )
     return np.asarray(pattern - pattern.mean(1, keepdims=True))
