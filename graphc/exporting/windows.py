@@ -6,10 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphc.exporting.scaling import carried_forward, gathered, given_encoders, in_rows, is_nan
-from graphc_compiler.ir import BATCH, Origin, Tensor, contract, maximum, minimum, sqrt, table, to_float, tracing, where
+from graphc_compiler.ir import (
+    BATCH,
+    Origin,
+    Tensor,
+    contract,
+    exp,
+    log,
+    maximum,
+    minimum,
+    table,
+    to_float,
+    tracing,
+    where,
+)
 from graphc_compiler.onnx import operator
 from graphc_runtime.data import InputEncoding, MissingFlag, Number, Preprocessing
-from graphc_runtime.data.containers.baselines import BEND, FINEST_NOISE, MOST_CURVED
+from graphc_runtime.data.containers.baselines import FINEST_NOISE, MOST_CURVED
 from graphc_runtime.data.series.forecaster import UNIT, Forecaster
 from graphc_runtime.data.series.seasons import DOUBT, FEWEST_SEASONS
 from graphc_runtime.errors import GraphcError, GraphcWarning
@@ -44,16 +57,17 @@ class ScaledWindows:
             total, count = _sum_and_count(abs(past))
             size = total / maximum(count, 1)
             relative = past * where(size > 0, 1 / size, 0)
-            curved = where(table(forecaster.is_curved) > 0, operator("Asinh", past.shape, relative / BEND), relative)
+            bends = table(forecaster.bends)
+            curved = where(bends > 0, operator("Asinh", past.shape, relative / bends), relative)
             pattern = _seasonal_pattern(curved, season)
             adjusted = curved - gathered(pattern, np.arange(-past.shape[1], 0) % season, 1)
             usual, (total, count) = table(forecaster.usual_noise), _sum_and_count(abs(_changes(adjusted)))
             noise = (total + usual) / (count + 1)
-            scale = UNIT * (usual if forecaster.known else sqrt(noise * usual))
+            scale = UNIT * usual * exp(forecaster.adaptation * log(noise / usual))
             adjusted = carried_forward(adjusted)
             level = gathered(adjusted, [-1], 1)
             start = level + gathered(pattern, np.arange(forecaster.horizon) % season, 1)
-            is_positive = to_float(past < 0).sum(1, keepdims=True) < table(forecaster.is_curved)
+            is_positive = to_float(past < 0).sum(1, keepdims=True) < to_float(bends > 0)
             values = _or_zero((adjusted - level) / scale)
             return ScaledWindows(fitted, forecaster, raw, values, size, start, scale, is_positive)
 
@@ -77,8 +91,9 @@ class ScaledWindows:
     def output(self, y: Tensor, name: str) -> Tensor:
         with tracing(Origin(name)):
             values = self.start + self.scale * y.reshape(self.start.shape)
-            straight = BEND * operator("Sinh", values.shape, minimum(maximum(values, -MOST_CURVED), MOST_CURVED))
-            values = where(table(self.forecaster.is_curved) > 0, straight, values) * self.size
+            bends = table(self.forecaster.bends)
+            straight = bends * operator("Sinh", values.shape, minimum(maximum(values, -MOST_CURVED), MOST_CURVED))
+            values = where(bends > 0, straight, values) * self.size
             return where(self.is_positive, maximum(values, 0), values).reshape(y.shape)
 
 

@@ -64,7 +64,8 @@ def _forecaster(found: Survey, forecast: Forecast) -> Iterator[str]:
     """Every path starts at zero, so training starts from the plain forecast of each window's level and season."""
     for _ in range(2):
         yield "  - dense: {units: 128, activation: relu}"
-        yield "  - dropout: 0.1"
+        if forecast.horizon > 1:  # a single step is less noisy, and dropout would blur it
+            yield "  - dropout: 0.1"
     yield from _two_paths(found.target.width)
     if forecast.known:
         yield f"  - input: {{name: future, dtype: float32, columns: {inline_yaml(list(forecast.known))}}}"

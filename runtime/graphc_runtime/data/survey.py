@@ -40,6 +40,7 @@ _USUAL_MARKERS = (-99, -200, -999, -9999, -99999)
 class Forecast(Struct, frozen=True):
     """What was chosen for a forecaster."""
 
+    horizon: int
     window: int
     season: int
     backtest: int
@@ -114,7 +115,7 @@ def _forecast(description: Description, fitted: Preprocessing) -> Forecast | Non
     if not (fitted.window and (forecaster := fitted.forecaster) and description.timeline):
         return None
     backtest = backtest_steps(forecaster.horizon, description.timeline)
-    return Forecast(fitted.window, forecaster.season, backtest, forecaster.known)
+    return Forecast(forecaster.horizon, fitted.window, forecaster.season, backtest, forecaster.known)
 
 
 def date_columns(frame: Any) -> list[str]:

@@ -7,8 +7,6 @@ from msgspec import Struct, structs
 
 from graphc_runtime.typing import Array
 
-BEND = 0.1
-"""The share of a window's size above which the curve is logarithmic. Below, it is linear, so zeros are safe."""
 MOST_CURVED = 30
 FINEST_NOISE = 1e-4
 """Float32 would round away the moves of a window whose noise is less."""
@@ -20,13 +18,14 @@ class Baselines(Struct, frozen=True):
     steps: Array
     """The first step that the window forecasts, as a position in its timeline."""
     size: Array
-    """The mean magnitude of the window. The next three are relative to it, and curved where `is_curved`."""
+    """The mean magnitude of the window. The next three are relative to it, and lie on the curve."""
     start: Array
     scale: Array
     """What 1 in the network's input and output stands for."""
     noise: Array
     """How far the window moves in a step."""
-    is_curved: Array
+    bend: Array
+    """The share of the size above which the curve turns from a line to a logarithm. 0 for no curve."""
     floor: Array
     """No forecast is lower."""
     actual: Array
@@ -45,13 +44,13 @@ class Baselines(Struct, frozen=True):
 
     def encoded_actual(self) -> Array:
         """What the network should give, with 0 for a missing value."""
-        encoded = (relative(self.actual, self.size, self.is_curved) - self.start) / self.scale
+        encoded = (relative(self.actual, self.size, self.bend) - self.start) / self.scale
         return np.where(np.isnan(encoded), 0, encoded)
 
     def decode(self, outputs: Array, margins: Array | float = 0) -> Array:
         """A network's outputs in the data's own units, after adding `margins` times the noise."""
         values = self.start + self.scale * outputs.reshape(self.start.shape) + margins * self.noise
-        values = np.where(self.is_curved, BEND * np.sinh(values.clip(-MOST_CURVED, MOST_CURVED)), values)
+        values = np.where(self.bend > 0, self.bend * np.sinh(values.clip(-MOST_CURVED, MOST_CURVED)), values)
         return np.asarray(np.maximum(values * self.size, self.floor))
 
     def narrowed(self, values: Array) -> Array:
@@ -59,7 +58,7 @@ class Baselines(Struct, frozen=True):
         return values if (self.noise < FINEST_NOISE).any() else values.astype(np.float32)
 
 
-def relative(values: Array, size: Array, is_curved: Array) -> Array:
+def relative(values: Array, size: Array, bend: Array) -> Array:
     """On the curve, growth and seasons that multiply a series add to it instead."""
     values = values / np.where(size > 0, size, np.inf)
-    return np.where(is_curved, np.arcsinh(values / BEND), values)
+    return np.where(bend > 0, np.arcsinh(values / np.where(bend > 0, bend, 1)), values)

@@ -101,6 +101,17 @@ def restricted(split: DataSplit, steps: Array, length: int) -> DataSplit:
     return _weighted(split, split.baselines.within(is_allowed), rows)
 
 
+def favouring_recent(split: DataSplit, timeline: Timeline) -> DataSplit:
+    """For training: a series' last window weighs nine times its first, being more like those to come."""
+    assert split.baselines and split.weights is not None
+    rows = split.row_numbers()
+    _, starts, lengths = np.unique(timeline.series[split.baselines.steps[rows]], return_index=True, return_counts=True)
+    age = (np.repeat(starts + lengths - 1, lengths) - np.arange(len(rows))) / np.repeat(lengths, lengths)
+    weights = split.weights.copy()
+    weights.reshape(len(weights), -1)[rows] /= (1 + 2 * age[:, None]) ** 2
+    return replace(split, weights=weights)
+
+
 def latest_steps(steps: Array, timeline: Timeline, count: int) -> Array:
     """Whether each of `steps` is among the last `count` of its series, and in its last third."""
     _, starts, lengths = np.unique(timeline.series[steps], return_index=True, return_counts=True)

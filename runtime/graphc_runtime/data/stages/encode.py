@@ -9,7 +9,8 @@ import numpy as np
 from graphc_runtime.data.columns import Unexpected, warn
 from graphc_runtime.data.containers import DataSplit, Table
 from graphc_runtime.data.preprocessing import Preprocessing
-from graphc_runtime.data.series.examples import latest_steps, restricted
+from graphc_runtime.data.series import Timeline
+from graphc_runtime.data.series.examples import favouring_recent, latest_steps, restricted
 from graphc_runtime.data.stages.description import Description
 from graphc_runtime.typing import Array, Arrays
 
@@ -31,8 +32,8 @@ def encode(
             whole = preprocessing.encode_table(data, timeline, unexpected, preprocessing.target_names)
         if is_refit:  # A first fit names its wild cells in the summary, and expects rare categories in held-out rows.
             warn(data.source, Counter(), unexpected)
-        if preprocessing.forecaster:
-            return {name: restricted(whole, steps, len(data)) for name, steps in rows.items()}
+        if timeline and preprocessing.forecaster:
+            return _forecaster_parts(whole, rows, timeline)
     else:
         whole = preprocessing.encode_arrays(data, targets=True)
         if len(rows) == 1 and weights is None and len(rows["train"]) == len(whole):
@@ -53,6 +54,11 @@ def backtest_parts(description: Description, train: DataSplit, steps: Array, cou
     timeline = description.timeline
     assert timeline
     is_held = latest_steps(steps, timeline, count)
-    parts = {"train": steps[~is_held], "test": steps[is_held]}
-    splits = {name: restricted(train, part, len(timeline.rows)) for name, part in parts.items()}
-    return splits if all(splits.values()) else {}
+    if is_held.all() or not is_held.any():
+        return {}
+    return _forecaster_parts(train, {"train": steps[~is_held], "test": steps[is_held]}, timeline)
+
+
+def _forecaster_parts(whole: DataSplit, steps: Arrays, timeline: Timeline) -> dict[str, DataSplit]:
+    parts = {name: restricted(whole, part, len(timeline.rows)) for name, part in steps.items()}
+    return parts | {"train": favouring_recent(parts["train"], timeline)}
