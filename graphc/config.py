@@ -87,7 +87,7 @@ class TrainConfig:
             init_from=spec.folder / section["init_from"] if section.get("init_from") else None,
             threads=section.get("threads"),
             outputs_key=repr(outputs),
-            optimizer_key=repr((type(built), compiled_options)),
+            optimizer_key=repr((type(built), compiled_options, bool(section.get("average")))),
         )
 
     def with_epochs(self, epochs: int) -> TrainConfig:
@@ -96,6 +96,19 @@ class TrainConfig:
     @property
     def epochs(self) -> int:
         return int(self.section["epochs"])
+
+    @property
+    def members(self) -> int:
+        return int(self.section.get("members", 1))
+
+    @property
+    def averages(self) -> bool:
+        return bool(self.section.get("average"))
+
+    @property
+    def wants_held_out_rows(self) -> bool:
+        section = self.section
+        return self.monitors_scores or bool(section.get("calibrate")) or isinstance(section.get("threshold"), str)
 
     @property
     def device(self) -> str:

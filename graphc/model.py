@@ -262,6 +262,16 @@ class Model:
 
         return self._reading(lambda state: forecast_arrays(state, x, horizon, interval, device))
 
+    def predict_interval(self, x: Any, coverage: float = 0.9, *, device: str = "cpu") -> Any:
+        """The lower and upper bounds between which that share of new rows fall, by output if there are several."""
+        from graphc.predicting.intervals import bounds_of
+
+        def bounds(state: ModelState) -> Any:
+            programs = state.programs.on(device)
+            return bounds_of(state, programs.predict(programs.preprocessing.encode(x), decoded=False), coverage)
+
+        return _sole(self._reading(bounds))
+
     def spread(self, x: Any) -> Any:
         """For each value of `predict`, its standard deviation among an ensemble's members."""
         programs = self._with_weights().programs

@@ -29,6 +29,10 @@ def predict(
     horizon: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Forecast the N rows that follow a series.")
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Add `lower` and `upper`, between which this share of new rows fall."),
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add a base and each column's share, which add up to the prediction.")
     ] = False,
@@ -41,7 +45,7 @@ def predict(
     from graphc.predicting.predictor import Predictor
     from graphc.state.serialization import read_model
 
-    predictor = Predictor(read_model(model), keep or (), loss, horizon, device.value, explain)
+    predictor = Predictor(read_model(model), keep or (), loss, horizon, device.value, explain, interval)
     if output is None and (len(data) > 1 or scheduler):
         raise typer.BadParameter("several files, or a scheduler, need a folder to write to", param_hint="-o")
     if output is None:

@@ -1,14 +1,23 @@
 """A model as an ONNX file, which takes the values that `predict` takes and gives what it gives."""
 
 import json
+from collections.abc import Mapping
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
 from graphc.extras import needs_extra
+from graphc.programs.ensemble import Ensemble
 from graphc.programs.estimates import with_estimates
 from graphc.state import ModelState
+from graphc.state.serialization import weights_by_name
 from graphc.state.weights import require_finite
 from graphc.version import __version__
+from graphc_compiler.ir import Tensor, placeholder
+from graphc_compiler.ir.leaves import Placeholder
+from graphc_compiler.ir.rewrites.substitution import substitute
+from graphc_compiler.layers.scope import Trace
 from graphc_runtime.data import (
     PADDING,
     UNKNOWN_WORD,
@@ -35,24 +44,24 @@ _FIRST_BYTES = onnx.ModelProto(ir_version=IR_VERSION, producer_name="graphc").Se
 
 
 def serialize(state: ModelState) -> bytes:
-    state.require_single("exported")
     programs = state.programs
     network, preprocessing = programs.network, programs.preprocessing
-    size = sum(weight.nbytes for weight in programs.weights.values())
+    weights = weights_by_name(state)
+    size = sum(weight.nbytes for weight in weights.values())
     _require_room(size, "the weights")
-    require_finite(programs.weights, "the model cannot be exported")
+    require_finite(weights, "the model cannot be exported")
 
     encodings, forecaster = preprocessing.inputs, preprocessing.forecaster
     inputs = {name: raw_input(x, encodings[name], bool(forecaster)) for name, x in network.placeholders().items()}
     encoded = {name: encoded_input(x, encodings[name], preprocessing.steps_of(name)) for name, x in inputs.items()}
     if windows := forecaster and ScaledWindows.of(preprocessing, forecaster, inputs):
         encoded = {name: windows.input(x, encodings[name]) for name, x in encoded.items()}
-    trace = with_estimates(network.trace(encoded, apply=apply_layer), network, state.config)
+    trace = _trace(state, encoded)
     outputs = {
         name: windows.output(y, name) if windows else decoded_output(y, preprocessing.targets[name])
         for name, y in trace.outputs.items()
     }
-    model = to_onnx(state.spec.name or "model", inputs, outputs, programs.weights)
+    model = to_onnx(state.spec.name or "model", inputs, outputs, weights)
 
     model.producer_name, model.producer_version = "graphc", __version__
     targets = list(zip(model.graph.output, (preprocessing.targets[name] for name in outputs), strict=True))
@@ -66,6 +75,28 @@ def serialize(state: ModelState) -> bytes:
     _require_room(size + sum(map(len, properties.values())), "the weights, categories and labels")
     onnx.helper.set_model_props(model, properties)
     return bytes(model.SerializeToString())
+
+
+def _trace(state: ModelState, inputs: Mapping[str, Tensor]) -> Trace:
+    """An ensemble's members stand side by side, each under its own weights' names, and end in their mean."""
+    programs = state.programs
+
+    def traced() -> Trace:
+        return with_estimates(programs.network.trace(inputs, apply=apply_layer), programs.network, state.config)
+
+    if not isinstance(programs, Ensemble):
+        return traced()
+    members = [_of_member(programs.averaged(traced()), number) for number in range(len(state.members))]
+    means = {name: reduce(add, (each[name] for each in members)) * (1 / len(members)) for name in members[0]}
+    return programs.trace_from(means)
+
+
+def _of_member(tensors: Mapping[str, Tensor], number: int) -> dict[str, Tensor]:
+    def own(given: Placeholder) -> Tensor | None:
+        return placeholder("weight", f"{number}/{given.name}", given.shape) if given.role == "weight" else None
+
+    renamed = substitute(tensors.values(), own)
+    return {name: renamed[x] for name, x in tensors.items()}
 
 
 def _require_room(size: int, what: str) -> None:
@@ -112,5 +143,10 @@ def _describe_column(encoder: Number | Category | Words) -> dict[str, Any]:
 
 def _describe_output(target: TargetEncoding, activation: str | None) -> dict[str, Any]:
     facts = {"task": target.task, "columns": target.columns, "classes": target.classes, "activation": activation}
-    more = {"flag_labels": target.flag_labels, "estimates": target.estimates}
+    more: dict[str, Any] = {
+        "flag_labels": target.flag_labels,
+        "estimates": target.estimates,
+        "threshold": target.threshold,
+    }
+    more["positive"] = target.threshold and target.classes and str(target.classes[target.positive_index])
     return {key: value for key, value in (facts | more).items() if value}

@@ -27,6 +27,7 @@ from graphc.state.data_shapes import parts_of
 from graphc.terminal import complain
 from graphc_compiler.ir import placeholder
 from graphc_compiler.ir.elementwise import to_int
+from graphc_compiler.objective.averaging import averaging
 from graphc_runtime.data import DataSplit
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.batches import Batches, Result, combine
@@ -128,6 +129,8 @@ class DistributedTraining(Training):
                 f"`--distributed` shares batches among processors, but `train.device` is `{config.device}`\n"
                 "help: leave it out, since XLA itself shares each batch among all of a machine's GPUs"
             )
+        if state.members:
+            raise GraphcError("`--distributed` trains one model, not an ensemble\nhelp: add `--set train.members=1`")
         if batches.size < WORLD.size * batches.smallest:
             raise GraphcError(
                 f"a batch of {batches.size:,} is too small for {WORLD.size} ranks: "
@@ -140,6 +143,10 @@ class DistributedTraining(Training):
         step = programs.objective(local.dataset.train, training=True).data_parallel_training(
             config.optimizer, config.section.get("clip_norm"), config.section.get("clip_value")
         )
+        if config.averages:
+            weights = programs.objective(local.dataset.train, training=True).trace.weights
+            parts = {name: averaging(getattr(step, name), weights) for name in ("gradients", "update", "penalty_pass")}
+            step = replace(step, **parts)  # type: ignore[arg-type]
         # The optimizer's moments come first, so that a checkpoint holds what one process's would.
         own = {**run.optimizer.moments.shapes, _FIRST_ROW: (1,)}
         memory = Store(own | step.penalty_sums | step.sums)

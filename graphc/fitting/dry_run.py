@@ -10,10 +10,11 @@ from graphc.fitting.planning import plan_training
 from graphc.state import ModelState
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.trainer.loop import TrainingRun
+from graphc_runtime.trainer.members import Members
 
 _BATCHES = 8
 _FULL_BATCH = 256
-_NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule")
+_NEED_DATA = ("class_weights", "early_stopping", "init_from", "schedule", "calibrate", "threshold")
 
 
 def plan_dry_run(state: ModelState, *, read_data: bool) -> tuple[Engine, TrainingRun]:
@@ -31,6 +32,8 @@ def plan_dry_run(state: ModelState, *, read_data: bool) -> tuple[Engine, Trainin
         state = ModelState.untrained(spec.replace(data={}, train=train))
         x, y = _random_rows(state)
         run = plan_training(state, state.config, x=x, y=y).run
+    if isinstance(run.program, Members):  # they all run the same code
+        run = run.program.alone(run, run.program.members[0])
     assert isinstance(run.program, Engine)
     return run.program, run
 

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from graphc.fitting.calibration import calibrated
 from graphc.fitting.fingerprints import data_fingerprints, run_fingerprints
 from graphc.fitting.progress import Progress
 from graphc.fitting.training_data import TrainingData
 from graphc.state import ModelState
-from graphc.state.data_shapes import parts_of
 from graphc.state.serialization import description_of
 from graphc.tracking.handler import log_handlers
 from graphc_compiler.diagnostics import render
@@ -19,7 +19,7 @@ from graphc_compiler.spec import Spec, train_with_defaults
 from graphc_compiler.spec.lints import lint
 from graphc_runtime.data import DataSplit, as_version_1, explain_non_finite
 from graphc_runtime.errors import GraphcError, GraphcWarning
-from graphc_runtime.trainer.batch_norm import Recalibration
+from graphc_runtime.trainer.batch_norm import Recalibration, RunningStatistics
 from graphc_runtime.trainer.checkpoints import Checkpoints
 from graphc_runtime.trainer.divergence import Diverged, DivergenceGuard
 from graphc_runtime.trainer.handlers import EarlyStopping, Monitor, Recorder, ReduceRateOnPlateau, Validation
@@ -32,6 +32,7 @@ class Training:
 
     def __init__(self, state: ModelState, data: TrainingData, run: TrainingRun, *, is_first: bool) -> None:
         self.state, self.data, self.dataset, self.run, self.is_first = state, data, data.dataset, run, is_first
+        self.validation, self._is_calibrated = self.dataset.held_out, False
         self._programs = state.programs.on(state.config.device)
         self._guard, self._score_handlers = DivergenceGuard(self._explain), self._make_score_handlers()
 
@@ -61,11 +62,11 @@ class Training:
     def train(
         self, *, progress: bool, checkpoints: Checkpoints | None = None, callbacks: Sequence[Handler] = ()
     ) -> ModelState:
-        state, statistics = self.state, self.state.programs.running_statistics()
+        state, statistics = self.state, self._statistics()
         if progress and self.is_first:
             written, used = state.spec, state.resolved_spec  # only the written spec can point at its lines
             warn_of_lints(written if used.train == train_with_defaults(written.train) else used)
-        scores_each_epoch = bool(self.dataset.validation or state.config.early_stopping)
+        scores_each_epoch = bool(self.validation or state.config.early_stopping)
         handlers = [
             # First, so that scores, best weights and checkpoints all get the recalibrated statistics.
             statistics and Recalibration(statistics, every_epoch=scores_each_epoch),
@@ -77,16 +78,24 @@ class Training:
             Progress(self._preamble()) if progress else None,
         ]
         self.run.train([handler for handler in handlers if handler])
-        return state
+        self._use(calibrated(state, self.dataset))
+        return self.state
+
+    def _use(self, trained: ModelState) -> None:
+        self.state, self._programs, self._is_calibrated = trained, trained.programs.on(trained.config.device), True
 
     def scores(self) -> dict[str, Scores]:
         """Those of the current weights, on each part of the data."""
-        return {name: {**self.score(split), "rows": len(split)} for name, split in parts_of(self.dataset).items()}
+        parts = {"train": self.dataset.train, "validation": self.validation, "test": self.dataset.test}
+        return {name: {**self.score(part), "rows": len(part)} for name, part in parts.items() if part is not None}
 
     def score(self, split: DataSplit) -> Scores:
         if (scores := self._evaluator(split)()) is None:
             raise self._programs.non_finite_error(split)
         return scores
+
+    def _statistics(self) -> RunningStatistics | None:
+        return self.state.programs.running_statistics(self.run.weights)
 
     def _preamble(self) -> list[str]:
         pretrained, devices = self.data.pretrained, getattr(self.run.program, "devices", None)
@@ -102,8 +111,8 @@ class Training:
     def _make_score_handlers(self) -> list[Handler]:
         """They are made before training starts, so that a mistake in their options is found while planning."""
         config, handlers = self.state.config, list[Handler]()
-        if self.dataset.validation is not None:
-            handlers.append(Validation(self._validator(self.dataset.validation)))
+        if self.validation is not None:
+            handlers.append(Validation(self._validator(self.validation)))
         if isinstance(plateau := config.schedule, ReduceOnPlateau):
             monitor = self._monitor(plateau.monitor, plateau.min_delta)
             handlers.append(ReduceRateOnPlateau(monitor, plateau.factor, plateau.patience, plateau.end))
@@ -117,7 +126,7 @@ class Training:
         return handlers
 
     def _early_stopping(self, monitor: Monitor, patience: int) -> list[Handler]:
-        validation = self.dataset.validation
+        validation = self.validation
         if validation is None or not monitor.score.startswith("val_"):
             return [EarlyStopping(monitor, patience)]
         if not (self.dataset.validation_can_choose or self.data.resumes_version_1):
@@ -139,11 +148,11 @@ class Training:
     def _monitor(self, score: str | None, min_delta: float) -> Monitor:
         """By default of the validation loss, or of the training loss where no rows are held out."""
         maximize = self.objective.higher_is_better
-        if self.dataset.validation is not None:
+        if self.validation is not None:
             maximize = {**{f"val_{name}": up for name, up in maximize.items()}, **maximize}
         score = score or next(iter(maximize))
         if score not in maximize:
-            advice = "" if self.dataset.validation is not None else "\nhelp: `val_` scores need `data.validation`"
+            advice = "" if self.validation is not None else "\nhelp: `val_` scores need `data.validation`"
             raise GraphcError(f"cannot monitor `{score}`: the scores are {listed(maximize)}{advice}")
         return Monitor(score, maximize[score], min_delta)
 

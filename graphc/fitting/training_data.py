@@ -35,13 +35,15 @@ def read_training_data(
 
     `resumed` is the checkpoint that the run will go on from.
     """
-    spec, pretrained = state.spec, Pretrained(config.init_from) if config.init_from else None
+    spec, pretrained = state.spec, Pretrained(config.init_from, config.members) if config.init_from else None
     start, old = pretrained or state, _version_1_model(resumed) if resumed else None
     has_weights = not start.preprocessing and (bool(pretrained) or state.has_assigned_weights())
     earlier: dict[str, Any] = {"fitted": start.preprocessing, "new_targets": bool(pretrained), "seen": start.seen}
     if old is not None:  # it can go on exactly only with the encodings and the split that it began with
         stored = old.get("preprocessing")
         earlier = {"fitted": stored and Preprocessing.from_json(stored), "splitting": "as version 1"}
+    if "members" in config.section and config.wants_held_out_rows:
+        earlier["members"] = config.members
     dataset = prepare(
         spec.data, state.signature(config), folder=spec.folder, has_weights=has_weights, **earlier, **source
     )

@@ -10,13 +10,16 @@ from graphc_runtime.wording import listed
 
 
 class Pretrained:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, members: int) -> None:
+        """An ensemble can start another of `members`, member by member."""
         state = read_model(path)
-        state.require_single("used for `init_from`")
-        self.path, self.weights, self.preprocessing = path, state.programs.weights, state.preprocessing
+        if members == 1:
+            state.require_single("used for `init_from` without `train.members`")
+        self.members = state.members or (state.programs.weights,)
+        self.path, self.weights, self.preprocessing = path, self.members[0], state.preprocessing
         self.seen = state.seen
 
-    def copy_into(self, weights: Store, network: Network) -> None:
+    def copy_into(self, weights: Store, network: Network, member: int = 0) -> None:
         """Copies the weights whose names and shapes match."""
         copied, fresh, unused = self._match(weights)
         frozen = {node.owner for node in network.nodes.values() if node.frozen}
@@ -31,7 +34,7 @@ class Pretrained:
                 f"and this model {listed(fresh)}"
             )
         for name in copied:
-            weights[name][...] = self.weights[name]
+            weights[name][...] = self.members[member % len(self.members)][name]
 
     def summary(self, weights: Store) -> list[str]:
         """Lines that say what `copy_into` does with each weight."""

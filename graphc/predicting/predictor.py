@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from graphc.predicting.explainer import Explainer
+from graphc.predicting.intervals import bounds_of
 from graphc.programs import Outputs
 from graphc.state import ModelState
 from graphc.state.serialization import from_pickled, to_pickled
 from graphc_runtime.data import DataSplit, spread_key, write_predictions
+from graphc_runtime.data.outputs import bound_key
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.system.files import replace_contents, replacing
 
@@ -33,6 +35,7 @@ class Predictor:
     horizon: int | None = None
     device: str = "cpu"
     explain: bool = False
+    interval: float | None = None
 
     def write(self, source: Path, file: TextIO) -> int:
         """Returns the number of rows."""
@@ -48,6 +51,7 @@ class Predictor:
             losses=losses,
             explain=explain,
             horizon=self.horizon,
+            interval=self.interval,
         )
 
     def save(self, source: Path, output: Path) -> int:
@@ -83,8 +87,12 @@ class Predictor:
 
     def _predict(self, split: DataSplit) -> Outputs:
         programs = self.state.programs.on(self.device)
-        spreads = programs.spread(split, decoded=False) if self.state.members else {}
+        is_of_seeds = self.state.members and "members" not in self.state.config.section
+        spreads = programs.spread(split, decoded=False) if is_of_seeds else {}
         outputs = programs.predict(split, decoded=False)
+        if self.interval is not None and not programs.preprocessing.forecaster:
+            for name, (lower, upper) in bounds_of(self.state, outputs, self.interval).items():
+                outputs |= {bound_key("lower", name): lower, bound_key("upper", name): upper}
         return outputs | {spread_key(name): spread for name, spread in spreads.items()}
 
 

@@ -4,6 +4,7 @@ Checking every value would be slow. So the usual program checks its results, and
 overflow on the way. Only where that fails does a second program run, which checks every sum of every row.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,9 +42,19 @@ class CheckedEngine:
     def __init__(
         self, function: Function, network: Network, trace: Trace, bind: Callable[[Function], Executable]
     ) -> None:
-        self._plain, self._risky, self._bind = function, _risky(function, network, trace), bind
+        self._plain, self._risky = function, _risky(function, network, trace)
         self.function = _quickly_checked(function, trace, self._risky)
-        self._quick = bind(self.function)
+        self._use(bind)
+
+    def on(self, bind: Callable[[Function], Executable]) -> CheckedEngine:
+        """The same function, for other weights."""
+        other = copy.copy(self)
+        vars(other).pop("_thorough", None)
+        other._use(bind)
+        return other
+
+    def _use(self, bind: Callable[[Function], Executable]) -> None:
+        self._bind, self._quick = bind, bind(self.function)
         self.native = self._quick if isinstance(self._quick, Engine) else None
         """On the CPU, the engine itself, for its quick ways to predict."""
 

@@ -1,6 +1,6 @@
 """The programs of one network with one set of weights. Each is traced when first needed, and then cached."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -19,6 +19,7 @@ from graphc_compiler.layers.normalization import BatchNorm
 from graphc_compiler.layers.scope import Trace
 from graphc_compiler.network import Network
 from graphc_compiler.objective import Head, Objective, TrainingStep, default_loss, default_metrics
+from graphc_compiler.objective.averaging import averaging, lead_moments
 from graphc_compiler.objective.confusion import Confusion
 from graphc_compiler.spec import check_train
 from graphc_runtime.data import DataSplit, Preprocessing, RowError, TargetEncoding, find_non_finite, overflow_in
@@ -141,11 +142,15 @@ class Programs:
             raise GraphcError(f"the model has no node {quoted(str(node))}; {suggestion(str(node), nodes)}")
         if activated and nodes[node].declaration.activation:
             node = next(name for name, reader in nodes.items() if node in reader.inputs)
-        engine = self._cached_engine(("activations", node), lambda: Function({node: self._trace().values[node]}))
+        engine = self._cached_engine(("activations", node), lambda: Function({node: self.values()[node]}))
         return _outputs(engine, split)[node]
 
+    def values(self) -> dict[str, Tensor]:
+        """Each node's result, as in prediction."""
+        return self._trace().values
+
     def spread(self, split: DataSplit, *, decoded: bool = True) -> Outputs:
-        raise GraphcError("only an ensemble has a spread\nhelp: `sweep(model, seeds=10).best` is one")
+        raise GraphcError("only an ensemble has a spread\nhelp: train one with `train.members`")
 
     def evaluation(self, split: DataSplit) -> CheckedEngine:
         objective = self.objective(split)
@@ -195,17 +200,27 @@ class Programs:
     def training_step(self, objective: Objective) -> TrainingStep:
         config = self.config
         clips = config.section.get("clip_norm"), config.section.get("clip_value")
-        key = objective, config.optimizer_key, clips
-        return self.cached(key, lambda: objective.training(config.optimizer, *clips))
+
+        def make() -> TrainingStep:
+            step, weights = objective.training(config.optimizer, *clips), objective.trace.weights
+            if not config.averages:
+                return step
+            return TrainingStep(averaging(step.function, weights), step.moments | lead_moments(weights))
+
+        return self.cached((objective, config.optimizer_key, clips), make)
 
     def training_engine(self, function: Function, moments: Store, batch_size: int) -> Executable:
         # The engine keeps both objects alive, so no id is reused.
         key = id(function), id(moments), batch_size, self.config.threads, self.device
         return self.cached(key, lambda: _bind(function, self.weights, moments, *key[2:]))
 
-    def running_statistics(self) -> RunningStatistics | None:
-        """Those of the batch norms that training updates, if there are any."""
-        return self.cached("running statistics", lambda: _running_statistics(self.network, self.weights))
+    def running_statistics(self, weights: Store, prefixes: Sequence[str] = ("",)) -> RunningStatistics | None:
+        """Those of the batch norms that training updates, if there are any, under each member's prefix."""
+        return self.cached("running statistics", lambda: _running_statistics(self.network, weights, prefixes))
+
+    def member_engines(self) -> list[CheckedEngine]:
+        """For each member, what gives its outputs as `TargetEncoding` decodes them. A single model is its only one."""
+        return [self.predictor(decoded=False)]
 
     def objective(self, split: DataSplit, *, training: bool = False) -> Objective:
         def make() -> Objective:
@@ -239,7 +254,8 @@ class Programs:
             metrics,
             config.weight,
             class_weights=self.class_weights.get(output),
-            positive=1 if encoding.positive is None else encoding.positive,
+            positive=encoding.positive_index,
+            threshold=encoding.threshold,
             scale=encoding.scale or 1.0,
         )
 
@@ -260,9 +276,11 @@ class Programs:
         return Function(Objective(trace, list(map(self.fitted_head, targets))).probabilities())
 
     def _engine(self, function: Function, batch_size: int | None = None) -> CheckedEngine:
+        return CheckedEngine(function, self.network, self._trace(), self._binder(batch_size))
+
+    def _binder(self, batch_size: int | None = None) -> Callable[[Function], Executable]:
         threads, device = self.config.threads, self.device
-        bind = partial(_bind, weights=self.weights, moments=None, size=batch_size, threads=threads, device=device)
-        return CheckedEngine(function, self.network, self._trace(), bind)
+        return partial(_bind, weights=self.weights, moments=None, size=batch_size, threads=threads, device=device)
 
     def _cached_engine(self, key: Hashable, trace: Callable[[], Function], size: int | None = None) -> CheckedEngine:
         return self.cached((key, size, self.config.threads, self.device), lambda: self._engine(trace(), size))
@@ -285,14 +303,17 @@ def _bind(
     return engine_for(device)(function, weights, moments, batch_size=size, device=device)
 
 
-def _running_statistics(network: Network, weights: Store) -> RunningStatistics | None:
+def _running_statistics(network: Network, weights: Store, prefixes: Sequence[str]) -> RunningStatistics | None:
     norms: dict[str, NormWeights] = {}
     for node in network.nodes.values():
         if type(layer := node.layer) is BatchNorm and layer.momentum and not node.frozen:
             earlier = norms[node.owner].gain if node.owner in norms else 0  # a shared layer updates once for each use
             gain = earlier + layer.momentum * (1 - earlier)
             norms[node.owner] = NormWeights(f"{node.owner}.mean", f"{node.owner}.variance", gain, layer.epsilon)
-    return RunningStatistics(list(norms.values()), weights) if norms else None
+    each = [
+        norm._replace(mean=at + norm.mean, variance=at + norm.variance) for at in prefixes for norm in norms.values()
+    ]
+    return RunningStatistics(each, weights) if norms else None
 
 
 def unscaled(y: Tensor, target: TargetEncoding) -> Tensor:

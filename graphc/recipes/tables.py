@@ -1,5 +1,6 @@
-"""The recipe for a table."""
+"""The recipe for a table: a small ensemble of perceptrons, whose numbers are embedded along their quantiles."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,86 +8,98 @@ from typing import Any
 from graphc.recipes.writing import inline_yaml, spec_text, unstated, with_comment
 from graphc_runtime.data.survey import Survey
 
-_EMBEDDING_SIZE = 16
-
 DEFAULT_ENCODING = {"normalize": "robust", "flag_missing": True}
 _NOTES = {
     "normalize": "so that no wild cell or long tail dominates",
     "flag_missing": "a missing number also sets a flag",
 }
 
+_CATEGORY_SIZE, _WIDTH = 16, 128
+_MOST_EMBEDDED = 1024
+"""A wider table's numbers get shorter vectors, so that all of them together are about this wide."""
+_ROWS_PER_MEMBER = 600_000
+"""How many rows a member trains on in all, counting each pass, unless that would be too few or too many passes."""
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """Few rows need regularizing and many passes. Many rows need neither, and allow larger batches."""
+    """It depends only on the table's size, and on whether the target is classes, which need more regularizing."""
 
-    width: int
-    dropout: float
-    learning_rate: float
-    weight_decay: float
-    batch_size: int
-    epochs: int
-    validation: float
+    rows: int
+    numbers: int
+    """How many columns are numbers."""
+    has_classes: bool
 
-    @staticmethod
-    def for_rows(rows: int) -> Recipe:
-        if rows < 500:
-            return Recipe(128, 0.3, 0.003, 1.0, 32, 100, 0.15)
-        if rows < 1_000:
-            return Recipe(128, 0.3, 0.003, 1.0, 32, 50, 0.05)
-        if rows < 3_000:
-            return Recipe(128, 0.3, 0.003, 0.1, 32, 50, 0.05)
-        if rows < 200_000:
-            return Recipe(64, 0, 0.01, 0.1, 128, 40, 0.05)
-        return Recipe(64, 0, 0.005, 0.1, 512, 10, 0.01)
+    def layers(self) -> Iterator[str]:
+        """From a flat row of features to the last hidden layer."""
+        for _ in range(2):
+            yield f"  - dense: {{units: {_WIDTH}, activation: relu, kernel_initializer: lecun_uniform}}"
+            if self.has_classes:
+                yield "  - dropout: 0.1"
+
+    def embedding(self) -> Iterator[str]:
+        size, few = min(8, _MOST_EMBEDDED // max(self.numbers, 1)), self.rows < 3_000
+        if self.numbers and size > 1:
+            options = f"size: {size}, numbers: {self.numbers}, decay: {(5 if few else 2) if self.has_classes else 1}"
+            options += ", dropout: 0.15" * self.has_classes + f", l1: {self._penalty}"
+            yield with_comment(f"  - numeric_embedding: {{{options}}}", "a curve for each number")
+
+    def selection(self) -> str:
+        return with_comment(f"  - scale: {{l1: {self._penalty}}}", "learns what to ignore")
+
+    def train(self) -> list[str]:
+        rows = self.rows
+        batch_size = min(
+            max(2 ** int(math.log2(max(rows / 10, 1))), 8), 64 if rows < 3_000 else 128 if rows < 10**5 else 512
+        )
+        members = 10 if rows < 3_000 else 6 if rows < 10**5 else 2
+        epochs = 60 if rows < 3_000 else 30 if rows < 10**6 else 10
+        passes = min(max(_ROWS_PER_MEMBER / rows, 5), 30 if rows > 10**6 else math.inf)
+        steps = passes * rows / batch_size if rows >= 3_000 else 1_200 if self.has_classes else 2_400
+        decay = 0.2 if self.has_classes and rows < 3_000 else 0.1
+        return [
+            with_comment(f"  members: {members}", "their predictions are averaged"),
+            f"  optimizer: {{adamw: {{learning_rate: 0.004, beta_2: 0.99, weight_decay: {decay}}}}}",
+            f"  schedule: {{linear: {{warmup: {round(steps / 20)}, end: 0.3}}}}",
+            with_comment("  average: true", "a member is the mean of its latest weights"),
+            f"  batch_size: {batch_size}",
+            f"  steps_per_epoch: {math.ceil(steps / epochs)}",
+            with_comment(f"  epochs: {epochs}", "raise it if the best epoch is among the last"),
+            with_comment(f"  early_stopping: {epochs // 3}", "by rows that each member leaves out"),
+            *[with_comment("  calibrate: true", "so that 80% means right 80% of the time")] * self.has_classes,
+        ]
+
+    @property
+    def _penalty(self) -> str:
+        """A fixed amount for the whole table, so that it matters less as rows add evidence."""
+        return f"{(1 if self.has_classes else 0.3) / (self.rows + 2_000):.1e}"
 
 
 def table_spec(name: str, section: Mapping[str, Any], found: Survey) -> str:
-    recipe = Recipe.for_rows(found.rows)
-    nodes = [*_inputs(found), *_layers(recipe, found)]
-    return spec_text(name, section, found, nodes, data_lines(recipe, section), train_lines(recipe))
-
-
-def data_lines(recipe: Recipe, section: Mapping[str, Any]) -> Iterator[str]:
-    held_out = {
-        "validation": with_comment(f"  validation: {recipe.validation}", "to choose the best epoch"),
-        "test": with_comment("  # test: 0.2", "for a fair score of the final model"),
-    }
-    yield from unstated(section, DEFAULT_ENCODING, _NOTES)
-    yield from (line for key, line in held_out.items() if key not in section)
-
-
-def train_lines(recipe: Recipe) -> list[str]:
-    return [
-        f"  optimizer: {{adamw: {{learning_rate: {recipe.learning_rate}, weight_decay: {recipe.weight_decay}}}}}",
-        with_comment("  schedule: cosine", "the rate falls to zero by the last epoch"),
-        f"  batch_size: {recipe.batch_size}",
-        with_comment(f"  epochs: {recipe.epochs}", "raise it if the best epoch is among the last"),
-        with_comment(f"  early_stopping: {{patience: {recipe.epochs // 2}}}", "keeps the best epoch's weights"),
+    target = found.target
+    numbers = sum(len(found.types.get(kind, ())) for kind in ("numeric", "dates"))
+    recipe = Recipe(found.rows, numbers, target.task == "classification")
+    unit = "label" if target.is_multilabel else "class" if target.classes else "target"
+    nodes = [
+        *_inputs(found, recipe),
+        recipe.selection(),
+        *recipe.layers(),
+        with_comment("  - dense: {units: auto, kernel_initializer: zeros}", f"a unit for each {unit}"),
+        *{"label": ["  - sigmoid"], "class": ["  - softmax"], "target": []}[unit],
     ]
+    data = [*unstated(section, DEFAULT_ENCODING, _NOTES)]
+    data += [with_comment("  # test: 0.2", "for a fair score of the final model")] * ("test" not in section)
+    return spec_text(name, section, found, nodes, data, recipe.train())
 
 
-def _inputs(found: Survey) -> Iterator[str]:
+def _inputs(found: Survey, recipe: Recipe) -> Iterator[str]:
     """They end in one flat node."""
     if found.embedded:
         yield f"  - input: {{name: categories, dtype: int32, columns: {inline_yaml(found.embedded)}}}"
-        yield with_comment(f"  - embedding: {_EMBEDDING_SIZE}", "a learned vector for each category")
+        yield with_comment(f"  - embedding: {_CATEGORY_SIZE}", "a learned vector for each category")
         yield "  - flatten: {name: embedded}"
     if found.has_floats:
         yield with_comment("  - input: {name: features, dtype: float32}", "its shape comes from the data")
+        yield from (embedding := list(recipe.embedding()))
     if found.embedded and found.has_floats:
-        yield "  - concatenate: {from: [embedded, features]}"
-
-
-def _layers(recipe: Recipe, found: Survey) -> Iterator[str]:
-    target = found.target
-    for _ in range(2):
-        yield f"  - dense: {{units: {recipe.width}, activation: relu}}"
-        if recipe.dropout:
-            yield f"  - dropout: {recipe.dropout}"
-    if target.is_multilabel:
-        yield from (with_comment("  - dense: auto", "a unit for each label"), "  - sigmoid")
-    elif target.classes:
-        yield from (with_comment("  - dense: auto", "a unit for each class"), "  - softmax")
-    else:
-        yield with_comment("  - dense: auto", "a unit for each target")
+        yield f"  - concatenate: {{from: [embedded, {'numeric_embedding_0' if embedding else 'features'}]}}"

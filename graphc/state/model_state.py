@@ -70,21 +70,26 @@ class ModelState:
 
     def restarted(self, seed: int) -> ModelState:
         """A state that trains as a new one would, but on this one's programs. It overwrites this one's weights."""
+        if self.members:
+            return ModelState(self.spec, self.config)
         for name, initial in self.spec.network.initial_weights(seed).items():
             self.programs.weights[name][...] = initial
         return replace(self, optimizer=self.optimizer and self.optimizer.at_step(0), compiled=self.programs)
 
     def member(self, number: int) -> ModelState:
         """A copy of an ensemble's member. Their seeds count up from the first's, which alone has a history."""
-        config = TrainConfig.of(self.spec, {**self.config.section, "seed": self.config.seed + number})
+        section = {key: value for key, value in self.config.section.items() if key != "members"}
+        spec = self.spec.replace(train={key: value for key, value in self.spec.train.items() if key != "members"})
+        config = TrainConfig.of(spec, {**section, "seed": self.config.seed + number})
         history = EpochLog() if number else self.history
-        return replace(self, config=config, weights=Store.of(self.members[number]), history=history, members=())
+        weights = Store.of(self.members[number])
+        return replace(self, spec=spec, config=config, weights=weights, history=history, optimizer=None, members=())
 
     def copy(self) -> ModelState:
         """With its own copy of each live field."""
         optimizer = self.optimizer and replace(self.optimizer, snapshot_buffers={})
-        weights, optimizer, history = deepcopy((self.weights, optimizer, self.history))
-        return replace(self, weights=weights, optimizer=optimizer, history=history)
+        weights, members, optimizer, history = deepcopy((self.weights, self.members, optimizer, self.history))
+        return replace(self, weights=weights, members=members, optimizer=optimizer, history=history)
 
     def require_single(self, done: str) -> None:
         """Fails for an ensemble, saying that it cannot be `done`."""

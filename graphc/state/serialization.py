@@ -44,13 +44,13 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> ModelState:
             saved, arrays = checkpoints.as_model(saved, arrays)
         spec = _read_spec(saved, str(path), path.parent, overrides)
         state = _read_state(spec, TrainConfig.of(spec, spec.train), saved, arrays, str(path))
-    require_finite(_weights_by_name(state), f"{path} is damaged")
+    require_finite(weights_by_name(state), f"{path} is damaged")
     return state
 
 
 def file_contents(state: ModelState) -> tuple[dict[str, Any], Arrays]:
     """The description and arrays of a model file."""
-    require_finite(_weights_by_name(state), "the model cannot be saved")
+    require_finite(weights_by_name(state), "the model cannot be saved")
     return _contents(state, state.resolved_spec)
 
 
@@ -64,6 +64,7 @@ def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
         "class_weights": state.class_weights,
         "loss_expects": {loss.kind: loss.expects for loss in losses},
         "provenance": {"graphc": __version__, **state.provenance},
+        **({"members": len(state.members)} if state.members else {}),
     }
 
 
@@ -104,11 +105,7 @@ def from_pickled(saved: Mapping[str, Any]) -> ModelState:
 def _contents(state: ModelState, spec: Spec) -> tuple[dict[str, Any], Arrays]:
     """The arrays are copies, which later training leaves alone."""
     history, recorded = state.history.pack()
-    members = {"members": len(state.members)} if state.members else {}
-    return {**description_of(state, spec), "history": history, **members}, {
-        **Store.of(_weights_by_name(state)),
-        **recorded,
-    }
+    return {**description_of(state, spec), "history": history}, {**Store.of(weights_by_name(state)), **recorded}
 
 
 def _without_log(document: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -118,7 +115,7 @@ def _without_log(document: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**document, "train": {key: value for key, value in document["train"].items() if key != "log"}}
 
 
-def _weights_by_name(state: ModelState) -> Arrays:
+def weights_by_name(state: ModelState) -> Arrays:
     """A member's names start with its number, as in `0/dense_0.kernel`."""
     members = {f"{n}/{name}": array for n, member in enumerate(state.members) for name, array in member.items()}
     return state.weights or members

@@ -31,11 +31,13 @@ class SweepData:
 
     def for_trials(self, state: ModelState, fold: Fold | None) -> tuple[str, TrainingData]:
         """The data without its test rows, and its key in `data_by_key`."""
-        request = repr((state.spec.data, state.signature(state.config), state.config.init_from, fold))
+        members = state.config.section.get("members") if state.config.wants_held_out_rows else None
+        request = repr((state.spec.data, state.signature(state.config), state.config.init_from, fold, members))
         if request not in self._prepared:
             data = self.with_test_rows(state, fold)
             dataset, arrays = data.dataset, {**(data.pretrained.weights if data.pretrained else {})}
             folded = {"fold": dataset.fold.row_numbers()} if dataset.fold else {}
+            folded |= {f"member {number}": rows for number, rows in enumerate(dataset.member_folds)}
             key = fingerprint([dataset.preprocessing.to_json(), data_fingerprints(dataset)], {**arrays, **folded})
             data = replace(data, dataset=replace(dataset, test=None, seen=None))
             self._prepared[request] = key, data_by_key.setdefault(key, data)
@@ -55,7 +57,7 @@ class Candidate:
         self._trial = Trial(sweep_data.sweep_id, choice, pickle.dumps(spec), {**config.section}, network_key, data_key)
         training = planner.plan(self._trial, data)
         self.higher_is_better = training.objective.higher_is_better
-        self.has_validation = bool(data.dataset.validation) and data.dataset.validation_can_choose
+        self.has_validation = bool(data.dataset.held_out) and data.dataset.validation_can_choose
         # The traced step tells apart two versions of a user's own layer, which the spec does not.
         self._step_key = _key(__version__, str(training.step_function), config.section["batch_size"])
 

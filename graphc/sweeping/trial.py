@@ -102,10 +102,10 @@ def run_trial(trial: Trial, data: TrainingData | None = None) -> Outcome | None:
     try:
         training = planner.plan(trial, data)
         state = training.train(progress=False)
-        scores = training.score(dataset.fold or dataset.validation or dataset.train)
+        scores = training.score(dataset.fold or dataset.held_out or dataset.train)
     except Diverged as error:
         return Outcome(seconds=time.perf_counter() - started, error=str(error))
     except GraphcError as error:  # such as a plugin that this worker lacks: only the message needs to travel
         raise GraphcError(str(error)) from None
-    model = None if dataset.fold else (Store.of(state.programs.weights), state.history)
+    model = None if dataset.fold else (Store.of(training.run.weights), state.history)
     return Outcome(scores, state.history.epochs, time.perf_counter() - started, model=model)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from graphc.config import as_overrides, merge_sections
+from graphc.fitting.calibration import calibrated
 from graphc.fitting.planning import plan_training
 from graphc.fitting.training import warn_of_lints
 from graphc.model import FilePath, Model, load
@@ -153,9 +154,14 @@ class Tuner:
 
     def _result(self, best: Candidate, models: Sequence[tuple[Store, EpochLog]]) -> Sweep:
         data, (weights, history) = self.data.with_test_rows(best.state), models[0]
-        members = tuple(each for each, _ in models) if len(models) > 1 else ()
         planned = plan_training(best.state, best.state.config, data).state
+        members = tuple(each for each, _ in models) if len(models) > 1 else ()
+        if count := len(planned.members):  # each trial is an ensemble already
+            shapes = planned.members[0].shapes
+            trained = ((each, number) for each, _ in models for number in range(count))
+            members = tuple(Store.of({name: each[f"{number}/{name}"] for name in shapes}) for each, number in trained)
         state = replace(planned, weights=None if members else weights, members=members, history=history, optimizer=None)
+        state = calibrated(state, data.dataset, has_temperature=True)
         leaderboard, rows = self._leaderboard(), data.dataset.test
         for standing in [standing for standing in leaderboard if standing.error][:MOST_WARNINGS]:
             warnings.warn(_failure(standing), GraphcWarning, stacklevel=4)

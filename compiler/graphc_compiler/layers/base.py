@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from graphc_compiler.definition import Definition, Registry, option
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array, Arrays
 from graphc_runtime.wording import joined
 
 _OWN_PACKAGES = ("graphc", "graphc_compiler")
@@ -114,6 +115,10 @@ class Layer(Definition, Connectable):
 
         @property
         def forward(self) -> Any: ...
+
+    def adapt(self, x: Array) -> Arrays:
+        """Values for the layer's states, by name, from its input for a sample of the first training rows."""
+        return {}
 
     def __new__(cls, *values: Any, **options: Any) -> Self:
         instance = super().__new__(cls)

@@ -15,3 +15,4 @@ from graphc_compiler.layers.pooling import *
 from graphc_compiler.layers.recurrent import *
 from graphc_compiler.layers.resampling import *
 from graphc_compiler.layers.shaping import *
+from graphc_compiler.layers.tabular import *

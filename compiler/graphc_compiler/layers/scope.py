@@ -31,6 +31,9 @@ class Weight:
     initializer: Draw
     trainable: bool
     """False for state, and for the parameters of a frozen node."""
+    rate: float = 1.0
+    decay: float = 1.0
+    """With `rate`, how many times the optimizer's learning rate and weight decay it gets."""
 
 
 @dataclass
@@ -93,9 +96,9 @@ class Scope:
         """Give the result this padding mask. By default, it takes that of an input with as many steps."""
         self.trace.masks[self.node] = mask
 
-    def param(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
-        """A weight that the optimizer learns."""
-        return self.weight(name, shape, initializer, trainable=not self.frozen)
+    def param(self, name: str, shape: Shape, initializer: Initializer, *, rate: float = 1, decay: float = 1) -> Tensor:
+        """A weight that the optimizer learns, at `rate` times its learning rate and `decay` times its weight decay."""
+        return self.weight(name, shape, initializer, trainable=not self.frozen, rate=rate, decay=decay)
 
     def state(self, name: str, shape: Shape, initializer: Initializer) -> Tensor:
         """A weight that the layer itself changes, through `update`. Nodes that share it change it in turn."""
@@ -125,10 +128,11 @@ class Scope:
     def _latest(self, state: Tensor) -> Tensor:
         return self.trace.updates.get(state, state)
 
-    def weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool) -> Tensor:
+    def weight(self, name: str, shape: Shape, initializer: Initializer, *, trainable: bool, **factors: float) -> Tensor:
         """Declare a weight, or find the one that the owner has declared under this name."""
         key = f"{self.owner}.{name}"
-        fresh = Weight(self.owner, name, placeholder("weight", key, shape), initializers.build(initializer), trainable)
+        tensor = placeholder("weight", key, shape)
+        fresh = Weight(self.owner, name, tensor, initializers.build(initializer), trainable, **factors)
         weight = self.trace.weights.setdefault(key, fresh)
         if weight.tensor.shape != fresh.tensor.shape:
             raise LayerError(

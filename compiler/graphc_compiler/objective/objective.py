@@ -186,9 +186,10 @@ class Objective:
         moments: dict[str, Moment] = {}
         for name, gradient in zip(found, clipped, strict=True):
             weight = self.trace.weights[name]
-            parameter = Parameter(name, weight.tensor)
+            parameter = Parameter(name, weight.tensor, weight.decay)
             with tracing(Origin(weight.node, "update")):
-                updates[weight.tensor] = weight.tensor - rate * transform(gradient, parameter)
+                own_rate = rate if weight.rate == 1 else rate * weight.rate
+                updates[weight.tensor] = weight.tensor - own_rate * transform(gradient, parameter)
             updates |= parameter.next_moments
             moments |= parameter.moments
         return updates, moments

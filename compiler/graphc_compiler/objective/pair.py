@@ -133,6 +133,8 @@ class Pair:
     @cached_property
     def predicted_index(self) -> Tensor:
         """The class with the highest score, as a float. Of equal scores it is the first."""
+        if self.supervision.threshold is not None:
+            return to_float(self._is_second_class)
         return _first_index(equal(self.shifted_logits, 0))
 
     @cached_property
@@ -146,6 +148,8 @@ class Pair:
         """True at the classes that the network chose."""
         if self.exclusive:
             return equal(self.predicted_index, arange(self.width))
+        if self.supervision.threshold is not None:
+            return self._is_second_class
         return self.logits > (0.5 if self._is_probability else 0)
 
     @cached_property
@@ -184,6 +188,16 @@ class Pair:
         """The value at each row's class, or the sum of the values weighted by a target's shares."""
         chosen = self.target * values if self.labels is None else where(self.actual, values, 0)
         return chosen.sum(-1, keepdims=True)
+
+    @cached_property
+    def _is_second_class(self) -> Tensor:
+        """By the threshold. A single unit gives the second class's probability."""
+        positive, threshold, shares = self.supervision.positive, self.supervision.threshold, self.probabilities
+        assert threshold is not None
+        if self.width > 1:
+            shares = slice_axis(shares, -1, positive, positive + 1)
+        is_positive = (shares if positive or self.width > 1 else 1 - shares) > threshold
+        return is_positive if positive else ~is_positive
 
     @cached_property
     def _powers(self) -> Tensor:

@@ -24,6 +24,8 @@ class Supervision:
     class_weights: Sequence[float] | None = None
     positive: int = 1
     """Which of two classes the metrics count as positive."""
+    threshold: float | None = None
+    """The probability of that class above which it is predicted, if not a half."""
     scale: ArrayLike = 1.0
     """What 1 in a standardized target is in its own units, which metrics are reported in."""
     element_weights: Tensor | None = None

@@ -40,6 +40,8 @@ class Parameter:
 
     name: str
     value: Tensor
+    decay: float = 1.0
+    """How many times the optimizer's weight decay it gets."""
     moments: dict[str, Moment] = field(default_factory=dict)
     next_moments: dict[Tensor, Tensor] = field(default_factory=dict)
     """Each moment's value after this step, by its placeholder."""
@@ -71,7 +73,11 @@ def chain(*transforms: Transform) -> Transform:
 
 
 def add_decayed_weights(decay: float) -> Transform:
-    return lambda direction, parameter: direction + decay * parameter.value if decay else direction
+    def transform(direction: Tensor, parameter: Parameter) -> Tensor:
+        own = decay * parameter.decay
+        return direction + own * parameter.value if own else direction
+
+    return transform
 
 
 def add_momentum(momentum: float, *, nesterov: bool = False) -> Transform:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +29,9 @@ from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.data.stages.split import TOO_FEW_OF_A_CLASS, recorded_split, split, split_as_version_1
 from graphc_runtime.data.summary import summarize
 from graphc_runtime.errors import GraphcError, GraphcWarning
+from graphc_runtime.typing import Array
+
+_VALIDATION = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,13 @@ class Dataset:
     """The rows that a round of cross-validation is scored on."""
     backtest: dict[str, DataSplit] = field(default_factory=dict)
     """For a forecaster, the training rows again: the latest of each series as `test`, and the rest as `train`."""
+    member_folds: tuple[Array, ...] = ()
+    """For each member of an ensemble that has no validation rows, the training rows that it leaves out."""
+
+    @cached_property
+    def held_out(self) -> DataSplit | None:
+        """The validation rows, or else those of the members' folds, one after another."""
+        return replace(self.train, rows=np.concatenate(self.member_folds)) if self.member_folds else self.validation
 
 
 def prepare(
@@ -63,15 +74,20 @@ def prepare(
     seen: SeenRows | UnrecordedRows | None = None,
     splitting: Literal["anew", "as recorded", "as version 1"] = "anew",
     fold: Fold | None = None,
+    members: int = 0,
     opened: dict[str, DataSource] | None = None,
 ) -> Dataset:
     """`x`, `y`, `sample_weight` and `validation` replace what the section names, whose paths are relative to `folder`.
 
     `fitted` is reused instead of being learned again; with `new_targets`, only its inputs and their scaling are. No row
     that the model has `seen` in training is held out. Calls that share the dict `opened`, and have the same `x` and
-    `validation`, read each source once.
+    `validation`, read each source once. Without validation rows, so many `members` get a fold each.
     """
     settings = settings_of(section, x, y, validation, fitted, fold)
+    if members and settings.validation is None:
+        # Rows in order of time can be validated only on the latest.
+        rotates = members > 1 and not settings.is_ordered
+        settings = replace(settings, member_folds=members) if rotates else replace(settings, validation=_VALIDATION)
     required = Requirements(settings, signature, fitted, not new_targets, has_weights)
 
     raw = read(required, folder, x, y, sample_weight, validation, {} if opened is None else opened)
@@ -114,6 +130,7 @@ def prepare(
         chosen.seen,
         not why_no_choice,
         backtest=backtest,
+        member_folds=tuple(chosen.member_folds),
         **splits,
     )
 

@@ -50,7 +50,8 @@ def write_predictions(
     """Returns the number of rows written. `keep` names columns of the data to copy.
 
     `predict` gives each output in the network's units, with probabilities for classes. For an ensemble it also gives
-    the members' standard deviation, under `spread_key` of each output. `explain` gives further columns, by title.
+    the members' standard deviation, under `spread_key` of each output, and any bounds under `bound_key`.
+    `explain` gives further columns, by title.
     """
     stream, data, rows = _Stream(preprocessing, predict, losses, explain, tuple(keep), interval), open_new(source), 0
     if horizon:

@@ -337,6 +337,8 @@ class Preprocessing:
         for target in stored["targets"].values():
             if not target["estimates"]:  # likewise
                 del target["estimates"]
+            if target["threshold"] is None:
+                del target["threshold"]
         return dict(json.loads(json.dumps(stored, allow_nan=False), parse_int=_int64))
 
     @staticmethod

@@ -44,7 +44,7 @@ class Fold:
 
 
 class DataSettings(Struct, frozen=True):
-    """But for the last two, these are the keys that docs/data.md describes."""
+    """But for the last three, these are the keys that docs/data.md describes."""
 
     train: Any = None
     dataset: str | None = None
@@ -82,6 +82,8 @@ class DataSettings(Struct, frozen=True):
     backtest: int | None = None
 
     fold: Fold | None = None
+    member_folds: int = 0
+    """How many members of an ensemble each want some training rows to themselves, in place of validation rows."""
     uses_unique_columns: bool = False
     """Whether dates and free text are features even where they seldom repeat. `graphc init` sets it."""
 
@@ -98,7 +100,9 @@ class DataSettings(Struct, frozen=True):
     @property
     def holds_out(self) -> bool:
         """Whether some rows of the training source are kept out of training."""
-        return bool(self.fold) or any(is_size(size) and size for size in (self.validation, self.test))
+        return bool(self.fold or self.member_folds) or any(
+            is_size(size) and size for size in (self.validation, self.test)
+        )
 
     @property
     def is_series(self) -> bool:

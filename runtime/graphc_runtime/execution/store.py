@@ -27,13 +27,14 @@ class Mirror(Protocol):
 class Store(Mapping[str, NDArray[np.float32]]):
     """Starts as zeros. The arrays are views of `flat`: write into them, and every program sees the change."""
 
-    def __init__(self, shapes: Mapping[str, Shape], start_of: Store | None = None) -> None:
-        """With `start_of`, it is a view of the first arrays of that store."""
+    def __init__(self, shapes: Mapping[str, Shape], start_of: Store | None = None, number: int = 0) -> None:
+        """With `start_of`, it is a view of the first arrays of that store, or of the `number`th such run of arrays."""
         self.shapes = dict(shapes)
         offsets, size = pack(self.shapes, Element.FLOAT32.size)
-        memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[:size]
+        memory = aligned_zeros(size) if start_of is None else start_of.flat.view(np.uint8)[number * size :][:size]
         self._flat: NDArray[np.float32] = memory.view(np.float32)
         self._mirror: Mirror | None = None
+        self._parts: tuple[Store, ...] = ()
         self._arrays: dict[str, NDArray[np.float32]] = {
             name: np.ndarray(shape, np.float32, memory, offsets[name]) for name, shape in self.shapes.items()
         }
@@ -46,6 +47,16 @@ class Store(Mapping[str, NDArray[np.float32]]):
             store[name][...] = array
         return store
 
+    @staticmethod
+    def of_members(shapes: Mapping[str, Shape], count: int) -> Store:
+        """Each member's names start with its number, as in `0/dense_0.kernel`."""
+        return Store({f"{number}/{name}": shape for number in range(count) for name, shape in shapes.items()})
+
+    def members(self, shapes: Mapping[str, Shape], count: int) -> tuple[Store, ...]:
+        """For a store made by `of_members`, a view of each member's arrays under their own names."""
+        self._parts = self._parts or tuple(Store(shapes, self, number) for number in range(count))
+        return self._parts
+
     @property
     def flat(self) -> NDArray[np.float32]:
         self.recall()
@@ -55,6 +66,8 @@ class Store(Mapping[str, NDArray[np.float32]]):
         """Needed only before using views that were taken earlier."""
         if self._mirror:
             self._mirror.recall()
+        for part in self._parts:
+            part.recall()
 
     @contextmanager
     def mirrored_by(self, mirror: Mirror) -> Iterator[None]:

@@ -131,7 +131,7 @@ class TrainingRun:
         started = perf_counter()
         result = self.program.train(self.data, self.batches, optimizer.step, rates)
         seconds = max(perf_counter() - started, 1e-7)
-        optimizer.rows_per_call = int(result.rows * SECONDS_PER_CALL / seconds)
+        optimizer.rows_per_call = int(result.steps * self.batches.size * SECONDS_PER_CALL / seconds)
         optimizer.step += result.steps
         self.steps += result.steps
         self.results.append(result)

@@ -55,7 +55,7 @@ class Residence:
     def __init__(self, weights: Store, moments: Store, devices: Devices) -> None:
         self.store, self._devices = weights, devices
         self.weights, self.moments = Mirror(weights, devices), Mirror(moments, devices)
-        self._data: dict[int, tuple[HostArray, Array]] = {}
+        self.data: dict[int, tuple[HostArray, Array]] = {}
         """By the id of the host's array, which is held so that the id is not reused."""
         self._streams = False
         self._order: tuple[Batches, int, NDArray[np.int32]] | None = None
@@ -68,7 +68,7 @@ class Residence:
             if not self._streams:
                 arrays = {name: _aligned(x) if self._devices.is_cpu else x for name, x in ready(data).items()}
                 sent = jax.device_put(arrays, self._devices.replicated)
-                self._data |= {id(x): (x, sent[name]) for name, x in data.items()}
+                self.data |= {id(x): (x, sent[name]) for name, x in data.items()}
         return self.find(data)
 
     def order(
@@ -85,8 +85,8 @@ class Residence:
 
     def find(self, data: Arrays) -> dict[str, Array] | None:
         """The same arrays on the devices, if all are there."""
-        if all(id(array) in self._data for array in data.values()):
-            return {name: self._data[id(array)][1] for name, array in data.items()}
+        if all(id(array) in self.data for array in data.values()):
+            return {name: self.data[id(array)][1] for name, array in data.items()}
         return None
 
 
@@ -99,7 +99,7 @@ def _aligned(array: HostArray) -> HostArray:
     return copy
 
 
-_current: ContextVar[Residence | None] = ContextVar("residence", default=None)
+_open: ContextVar[tuple[Residence, ...]] = ContextVar("residences", default=())
 
 
 @contextmanager
@@ -109,14 +109,15 @@ def residing(weights: Store, moments: Store, devices: Devices) -> Iterator[Resid
         yield current
         return
     residence = Residence(weights, moments, devices)
-    token = _current.set(residence)
+    if others := _open.get():  # the members of an ensemble read the same data
+        residence.data = others[0].data
+    token = _open.set((*others, residence))
     try:
         with weights.mirrored_by(residence.weights), moments.mirrored_by(residence.moments):
             yield residence
     finally:
-        _current.reset(token)
+        _open.reset(token)
 
 
 def residence_of(weights: Store) -> Residence | None:
-    current = _current.get()
-    return current if current and current.store is weights else None
+    return next((each for each in _open.get() if each.store is weights), None)

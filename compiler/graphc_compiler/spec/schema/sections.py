@@ -159,6 +159,18 @@ TRAIN = record(
             _EARLY_STOPPING,
             minimum=0,
         ),
+        "members": _key(
+            "An ensemble of this many models, whose predictions are averaged.", int, minimum=1, maximum=1000
+        ),
+        "average": _key("Whether the model is a running average of the weights over the latest steps.", bool),
+        "calibrate": _key("Whether to fit the confidence of a classifier to its held-out rows.", bool),
+        "threshold": _key(
+            "The probability above which the positive of two classes is predicted, or a metric to choose it by.",
+            Literal["accuracy", "balanced_accuracy", "f1"],
+            float,
+            exclusiveMinimum=0,
+            exclusiveMaximum=1,
+        ),
         "record": _key("Parameters to keep in the history, such as `dense_0.kernel`.", _Names),
         "log": _key("Where to send each epoch's scores. Folders are relative to the working directory.", _LOG),
         "init_from": _key("A model file to copy parameters from, by name.", str),

@@ -21,6 +21,8 @@ from graphc_runtime.wording import counted
 FEWEST_TO_SPARE = 3
 """A class with fewer training rows than this keeps them all."""
 _FEWEST_TO_CHOOSE = 10
+_FEWEST_FOLDS = 10
+"""So that a member of a small ensemble still trains on nine tenths of the rows."""
 
 
 class Splitter(Struct, frozen=True):
@@ -56,6 +58,16 @@ class Splitter(Struct, frozen=True):
         return {
             name: np.sort(parts[name]) for name in ("train", "validation", "test", "fold") if len(parts.get(name, ()))
         }
+
+    def member_folds(self, train: Array) -> list[Array]:
+        """Some of the training rows for each member, none for two. There are none if the rows are too few."""
+        wanted, order = self.settings.member_folds, self._order()
+        order = order[np.isin(order, train, kind="table")]
+        count = max(wanted, _FEWEST_FOLDS)
+        if len(self._group_starts(order)) < 2 * count or self.past is not None:
+            return []
+        # From the end, since the first rows of the order are the only ones of the rarest classes.
+        return [np.sort(part) for part in self._cut(order, count)[::-1][:wanted]]
 
     def _order(self) -> Array:
         """The rows of a group come together."""
@@ -101,16 +113,20 @@ class Splitter(Struct, frozen=True):
         """An ordered fold trains only on the rows before it, so there is one more part, which is never held out."""
         ordered = self.settings.is_ordered
         pool, count = order if self.past is None else order[self.past[order] < Past.TRAINED], fold.count + ordered
-        starts = self._group_starts(pool)
-        if len(starts) < count:
+        if len(self._group_starts(pool)) < count:
             raise self._too_few(f"for {fold.count:,} folds", len(pool))
+        parts = self._cut(pool, count)
+        held = parts[fold.number + ordered]
+        return _without(order, np.concatenate(parts[fold.number + 1 :]) if ordered else held, self.count), held
+
+    def _cut(self, pool: Array, count: int) -> list[Array]:
+        """Into parts of about equal size, between groups."""
+        starts = self._group_starts(pool)
         even = np.cumsum([len(part) for part in np.array_split(pool, count)])[:-1]
         nearest = np.searchsorted((starts[1:] + starts[:-1]) / 2, even)
         # However uneven the groups, each part gets at least one.
         cuts = np.maximum.accumulate((nearest - np.arange(1, count)).clip(0, len(starts) - count)) + np.arange(1, count)
-        parts = np.split(pool, starts[cuts])
-        held = parts[fold.number + ordered]
-        return _without(order, np.concatenate(parts[fold.number + 1 :]) if ordered else held, self.count), held
+        return np.split(pool, starts[cuts])
 
     def _covering_classes(self, train: Array, validation: Array) -> tuple[Array, Array]:
         """Moves a row of each class that validation lacks into it, and as many as it can of common classes out."""

@@ -33,6 +33,7 @@ class Split(Struct, frozen=True):
     """Why the validation rows cannot tell a good epoch from a bad one, if they cannot."""
     notes: list[tuple[str, str]] = []
     """A topic and its text, for the summary."""
+    member_folds: list[Array] = []
 
 
 def split(description: Description, settings: DataSettings, seen: SeenRows | UnrecordedRows | None) -> Split:
@@ -60,9 +61,11 @@ def split(description: Description, settings: DataSettings, seen: SeenRows | Unr
         advice = "to hold out the latest rows, set `data.split: ordered`"
         notes.append(("time", f"{listed(settings.time)} does not decide the split, which is shuffled; {advice}"))
     rows = {name: examples[part] for name, part in parts.items()}
-    can_choose = "validation" not in parts or splitter.classes is None or _can_choose(splitter.classes, parts)
+    folds = splitter.member_folds(parts["train"]) if settings.member_folds else []
+    scored = {**parts, "validation": np.concatenate(folds)} if folds else parts
+    can_choose = "validation" not in scored or splitter.classes is None or _can_choose(splitter.classes, scored)
     seen = (seen or SeenRows()).after(keys, parts, glanced)
-    chosen = Split(rows, seen, "" if can_choose else TOO_FEW_OF_A_CLASS, notes)
+    chosen = Split(rows, seen, "" if can_choose else TOO_FEW_OF_A_CLASS, notes, [examples[fold] for fold in folds])
     return _without_slips(description, chosen) if settings.normalize == "robust" and not settings.horizon else chosen
 
 
@@ -169,7 +172,8 @@ def _without_slips(description: Description, chosen: Split) -> Split:
             notes.append(("kept", f"{counted(len(far), 'row')} with a target far from the rest, {example}; {advice}"))
         if are_slips(values[far]) and np.isin(far, rows.get("validation", ())).any():
             why = "one wild target decides its loss"
-    return Split(rows, chosen.seen, why, notes)
+    folds = [fold[np.isin(fold, rows["train"])] for fold in chosen.member_folds]
+    return Split(rows, chosen.seen, why, notes, folds)
 
 
 def _recovered(description: Description, keys: Array, seen: UnrecordedRows) -> SeenRows | None:

@@ -21,7 +21,7 @@ def prediction_columns(target: TargetEncoding, outputs: Array, names: Sequence[s
             flags = [(title, TextColumn(np.asarray(codes), list(map(str, pair)))) for (title, codes), pair in spelled]
         return flags + titled("probability", outputs, names)
     probabilities, labels = target.class_probabilities(outputs), list(map(str, target.classes))
-    likeliest = titled("prediction", probabilities.argmax(-1), None)
+    likeliest = titled("prediction", target.predicted_indices(outputs), None)
     columns: TitledColumns = [(title, TextColumn(np.asarray(codes, np.int32), labels)) for title, codes in likeliest]
     return columns + (titled("probability", probabilities, labels) if probabilities.ndim == 2 else [])
 

@@ -53,6 +53,8 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
     """For columns of flags that are not 0 and 1, how each spells its no and its yes."""
     estimates: Estimates = ()
     """What the output holds for each value, such as several quantiles."""
+    threshold: float | None = None
+    """For two classes, the probability of the positive one above which it is predicted."""
 
     @property
     def width(self) -> int:
@@ -108,8 +110,18 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
             is_mixed = len({type(label) for pair in self.flag_labels for label in pair}) > 1
             pairs = np.array(self.flag_labels, object if is_mixed else None)
             return np.asarray(pairs[np.arange(len(pairs)), flags.reshape(-1, len(pairs))].reshape(flags.shape))
-        labels: Array = np.array(self.classes)[self.class_probabilities(probabilities).argmax(-1)]
+        labels: Array = np.array(self.classes)[self.predicted_indices(probabilities)]
         return labels
+
+    def predicted_indices(self, probabilities: Array) -> Array:
+        by_class, positive = self.class_probabilities(probabilities), self.positive_index
+        if self.threshold is None:
+            return np.asarray(by_class.argmax(-1))
+        return np.where(by_class[..., positive] > self.threshold, positive, 1 - positive)
+
+    @property
+    def positive_index(self) -> int:
+        return 1 if self.positive is None else self.positive
 
     def encode_array(self, array: Array) -> Array:
         """Classes can come as labels, or as a value for each class, whichever form they had in training."""
@@ -164,7 +176,8 @@ class TargetEncoding(Scaled, Struct, frozen=True, dict=True):
         is_typed = has_classes if self.dtype == "int32" else self.dtype == "float32" and bool(self.shape)
         has_pairs = self.flag_labels is None or len(self.flag_labels) == len(self.columns) == math.prod(self.shape)
         can_estimate = self.task == "regression" or not self.estimates
-        return is_typed and has_pairs and can_estimate and self.has_valid_scaling()
+        can_choose = self.threshold is None or (len(self.classes or ()) == 2 and self.positive_index in (0, 1))
+        return is_typed and has_pairs and can_estimate and can_choose and self.has_valid_scaling()
 
     def normalized(self, values: Array, method: str) -> TargetEncoding:
         if method == "none":
