@@ -51,13 +51,12 @@ def as_series(
         return replace(draft, **{name: getattr(earlier, name) for name in _KEPT}), earlier.timeline(table)
     keys = tuple(map(table.own_name, settings.series))
     series = table.series_codes(keys)
-    typed = *settings.categorical, *settings.numeric, *settings.text, *settings.known
-    stated = set(map(name_key, (*typed, *settings.weight_and_group)))
+    stated = set(map(name_key, (*settings.categorical, *settings.numeric, *settings.text, *settings.weight_and_group)))
     others = [name for name in table.names if name not in (*targets, *keys) and name_key(name) not in stated]
     if not (times := tuple(map(table.own_name, settings.time))):
         times = time_columns(table, others, series, ignored=set(map(table.own_name, settings.ignore)))
     instants = instants_of(table, times, settings.date_order) if times else None
-    listed_features = set(map(table.own_name, settings.features))
+    listed_features = set(map(table.own_name, (*settings.features, *settings.known)))
     unlisted = [name for name in others if name not in times and name not in listed_features]
     if instants:
         refuse_mixed_series(table, instants, series, unlisted)
