@@ -95,7 +95,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
             spec = given.overridden(overrides)
         else:
             spec = parse_spec(self._default_spec() if given is None else given, type(self).__name__, overrides)
-        if len(spec.network.outputs) > 1 or "window" in spec.data:
+        if len(spec.network.outputs) > 1 or spec.data.keys() & {"window", "horizon"}:
             raise GraphcError(
                 "an estimator gives one output for each row of `X`, so its spec cannot have several, or a `window`\n"
                 "help: use `graphc.load(spec).fit(...)`"
