@@ -72,19 +72,18 @@ class ScaledWindows:
             return ScaledWindows(fitted, forecaster, raw, values, size, start, scale, is_positive)
 
     def input(self, encoded: Tensor, encoding: InputEncoding) -> Tensor:
-        """With the scaled targets in their places. The steps before a window's first value are padding."""
+        """With the scaled targets in their places. Leading rows that are all NaN are padding."""
         if encoding.dtype == "int32" or encoding.name in self.forecaster.future_inputs:
             return encoded
         targets = self.fitted.target_columns
         features = [each for each in encoding.encoders for _ in range(each.width)]
         is_flag = [isinstance(each, MissingFlag) and each.column in targets for each in features]
         is_value = [isinstance(each, Number) and each.column in targets for each in features]
-        given = [each for each in given_encoders(encoding) for _ in range(each.width)]
+        width = len(_given_columns(encoding))
         with tracing(Origin(encoding.name)):
             y = in_rows(encoded, len(features))
-            if numbers := [place for place, each in enumerate(given) if isinstance(each, Number)]:
-                seen = carried_forward(gathered(in_rows(self.raw[encoding.name], len(given)), numbers, 2))
-                y = where(to_float(is_nan(seen)).sum(2, keepdims=True) < len(numbers), y, table(is_flag))
+            seen = carried_forward(in_rows(self.raw[encoding.name], width))
+            y = where(to_float(is_nan(seen)).sum(2, keepdims=True) < width, y, table(is_flag))
             places = [targets.index(each.column) if each.column in targets else 0 for each in features]
             return where(table(is_value) > 0, gathered(self.values, places, 2), y).reshape((BATCH, *encoding.shape))
 
