@@ -17,7 +17,7 @@ VENV := $(if $(OTHER_VERSION),.venv-$(VERSION),.venv)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto
 
-.PHONY: demo test test-peers lint fuzz bench python-for-peers
+.PHONY: demo test test-peers lint fuzz bench bench-accuracy python-for-peers
 
 demo: $(VENV)/with-base
 	$(BIN)/graphc display specs/iris.yaml
@@ -39,9 +39,14 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 fuzz: $(VENV)/with-xla
 	$(BIN)/python -m fuzz $(OPTIONS)
 
-bench: python-for-peers $(VENV)/with-bench
+bench: python-for-peers $(VENV)/with-bench $(if $(SUITES),,bench-accuracy)
 	$(BIN)/python -m benchmarks $(SUITES)
 	$(BIN)/python -m benchmarks --report
+
+bench-accuracy: python-for-peers
+	$(MAKE) .venv-accuracy/with-bench-accuracy VENV=.venv-accuracy
+	.venv-accuracy/bin/python -m benchmarks.accuracy
+	.venv-accuracy/bin/python -m benchmarks.forecasts
 
 # This check and the pin in .python-version can go once ONNX Runtime has a build for Python 3.15.
 python-for-peers:

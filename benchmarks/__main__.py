@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import estimators, reading, report, stability, startup, steps
 from benchmarks.contenders import CONTENDERS
-from benchmarks.plan import Plan, chosen
+from benchmarks.plan import Plan
 from benchmarks.results import Results, Row, summary
 
 MEASURES = {
@@ -59,13 +59,11 @@ def record(rows: Iterable[Row], results: Results) -> None:
 
 
 def print_tables(plan: Plan) -> None:
-    """Scores on real tables are no ratios of time, so they are printed and not stored."""
+    """Whole commands on a large CSV, which are printed and not stored. `--only` gives the numbers of rows."""
     from benchmarks import tables
 
     with tempfile.TemporaryDirectory() as scratch:
-        tables.scores(Path(scratch), list(plan.only))
-        if chosen("large", plan.only):
-            tables.large(Path(scratch), [])
+        tables.large(Path(scratch), list(plan.only))
 
 
 def main() -> int:

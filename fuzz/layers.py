@@ -68,6 +68,12 @@ def _attention(draw: Sizes, shape: Shape, widest: int) -> Options:
     return {"heads": draw.divisor(shape[-1]), **flags}
 
 
+def _numeric_embedding(draw: Sizes, shape: Shape, widest: int) -> Options:
+    numbers = min(draw.choice([shape[-1], draw.randint(1, shape[-1])]), 40)
+    sizes = {"size": draw.choice([1, 3, 8]), "bins": draw.choice([1, 5, 32]), "waves": draw.choice([0, 3, 8])}
+    return sizes | {"numbers": numbers, "dropout": draw.choice([0, 0.2]), "l1": draw.choice([0, 1e-3])}
+
+
 def _reshape(draw: Sizes, shape: Shape, widest: int) -> Options:
     *leading, last = shape
     return {"shape": draw.choice([[*leading, draw.divisor(last), -1], [-1, last], [-1, draw.divisor(last)]])}
@@ -92,6 +98,8 @@ ON_ANY: dict[str, Draw] = {
     "batch_norm": lambda draw, shape, widest: {"frozen": draw.chance(0.1)},
     "layer_norm": _nothing,
     "rms_norm": _nothing,
+    "scale": lambda draw, shape, widest: {"l1": draw.choice([0, 1e-3])},
+    "numeric_embedding": _numeric_embedding,
     "group_norm": lambda draw, shape, widest: {"groups": draw.divisor(shape[-1])},
     "dropout": _rate,
     "alpha_dropout": _rate,

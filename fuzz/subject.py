@@ -39,10 +39,10 @@ class Subject:
 
     @cached_property
     def initial_weights(self) -> dict[str, Array]:
-        """Biases and scales are moved off their zeros and ones, which would hide mistakes."""
+        """Biases, scales and empty states are moved off their zeros and ones, which would hide mistakes."""
         generator, weights = np.random.default_rng(self.case.seed), self.network.initial_weights(self.case.seed)
         for array in weights.values():
-            array += generator.uniform(-0.2, 0.2, array.shape) if array.ndim == 1 else 0
+            array += generator.uniform(-0.2, 0.2, array.shape) if array.ndim == 1 or not array.any() else 0
         return weights
 
     def data(self, rows: int) -> dict[str, Array]:

@@ -57,6 +57,7 @@ class StoppingConfig:
     patience: int = 5
     monitor: str | None = None
     min_delta: float = 0.0
+    tolerance: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 
 from graphc import optimizers
 from graphc.config import TrainConfig, as_overrides
 from graphc.extras import needs_extra
 from graphc.model import FilePath, Model
+from graphc.recipes.tables import DEFAULT_ENCODING, Recipe
 from graphc_compiler.definition import Config, config_of
 from graphc_compiler.layers.base import Symbol
 from graphc_compiler.spec import Spec, build_spec, check_data, check_train, load_spec, parse_spec
 from graphc_runtime.data import TargetEncoding, is_frame
 from graphc_runtime.data.containers import name_key
-from graphc_runtime.data.survey import date_columns
+from graphc_runtime.data.survey import date_columns, is_amount, number_columns
 from graphc_runtime.errors import GraphcError, GraphcWarning
 from graphc_runtime.storage import model_file
 from graphc_runtime.wording import listed, quoted
@@ -46,9 +48,9 @@ _NUMBERS = [np.float64, np.float32]
 class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
     spec: FilePath | Mapping[str, Any] | Spec | Symbol | None = None
     _: dataclasses.KW_ONLY
-    hidden_layer_sizes: int | Sequence[int] = (100,)
-    activation: Config = "relu"
-    dropout: float = 0.0
+    hidden_layer_sizes: int | Sequence[int] | None = None
+    activation: Config | None = None
+    dropout: float | None = None
     loss: Any = None
     optimizer: Any = None
     learning_rate: float | None = None
@@ -84,7 +86,8 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
             X = dict(zip(getattr(self, "feature_names_in_", map(str, range(X.shape[1]))), X.T, strict=True))
         return np.asarray(method(self.model_, X))
 
-    def _read_spec(self) -> Spec:
+    def _read_spec(self, X: Any = None, y: Any = None) -> Spec:
+        """The recipe depends on the data. Without that, this tells only how to read the data."""
         overrides = as_overrides(self.overrides or {})
         given = build_spec(self.spec) if isinstance(self.spec, Symbol) else self.spec
         if isinstance(given, str | os.PathLike):
@@ -94,7 +97,7 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
         elif isinstance(given, Spec):
             spec = given.overridden(overrides)
         else:
-            spec = parse_spec(self._default_spec() if given is None else given, type(self).__name__, overrides)
+            spec = parse_spec(self._default_spec(X, y) if given is None else given, type(self).__name__, overrides)
         if len(spec.network.outputs) > 1 or spec.data.keys() & {"window", "horizon"}:
             raise GraphcError(
                 "an estimator gives one output for each row of `X`, so its spec cannot have several, or a `window`\n"
@@ -102,24 +105,48 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
             )
         return spec
 
-    def _default_spec(self) -> dict[str, Any]:
-        nodes: list[Config] = [{"input": {"name": "X", "dtype": "float32"}}]
-        for units in np.atleast_1d(self.hidden_layer_sizes).tolist():
-            nodes.append({"dense": {"units": units, "activation": self.activation}})
-            nodes += [{"dropout": float(self.dropout)}] if self.dropout else []
-        head = "softmax" if isinstance(self, ClassifierMixin) and self.loss is None else None
-        nodes.append({"dense": {"name": "y", "units": "auto", "activation": head}})
-        return {"name": type(self).__name__, "nodes": nodes, "train": {"epochs": 100}}
+    @property
+    def _uses_recipe(self) -> bool:
+        return all(each is None for each in (self.spec, self.hidden_layer_sizes, self.activation, self.dropout))
+
+    @property
+    def _target(self) -> TargetEncoding:
+        (target,) = self.model_._state.programs.preprocessing.targets.values()
+        assert isinstance(target, TargetEncoding)
+        return target
+
+    def _default_spec(self, X: Any, y: Any) -> dict[str, Any]:
+        has_classes = isinstance(self, ClassifierMixin)
+        last = {"name": "y", "units": "auto", "activation": "softmax" if has_classes and self.loss is None else None}
+        if self._uses_recipe:
+            recipe = Recipe(1, 1, has_classes)
+            if X is not None:
+                are_amounts = not has_classes and all(map(is_amount, y.reshape(len(y), -1).T))
+                recipe = Recipe(len(y), _count_numbers(X), has_classes, are_amounts)
+            hidden = yaml.safe_load("\n".join([*recipe.embedding(), *recipe.layers()]))
+            train, last["kernel_initializer"] = yaml.safe_load("\n".join(recipe.train())), "zeros"
+            if self.epochs is not None or self.batch_size is not None:  # an epoch is then a pass over the rows
+                del train["steps_per_epoch"]
+            if self.loss is not None:
+                train.pop("calibrate", None)
+        else:
+            hidden, train = [], {"epochs": 100}
+            for units in np.atleast_1d(100 if self.hidden_layer_sizes is None else self.hidden_layer_sizes).tolist():
+                hidden.append({"dense": {"units": units, "activation": self.activation or "relu"}})
+                hidden += [{"dropout": float(self.dropout)}] if self.dropout else []
+        nodes = [{"input": {"name": "X", "dtype": "float32"}}, *hidden, {"dense": last}]
+        return {"name": type(self).__name__, "nodes": nodes, "train": train}
 
     def _fit(self, spec: Spec, X: Any, y: NDArray[Any], sample_weight: Any, task: str) -> Self:
         train = {key: getattr(self, key) for key in ("loss", "optimizer", "batch_size", "epochs", "early_stopping")}
+        spec = self._read_spec(X, y) if self._uses_recipe else spec
         train = {**spec.train, **check_train({**train, "seed": self._seed()})}
         if self.learning_rate is not None:
             optimizer = dataclasses.replace(TrainConfig.of(spec, train).optimizer, learning_rate=self.learning_rate)
             train |= check_train({"optimizer": config_of(optimizer)})
         if isinstance(weights := train.get("class_weights"), Mapping) and task == "classification":
             train["class_weights"] = {self._index_of(label, "class_weights"): each for label, each in weights.items()}
-        data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")))
+        data = self._data_section(spec, task, stops_early=bool(train.get("early_stopping")) and "members" not in train)
         if self._reads_columns:  # `y` joins the frame's columns, and must take the place of none
             is_free = self._target_name and self._target_name.strip().casefold() not in {
                 str(each).strip().casefold() for each in _names(X)
@@ -141,7 +168,10 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _data_section(self, spec: Spec, task: str, stops_early: bool) -> dict[str, Any]:
         """The spec's `data` section, without the keys that name files or hold out test rows."""
         kept = {"normalize", "split", "seed"} | (_COLUMN_KEYS if self._reads_columns else set())
-        section = {"normalize": "standard", "task": task} | {k: v for k, v in spec.data.items() if k in kept}
+        for key in sorted(spec.data.keys() & {"weight", "group", "time"} - kept):
+            raise GraphcError(f"`data.{key}` names a column, but `X` is an array\nhelp: give a frame with that column")
+        encoding = DEFAULT_ENCODING if self._uses_recipe and self._reads_columns else {"normalize": "standard"}
+        section = {**encoding, "task": task} | {k: v for k, v in spec.data.items() if k in kept}
         if stops_early:
             share = spec.data.get("validation")
             section["validation"] = share if isinstance(share, float) and 0 < share < 1 else 0.1
@@ -164,18 +194,18 @@ class _GraphEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
-    """A neural network classifier: a multi-layer perceptron, or any spec.
+    """A neural network classifier: the ensemble that `graphc init` writes, a multi-layer perceptron, or any spec.
 
     Parameters
     ----------
     spec : path, dict, or the builder's last node, default=None
-        The network and its `train` section. Without it, the next three make a multi-layer perceptron.
+        The network and its `train` section. Without it or any of the next three, `graphc init`'s recipe.
     hidden_layer_sizes, activation, dropout
-        Of the default network, which trains for 100 epochs.
+        Any of them gives one plain perceptron, by default of 100 relu units and no dropout, trained for 100 epochs.
     loss, optimizer, learning_rate, batch_size, epochs, early_stopping
         As in a spec's `train` section. None leaves the spec's value, or its default.
     validation : float, default=None
-        The share of rows to hold out. By default none, or with early stopping the spec's share or a tenth.
+        The share of rows to hold out. By default none, or if one model stops early, the spec's share or a tenth.
     normalize : {"standard", "robust", "minmax", "none"}, default=None
         How `X`, and a regressor's `y`, are scaled. By default the spec's, or "standard".
     overrides : dict, default=None
@@ -211,8 +241,8 @@ class GraphClassifier(ClassifierMixin, _GraphEstimator):  # type: ignore[misc]
         return probabilities
 
     def predict(self, X: Any) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(1)
-        return np.asarray(self.classes_[likeliest])
+        probabilities = self.predict_proba(X)
+        return np.asarray(self.classes_[self._target.predicted_indices(probabilities)])
 
 
 class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
@@ -231,7 +261,12 @@ class GraphRegressor(RegressorMixin, _GraphEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """In the units and the shape of `y`."""
-        return self._apply(Model.predict, X).astype(np.float64).reshape(-1, *self._target_shape)
+        outputs = self._apply(Model.predict, X)
+        return self._target.point(outputs).astype(np.float64).reshape(-1, *self._target_shape)
+
+
+def _count_numbers(X: Any) -> int:
+    return len(number_columns(X)) if is_frame(X) else int(X.shape[1])
 
 
 def _names(frame: Any) -> list[Any]:

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from graphc.config import StoppingConfig
 from graphc.fitting.calibration import calibrated
 from graphc.fitting.fingerprints import data_fingerprints, run_fingerprints
 from graphc.fitting.progress import Progress
@@ -117,7 +119,7 @@ class Training:
             monitor = self._monitor(plateau.monitor, plateau.min_delta)
             handlers.append(ReduceRateOnPlateau(monitor, plateau.factor, plateau.patience, plateau.end))
         if stopping := config.early_stopping:
-            handlers += self._early_stopping(self._monitor(stopping.monitor, stopping.min_delta), stopping.patience)
+            handlers += self._early_stopping(stopping)
         if names := config.section.get("record"):
             weights = self.run.weights
             if unknown := [name for name in names if name not in weights]:
@@ -125,13 +127,14 @@ class Training:
             handlers.append(Recorder(names))
         return handlers
 
-    def _early_stopping(self, monitor: Monitor, patience: int) -> list[Handler]:
-        validation = self.validation
+    def _early_stopping(self, stopping: StoppingConfig) -> list[Handler]:
+        validation, monitor = self.validation, self._monitor(stopping.monitor, stopping.min_delta)
+        handler = EarlyStopping(monitor, stopping.patience, stopping.tolerance)
         if validation is None or not monitor.score.startswith("val_"):
-            return [EarlyStopping(monitor, patience)]
+            return [handler]
         if not (self.dataset.validation_can_choose or self.data.resumes_version_1):
             return []
-        return [EarlyStopping(monitor, patience, self._evaluator(validation) if self.data.is_warm_start else None)]
+        return [replace(handler, validate_start=self._evaluator(validation)) if self.data.is_warm_start else handler]
 
     def _validator(self, split: DataSplit) -> Callable[[], Scores]:
         evaluate = self._evaluator(split)

@@ -76,6 +76,7 @@ def test_a_failed_run_leaves_the_model_and_its_checkpoint(spec, model, tmp_path)
 def test_a_bad_test_set_is_refused_before_training(tmp_path):
     x, y = blobs()
     np.savez(tmp_path / "good.npz", x=x, y=y)
+    x, y = blobs(seed=1)
     x[5, 0] = np.inf
     np.savez(tmp_path / "bad.npz", x=x, y=y)
     spec = write_spec(tmp_path, CLASSIFIER, data={"train": "good.npz", "test": "bad.npz"})

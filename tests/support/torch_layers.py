@@ -33,6 +33,7 @@ REFERENCES = {
     "embedding": lambda o, w, x: F.embedding(x, w["kernel"]),
     "layer_norm": lambda o, w, x: F.layer_norm(x, x.shape[-1:], w["gamma"], w["beta"], o.epsilon),
     "rms_norm": lambda o, w, x: F.rms_norm(x, x.shape[-1:], w["gamma"], o.epsilon),
+    "scale": lambda o, w, x: x * w["factors"],
 }
 for kind, name in {
     **{kind: kind for kind in "relu relu6 selu silu mish sigmoid tanh softplus softsign".split()},  # noqa: SIM905
@@ -42,6 +43,23 @@ for kind, name in {
     "hard_tanh": "hardtanh",
 }.items():
     REFERENCES[kind] = lambda o, w, x, name=name: getattr(F, name)(x)
+
+
+def _numeric_embedding(o, w, x):
+    def clipped(x):
+        return x * torch.rsqrt(1 + x**2 / 4)
+
+    numbers = (x @ w["picks"] if "picks" in w else x)[..., None]
+    pieces = ((numbers - w["starts"]) * w["slopes"]).clamp(0, 1) - w["means"]
+    vectors = clipped(numbers) * w["kernel"] + w["bias"] + torch.einsum("bnk,nkc->bnc", pieces, w["rises"])
+    if o.waves:
+        turns = numbers * w["frequencies"] + w["phases"]
+        rest = turns - turns.round()
+        vectors = vectors + torch.einsum("bnk,nkc->bnc", 8 * rest * (1 - 2 * rest.abs()), w["heights"])
+    return torch.cat([vectors.relu().flatten(1), *([clipped(x) * w["others"]] if "picks" in w else [])], 1)
+
+
+REFERENCES["numeric_embedding"] = _numeric_embedding
 
 
 class Weights(dict):

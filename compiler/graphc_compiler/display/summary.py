@@ -57,6 +57,7 @@ def summarize(spec: Spec, batch: int | None = None) -> dict[str, Any]:
     method, parameters = spec.build(optimizer, train["optimizer"]), _total(node["parameters"] for node in nodes)
     is_known = network.complete and not isinstance(method, Missing)
     return {
+        **({"members": train["members"]} if train.get("members", 1) > 1 else {}),
         "name": spec.name,
         "nodes": nodes,
         "outputs": network.outputs,

@@ -72,6 +72,11 @@ def _number(number: int | None) -> str:
 
 
 def _totals(summary: Mapping[str, Any]) -> list[str]:
+    members = [f"An ensemble of {summary['members']:,} such networks. For each:"] if "members" in summary else []
+    return members + _costs(summary)
+
+
+def _costs(summary: Mapping[str, Any]) -> list[str]:
     if summary["flops"] is None:
         known = sum(node["parameters"] or 0 for node in summary["nodes"])
         return [f"Parameters: {known:,} so far", "The data decides each `?`. A trained model's file shows them all."]

@@ -42,7 +42,7 @@ class NumericEmbedding(Layer):
     """Gives each number of (batch, features) a vector: a line, a curve that bends at its quantiles, and waves.
 
     The result is flat: the vectors, after a relu, and then any other features. The first fit finds the quantiles.
-    Curves and waves follow Gorishniy et al. (2022). The curves start at zero, and the waves learn their frequencies.
+    Curves and waves follow Gorishniy et al. (2022). The curves start flat, and the waves learn their frequencies.
     """
 
     size: int = option("The width of each vector.", default=8, minimum=1)

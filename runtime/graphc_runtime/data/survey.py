@@ -26,6 +26,7 @@ from graphc_runtime.data.stages.requirements import Requirements
 from graphc_runtime.data.summary import column_notes, data_notes, lines
 from graphc_runtime.data.targets import TargetEncoding
 from graphc_runtime.errors import GraphcError
+from graphc_runtime.typing import Array
 
 MOST_ONE_HOT = 24
 """A column of more categories than this gets an embedding."""
@@ -62,6 +63,7 @@ class Survey(Struct, frozen=True):
     subject: str | None
     """A column such as `patient_id` whose values repeat, and which may be wanted as `data.group`."""
     summary: list[str]
+    is_amount: bool
     forecast: Forecast | None = None
 
 
@@ -107,6 +109,7 @@ def survey(section: Mapping[str, Any], x: Path | None) -> Survey:
         _suspected_markers(table, [*dict.fromkeys(quantities)]),
         None if fitted.group or fitted.window else _repeated_subject(table, [each.column for each in features]),
         lines(notes),
+        target.task == "regression" and all(is_amount(table.parsed(name)) for name in target.columns),
         _forecast(description, fitted),
     )
 
@@ -118,13 +121,31 @@ def _forecast(description: Description, fitted: Preprocessing) -> Forecast | Non
     return Forecast(forecaster.horizon, fitted.window, forecaster.season, backtest, forecaster.known)
 
 
+def is_amount(values: Array) -> bool:
+    """Whether they are never negative and have a long tail, as prices and counts do."""
+    sample = outliers.sorted_sample(values)
+    return bool(
+        len(sample) and np.nanmin(values) >= 0 and sample[int(0.99 * (len(sample) - 1))] > 2.5 * np.median(sample)
+    )
+
+
 def date_columns(frame: Any) -> list[str]:
     """Those that `init` would take for dates."""
+    table, kinds = _kinds(frame)
+    return [name for name, kind in kinds.items() if types.is_dated(table, name, kind)]
+
+
+def number_columns(frame: Any) -> list[str]:
+    """Those that give a number, as a date does too."""
+    table, kinds = _kinds(frame)
+    return [name for name, kind in kinds.items() if kind == "number" or types.is_dated(table, name, kind)]
+
+
+def _kinds(frame: Any) -> tuple[Table, dict[str, types.ColumnType]]:
     source = open_source(frame)
     assert isinstance(source, TableSource)
     table = source.whole(ReadOptions())
-    kinds = {name: types.infer_type(table, name) for name in table.names if name not in table.index}
-    return [name for name, kind in kinds.items() if types.is_dated(table, name, kind)]
+    return table, {name: types.infer_type(table, name) for name in table.names if name not in table.index}
 
 
 def _study(

@@ -48,6 +48,8 @@ class EarlyStopping(Handler):
 
     monitor: Monitor
     patience: int
+    tolerance: float = 0.0
+    """A later epoch replaces the best if its score is within this share of it."""
     validate_start: Callable[[], Scores | None] | None = None
     """If set, the starting weights compete as epoch 0. Patience counts from epoch 1, as a run may first get worse."""
 
@@ -65,8 +67,9 @@ class EarlyStopping(Handler):
             run.weights.flat[:] = run.handler_state[BEST_WEIGHTS]
 
     def _keep_if_best(self, run: TrainingRun, scores: Scores) -> None:
-        if self.monitor.cost(scores) < run.handler_state.get("best cost", math.inf):
-            run.handler_state["best cost"] = np.array(self.monitor.cost(scores))
+        cost, best = self.monitor.cost(scores), float(run.handler_state.get("best cost", math.inf))
+        if cost < best + self.tolerance * abs(cost):
+            run.handler_state["best cost"] = np.array(min(cost, best))
             run.handler_state[BEST_WEIGHTS] = run.weights.flat.copy()
             run.history.best_epoch = run.epoch
 

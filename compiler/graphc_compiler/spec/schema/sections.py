@@ -115,6 +115,7 @@ _EARLY_STOPPING = record(
         "patience": _key("Epochs with no gain to put up with.", int, minimum=0),
         "monitor": _key("The score to follow.", str),
         "min_delta": _key("The least change that counts as a gain.", float, minimum=0),
+        "tolerance": _key("Keeps the latest epoch whose score is within this share of the best.", float, minimum=0),
     }
 )
 

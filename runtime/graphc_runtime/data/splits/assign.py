@@ -63,8 +63,9 @@ class Splitter(Struct, frozen=True):
         """Some of the training rows for each member, none for two. There are none if the rows are too few."""
         wanted, order = self.settings.member_folds, self._order()
         order = order[np.isin(order, train, kind="table")]
+        order = order if self.past is None else order[self.past[order] < Past.TRAINED]
         count = max(wanted, _FEWEST_FOLDS)
-        if len(self._group_starts(order)) < 2 * count or self.past is not None:
+        if len(self._group_starts(order)) < 2 * count:
             return []
         # From the end, since the first rows of the order are the only ones of the rarest classes.
         return [np.sort(part) for part in self._cut(order, count)[::-1][:wanted]]

@@ -62,6 +62,10 @@ def split(description: Description, settings: DataSettings, seen: SeenRows | Unr
         notes.append(("time", f"{listed(settings.time)} does not decide the split, which is shuffled; {advice}"))
     rows = {name: examples[part] for name, part in parts.items()}
     folds = splitter.member_folds(parts["train"]) if settings.member_folds else []
+    if settings.member_folds and not folds and splitter.past is not None:
+        message = "the members have no rows to be validated on, since the model has already trained on these"
+        advice = "help: add new rows, give `validation` data of its own, or train a new model"
+        warnings.warn(f"{message}; nothing will stop or calibrate them\n{advice}", GraphcWarning, stacklevel=2)
     scored = {**parts, "validation": np.concatenate(folds)} if folds else parts
     can_choose = "validation" not in scored or splitter.classes is None or _can_choose(splitter.classes, scored)
     seen = (seen or SeenRows()).after(keys, parts, glanced)
