@@ -16,18 +16,24 @@ OTHER_VERSION := $(filter-out .venv/lib/python$(VERSION),$(wildcard .venv/lib/py
 VENV := $(if $(OTHER_VERSION),.venv-$(VERSION),.venv)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto
+PEER_TESTS := tests/peers tests/xla
+SLOW_TESTS := tests/backend/test_real_sizes.py tests/sweeps/test_cluster.py tests/sweeps/test_distributed.py \
+	tests/trainer/test_shipped_specs.py
 
-.PHONY: demo test test-peers lint fuzz bench bench-accuracy python-for-peers
+.PHONY: demo test test-slow test-peers lint fuzz bench bench-accuracy python-for-peers
 
 demo: $(VENV)/with-base
 	$(BIN)/graphc display specs/iris.yaml
 	$(BIN)/graphc train specs/iris.yaml -o $(VENV)/iris.safetensors
 
 test: $(VENV)/with-test
-	$(PYTEST) --ignore tests/peers --ignore tests/xla
+	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS) $(PEER_TESTS))
+
+test-slow: $(VENV)/with-test
+	$(PYTEST) $(SLOW_TESTS)
 
 test-peers: python-for-peers $(VENV)/with-test $(VENV)/with-peers
-	$(PYTEST) tests/peers tests/xla
+	$(PYTEST) $(PEER_TESTS)
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .

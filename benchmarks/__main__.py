@@ -19,16 +19,15 @@ MEASURES = {
     "startup": startup.measure,
     "stability": stability.measure,
     "estimators": estimators.measure,
-    "reading": reading.measure,
 }
-SUITES = [*MEASURES, "tables"]
+SUITES = [*MEASURES, "reading", "tables"]
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but `tables`")
+    add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but the last two")
     add("--only", nargs="+", default=[], metavar="NAME", help="just these cases")
     add("--contenders", nargs="+", default=[], choices=CONTENDERS, help="the others keep their stored figures")
     add("--tasks", nargs="+", default=[], choices=steps.UNITS)
@@ -83,6 +82,8 @@ def main() -> int:
             (folder := arguments.specs / suite).mkdir(parents=True, exist_ok=True)
             for case in steps.cases(suite, plan):
                 (folder / f"{case.name}.yaml").write_text(case.spec())
+        elif suite == "reading":
+            print(*reading.measure(plan), sep="\n")
         elif suite == "tables":
             print_tables(plan)
         else:

@@ -106,7 +106,7 @@ def _descent(draw: Sizes) -> dict[str, Any]:
     if "epsilon" in known:  # with a tiny one, the sign of a gradient's rounding error decides a whole step
         options["epsilon"] = 0.01
     clips = {name: 0.05 for name in ("clip_norm", "clip_value") if draw.chance(0.08)}
-    return {"optimizer": {kind: options}, **clips}
+    return {"optimizer": {kind: options}, "average": draw.chance(0.15), **clips}
 
 
 def _real_processor(draw: Sizes) -> dict[str, Any]:

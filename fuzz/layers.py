@@ -98,7 +98,7 @@ ON_ANY: dict[str, Draw] = {
     "batch_norm": lambda draw, shape, widest: {"frozen": draw.chance(0.1)},
     "layer_norm": _nothing,
     "rms_norm": _nothing,
-    "scale": lambda draw, shape, widest: {"l1": draw.choice([0, 1e-3])},
+    "feature_selection": lambda draw, shape, widest: {"l1": draw.choice([0, 1e-3])},
     "numeric_embedding": _numeric_embedding,
     "group_norm": lambda draw, shape, widest: {"groups": draw.divisor(shape[-1])},
     "dropout": _rate,

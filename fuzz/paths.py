@@ -95,6 +95,7 @@ _OF_CASE: dict[str, Callable[[Case], object]] = {
     "network: layer of its own": lambda case: any("slope" in node or "formula" in node for node in case.nodes),
     "network: over 150 nodes": lambda case: len(case.nodes) > 150,
     "network: over 4,000 units": lambda case: any(options_of(node).get("units", 0) > 4000 for node in case.nodes),
+    "train: averaged weights": lambda case: case.train.get("average") and "train" in case.tasks,
     "data: batch over 4,000": lambda case: case.rows > 4000 and case.train["batch_size"] != "full",
     "data: full batch over 4,096": lambda case: case.rows > 4096,
     "data: sparse": lambda case: case.data != "dense",

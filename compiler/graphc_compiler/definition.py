@@ -150,7 +150,14 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def _is_built_in(cls: type) -> bool:
+NEWER_KINDS = frozenset(
+    {"quantile", "gaussian", "tweedie", "average_precision", "quantile_error", "coverage"}
+    | {"numeric_embedding", "feature_selection"}
+)
+"""Built in since 0.1.0. A user's own definition may have had the name first, and keeps it."""
+
+
+def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("graphc_compiler.")
 
 
@@ -171,7 +178,7 @@ class Registry[T]:
                 with_fields = cls if issubclass(cls, Definition) else _collect_fields(cls)
                 cls = type(cls.__name__, (with_fields, self.base), names)
             known = self.kinds.get(kind, cls)
-            if known.__module__ != cls.__module__ and _is_built_in(known):
+            if known.__module__ != cls.__module__ and is_built_in(known) and kind not in NEWER_KINDS:
                 raise ValueError(f"`{kind}` is a built-in {self.noun}; give yours another name")
             cls.kind = kind
             self.kinds[kind] = cls
@@ -182,7 +189,7 @@ class Registry[T]:
     @property
     def built_in(self) -> dict[str, type]:
         """graphc's own classes, by their names in Python."""
-        return {cls.__name__: cls for cls in self.kinds.values() if _is_built_in(cls)}
+        return {cls.__name__: cls for cls in self.kinds.values() if is_built_in(cls)}
 
     def build(self, config: Config | T) -> T:
         """The instance that a valid config describes. Anything that is built already is returned as it is."""

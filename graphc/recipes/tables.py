@@ -48,7 +48,11 @@ class Recipe:
     def layers(self) -> list[str]:
         """From a flat row of features to the last hidden layer."""
         hidden = f"  - dense: {{units: {_WIDTH}, activation: relu, kernel_initializer: lecun_uniform}}"
-        return [with_comment(f"  - scale: {{l1: {self._penalty(6)}}}", "learns what to ignore"), hidden, hidden]
+        return [
+            with_comment(f"  - feature_selection: {{l1: {self._penalty(6)}}}", "learns what to ignore"),
+            hidden,
+            hidden,
+        ]
 
     def train(self) -> list[str]:
         rows = self.rows

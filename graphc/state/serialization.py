@@ -16,8 +16,9 @@ from graphc.state.data_shapes import require_agreement
 from graphc.state.model_state import ModelState
 from graphc.state.weights import require_finite
 from graphc.version import __version__
+from graphc_compiler.definition import NEWER_KINDS, is_built_in
 from graphc_compiler.spec import Spec, load_spec, parse_spec
-from graphc_compiler.spec.schema.missing import ModelFile
+from graphc_compiler.spec.schema.missing import Missing, ModelFile
 from graphc_runtime.data import Preprocessing, SeenRows, UnrecordedRows
 from graphc_runtime.errors import GraphcError
 from graphc_runtime.execution.store import Store
@@ -41,7 +42,8 @@ def read_model(path: Path, overrides: Sequence[str] = ()) -> ModelState:
         raise GraphcError(f"{path} is a spec, not a trained model\nhelp: `graphc train {path}` makes one")
     with model_file.read(path, "model", "checkpoint") as (saved, arrays):
         if saved["kind"] == "checkpoint":
-            saved, arrays = checkpoints.as_model(saved, arrays)
+            model, arrays = checkpoints.as_model(saved, arrays)
+            saved = {**model, "version": saved["version"]}
         spec = _read_spec(saved, str(path), path.parent, overrides)
         state = _read_state(spec, TrainConfig.of(spec, spec.train), saved, arrays, str(path))
     require_finite(weights_by_name(state), f"{path} is damaged")
@@ -57,12 +59,17 @@ def file_contents(state: ModelState) -> tuple[dict[str, Any], Arrays]:
 def description_of(state: ModelState, spec: Spec) -> dict[str, Any]:
     """The part of the description that training does not change, and that a checkpoint therefore holds too."""
     losses = [output.loss for output in state.config.outputs.values() if output.loss]
+    used = [*losses, *(metric for output in state.config.outputs.values() for metric in output.metrics or ())]
+    own_kinds = sorted(
+        NEWER_KINDS & {each.kind for each in used if isinstance(each, Missing) or not is_built_in(type(each))}
+    )
     return {
         "spec": _without_log(spec.to_json()),
         "preprocessing": state.preprocessing and state.preprocessing.to_json(),
         "seen": state.seen.to_json() if isinstance(state.seen, SeenRows) else None,
         "class_weights": state.class_weights,
         "loss_expects": {loss.kind: loss.expects for loss in losses},
+        **({"own_kinds": own_kinds} if own_kinds else {}),
         "provenance": {"graphc": __version__, **state.provenance},
         **({"members": len(state.members)} if state.members else {}),
     }
@@ -122,7 +129,8 @@ def weights_by_name(state: ModelState) -> Arrays:
 
 
 def _read_spec(saved: Mapping[str, Any], origin: str, folder: Path, overrides: Sequence[str] = ()) -> Spec:
-    source = ModelFile(origin, loss_expects=dict(saved.get("loss_expects", {})))
+    own_kinds = NEWER_KINDS if saved.get("version") == 1 else frozenset(saved.get("own_kinds", ()))
+    source = ModelFile(origin, loss_expects=dict(saved.get("loss_expects", {})), own_kinds=own_kinds)
     return parse_spec(_without_log(saved["spec"]), source, overrides, folder)
 
 

@@ -167,7 +167,8 @@ def test_init_embeds_many_categories_and_lets_a_column_be_corrected(tmp_path):
     town = np.arange(ROWS) % 40
     frame = pd.DataFrame({"town": [f"t{n}" for n in town], "floor": np.arange(ROWS) % 3, "y": town % 5 * 10 + NOISE})
     model = trained_from_init(tmp_path, frame, "y")
-    assert (model.params["embedding_0"]["kernel"].shape, model.evaluate(frame)["r2"] > 0.95) == ((41, 16), True)
+    assert model.members[0].params["embedding_0"]["kernel"].shape == (41, 16)
+    assert model.evaluate(frame)["r2"] > 0.95
     data = yaml.safe_load((tmp_path / "spec.yaml").read_text())["data"]
     assert (data["numeric"], data["categorical"]) == (["floor"], ["town"])
     corrected = graphc("train", tmp_path / "spec.yaml", "--set", "data.categorical=[floor]", "-o", tmp_path / "model")

@@ -40,7 +40,9 @@ NETWORKS = {
         *({"adaptive_avg_pool": [4, 3]}, {"adaptive_max_pool": [3, 2]}, {"reshape": {"shape": [6, 4]}}, "transpose"),
         *({"split": {"pieces": 2, "index": 1}}, "flatten", {"dense": 3}),
     ),
-    "tables": on([12], {"numeric_embedding": {"numbers": 5, "dropout": 0.1}}, {"scale": 1e-3}, {"dense": 3}),
+    "tables": on(
+        [12], {"numeric_embedding": {"numbers": 5, "dropout": 0.1}}, {"feature_selection": 1e-3}, {"dense": 3}
+    ),
     "attention": on_text("positional_embedding", {"attention": 2}, "layer_norm", "global_max_pool"),
     "recurrent": on([5, 6], {"lstm": {"units": 7, "return_sequences": True}}, {"gru": 5}),
 }

@@ -1,5 +1,7 @@
 """The layers for tables, as they train."""
 
+from unittest import mock
+
 import numpy as np
 
 import graphc as gc
@@ -25,18 +27,19 @@ def test_the_first_fit_finds_the_numbers_and_their_quantiles_and_later_fits_keep
 
 def test_it_learns_steps_that_a_line_cannot():
     y = np.floor(3 * X[:, 3]) % 2
-    fit(model := embedded(bins=64), X, y, epochs=30, optimizer={"adam": 0.01})
+    fit(model := embedded(bins=64), X, y, epochs=30, optimizer={"adam": 0.01}, loss="mean_squared_error")
     assert np.square(model.predict(X).ravel() - y).mean() < 0.25 * y.var()
 
 
-def test_scale_drops_what_does_not_help():
-    model = gc.Model(gc.Input("x", shape=[4]) >> gc.Scale(l1=0.01) >> gc.Dense(1, l2=0.01))
+def test_feature_selection_drops_what_does_not_help():
+    model = gc.Model(gc.Input("x", shape=[4]) >> gc.FeatureSelection(l1=0.01) >> gc.Dense(1, l2=0.01))
     fit(model, X, 2 * X[:, 3], epochs=30, optimizer={"adam": 0.01}, schedule="cosine")
-    *others, useful = np.abs(model.params["scale_0"]["factors"])
+    *others, useful = np.abs(model.params["feature_selection_0"]["factors"])
     assert useful > 1
     assert max(others) < 0.01
 
 
+@mock.patch.dict(gc.layer.kinds)
 def test_a_parameter_takes_its_own_rate_and_decay():
     @gc.layer("three_speeds")
     class ThreeSpeeds(gc.Layer):

@@ -121,3 +121,12 @@ def test_a_target_with_a_large_offset_comes_out_in_float64(tmp_path):
     np.testing.assert_allclose(*exported(exported.encode(frame)).values(), model.predict(frame), rtol=0, atol=0.01)
     with pytest.warns(gc.GraphcWarning, match="values of t are large and close together"):
         trained_from_init(tmp_path, frame, "x", epochs=1).export(tmp_path / "other.onnx")
+
+
+@pytest.mark.parametrize("target", ["y", "kind", "income"])
+def test_an_ensemble_is_one_file(tmp_path, target):
+    frame = messy_table()
+    model = trained_from_init(tmp_path, frame, target, members=3, epochs=3)
+    exported = Exported(model, tmp_path)
+    assert_close(exported(exported.encode(frame)), model.predict(frame))
+    assert not np.allclose(model.members[0].predict(frame), model.predict(frame), rtol=1e-3)

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from typing import TYPE_CHECKING
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -118,6 +119,26 @@ def test_a_model_predicts_and_exports_without_the_code_that_trained_it(tmp_path,
     others += ["--set", "train.loss=binary_cross_entropy"]
     assert graphc("evaluate", "m.safetensors", data, *others).json["loss"] == model.evaluate(data)["loss"]
     assert "there is no loss `hinj`" in graphc("evaluate", "m.safetensors", data, "--set", "train.loss=hinj").stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_own_loss_keeps_a_name_that_graphc_took_later(version, tmp_path, monkeypatch):
+    data, path = write_blobs(tmp_path / "blobs.csv"), tmp_path / "m.safetensors"
+    with mock.patch.dict(loss.kinds), monkeypatch.context() as patch:
+
+        @gc.loss("gaussian")
+        class Gaussian:
+            width: float = gc.option("Its width.", default=1.0)
+
+            def forward(self, pair):
+                return pair.squared_error / self.width
+
+        model = gc.Model(gc.Input("x") >> gc.Dense(1))
+        fit(model, data, "a", loss={"gaussian": {"width": 2}}, epochs=1)
+        patch.setattr("graphc_runtime.storage.model_file.VERSION", version)
+        model.save(path)
+    gc.load(path).save(path)
+    assert (gc.load(path).predict(data) == model.predict(data)).all()
 
 
 def test_a_model_whose_layer_is_missing_says_how_to_register_it(tmp_path):

@@ -81,7 +81,7 @@ CASES = {
     "batch_norm frozen": on(ROW, {"batch_norm": {"frozen": True}}),
     "layer_norm": on(STEPS, "layer_norm"),
     "rms_norm": on(ROW, "rms_norm"),
-    "scale": on(STEPS, "scale"),
+    "feature_selection": on(STEPS, "feature_selection"),
     "numeric_embedding": on([3], {"numeric_embedding": {"size": 2, "bins": 4, "waves": 3}}),
     "numeric_embedding of some": on([5], {"numeric_embedding": {"size": 3, "bins": 2, "waves": 0, "numbers": 2}}),
     "instance_norm": on(IMAGE, "instance_norm"),

@@ -54,4 +54,6 @@ def fit(model, *data, **keys):
 
 
 def bits(model):
+    if members := model.members:
+        return list(map(bits, members))
     return {(node, name): array.tobytes() for node, arrays in model.params.items() for name, array in arrays.items()}

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from graphc_compiler.ir import BATCH, random_uniform
+from graphc_compiler.ir.composites import stream_number
 from graphc_compiler.ir.interpreter import interpret
 
 REFERENCES = {
@@ -33,7 +34,7 @@ REFERENCES = {
     "embedding": lambda o, w, x: F.embedding(x, w["kernel"]),
     "layer_norm": lambda o, w, x: F.layer_norm(x, x.shape[-1:], w["gamma"], w["beta"], o.epsilon),
     "rms_norm": lambda o, w, x: F.rms_norm(x, x.shape[-1:], w["gamma"], o.epsilon),
-    "scale": lambda o, w, x: x * w["factors"],
+    "feature_selection": lambda o, w, x: x * w["factors"],
 }
 for kind, name in {
     **{kind: kind for kind in "relu relu6 selu silu mish sigmoid tanh softplus softsign".split()},  # noqa: SIM905
@@ -56,6 +57,8 @@ def _numeric_embedding(o, w, x):
         turns = numbers * w["frequencies"] + w["phases"]
         rest = turns - turns.round()
         vectors = vectors + torch.einsum("bnk,nkc->bnc", 8 * rest * (1 - 2 * rest.abs()), w["heights"])
+    level = w.noise((len(x), 1, 1))
+    vectors = vectors * (w.noise(numbers.shape, draw=1) >= 3 * o.dropout * w.training * level**2)
     return torch.cat([vectors.relu().flatten(1), *([clipped(x) * w["others"]] if "picks" in w else [])], 1)
 
 
@@ -69,10 +72,14 @@ class Weights(dict):
         super().__init__(arrays)
         self.node, self.training, self.step = node, training, step
 
-    def dropped(self, shape, rate):
-        noise = random_uniform((BATCH, *shape[1:]), self.node)
+    def noise(self, shape, draw=0):
+        taken = {stream_number(self.node)} if draw else set()
+        noise = random_uniform((BATCH, *shape[1:]), stream_number(self.node, taken))
         values = interpret([noise], {"data": {"rows": range(shape[0])}, "scalar": {"step": self.step}})
-        return torch.tensor(values[noise] < rate * self.training)
+        return torch.tensor(values[noise])
+
+    def dropped(self, shape, rate):
+        return self.noise(shape) < rate * self.training
 
 
 def reference(*kinds, channels_first=False):

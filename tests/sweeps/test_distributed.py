@@ -79,6 +79,7 @@ def assert_matches_one_process(spec, *options):
 @pytest.mark.parametrize("rows", [104, 122], ids=["a last batch for one rank", "an uneven last batch"])
 def test_two_ranks_match_one_process(rows):
     train = {"batch_size": 33, "epochs": 4, "optimizer": {"adam": 0.01}, "early_stopping": 3}
+    train |= {"average": True, "calibrate": True} if rows == 122 else {}
     assert_matches_one_process(project(rows=rows + 10, data={"validation": 10}, train=train))
 
 

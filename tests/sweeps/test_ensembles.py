@@ -67,9 +67,7 @@ def test_a_regression_and_its_spread_are_in_the_datas_units(tmp_path):
     assert graphc("inspect", path, "--json").json["members"] == scores["members"] == 3
 
 
-@pytest.mark.parametrize(
-    "use", [lambda m: fit(m, X, Y), lambda m: m.params, lambda m: m.value_and_grad(X, Y), lambda m: m.export("x.onnx")]
-)
+@pytest.mark.parametrize("use", [lambda m: fit(m, X, Y), lambda m: m.params, lambda m: m.value_and_grad(X, Y)])
 def test_what_needs_one_set_of_weights_says_so(use):
     with pytest.raises(gc.GraphcError, match="an ensemble of 3"):
         use(ensemble(classifier(), X, Y))

@@ -14,15 +14,11 @@ from support.models import CLASSIFIER, bits, blobs, classifier, fit, line, plane
 X, Y = blobs(200)
 
 
-def all_bits(model):
-    return list(map(bits, model.members))
-
-
 def test_each_member_is_the_model_of_its_seed_and_they_are_averaged():
     ensemble, alone = classifier(4), [classifier(seed) for seed in (4, 5, 6)]
     history = fit(ensemble, X, Y, members=3, epochs=3)
     histories = [fit(model, X, Y, epochs=3) for model in alone]
-    assert all_bits(ensemble) == list(map(bits, alone))
+    assert bits(ensemble) == list(map(bits, alone))
     np.testing.assert_allclose(history["loss"], np.mean([each["loss"] for each in histories], 0), 1e-6)
     mean = np.mean([model.predict(X) for model in alone], 0)
     np.testing.assert_allclose(ensemble.predict(X), mean, atol=1e-6)
@@ -33,7 +29,7 @@ def test_threads_change_no_bit():
     one, three = classifier(), classifier()
     fit(one, X, Y, members=4, threads=1, early_stopping=2)
     fit(three, X, Y, members=4, threads=3, early_stopping=2)
-    assert all_bits(one) == all_bits(three)
+    assert bits(one) == bits(three)
 
 
 def test_members_are_validated_only_on_rows_that_they_never_train_on():
@@ -70,14 +66,14 @@ def test_it_is_one_model_when_saved_copied_resumed_and_trained_further(tmp_path)
     fit(stopped, X, Y, epochs=2, checkpoint=tmp_path / "run.checkpoint", **keys)
     assert len(gc.load(tmp_path / "run.checkpoint").members) == 3
     fit(resumed, X, Y, epochs=6, checkpoint=tmp_path / "run.checkpoint", resume=True, **keys)
-    assert all_bits(resumed) == all_bits(whole)
+    assert bits(resumed) == bits(whole)
 
     whole.save(tmp_path / "model.safetensors")
     copies = [pickle.loads(pickle.dumps(whole)), copy.deepcopy(whole)]
-    assert all_bits(gc.load(tmp_path / "model.safetensors")) == all_bits(whole) == all_bits(copies[0])
+    assert bits(gc.load(tmp_path / "model.safetensors")) == bits(whole) == bits(copies[0])
     for model in (whole, *copies):
         fit(model, *blobs(200, seed=3), epochs=2)
-    assert all_bits(whole) == all_bits(copies[0]) == all_bits(copies[1]) != all_bits(resumed)
+    assert bits(whole) == bits(copies[0]) == bits(copies[1]) != bits(resumed)
     assert "ensemble of 3" in whole.table()
     with pytest.raises(gc.GraphcError, match=r"without `train\.members: 3`"):
         fit(whole, X, Y, members=2)
@@ -108,7 +104,7 @@ def test_the_commands_and_a_sweep(tmp_path):
     )
     assert graphc("compile", spec, "--emit", "ir").status == 0
     best = gc.sweep(spec, over={"train.batch_size": [32]}, workers=1, progress=False).best
-    assert all_bits(best) == all_bits(gc.load(model))
+    assert bits(best) == bits(gc.load(model))
 
 
 def test_the_average_is_that_of_the_weights_that_a_plain_run_goes_through():
@@ -124,3 +120,15 @@ def test_averaging_refuses_batch_norm():
     model = gc.Model(gc.Input("x", shape=[4]) >> gc.BatchNorm() >> gc.Dense(3))
     with pytest.raises(gc.GraphcError, match="statistics of other weights"):
         fit(model, X, Y, average=True)
+
+
+@pytest.mark.parametrize("tolerance", [0, 0.1])
+def test_early_stopping_keeps_the_last_epoch_within_its_tolerance_of_the_best(tolerance):
+    noise = np.random.default_rng(0).normal(0, 2, X.shape)
+    stopping = {"patience": 40, "tolerance": tolerance}
+    history = fit(
+        classifier(), X + noise, Y, optimizer={"adam": 0.05}, validation=0.5, early_stopping=stopping, epochs=40
+    )
+    losses = np.array(history["val_loss"])
+    assert history.best_epoch == 1 + np.flatnonzero(losses * (1 - tolerance) <= losses.min())[-1]
+    assert (history.best_epoch > 1 + losses.argmin()) == bool(tolerance)

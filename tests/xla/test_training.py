@@ -94,6 +94,16 @@ def test_early_stopping_keeps_the_best_weights():
     assert 0 < model.history.best_epoch < model.history.epochs < 50
 
 
+def test_an_ensemble_of_averaged_weights():
+    native, xla, (x, y) = classifier(), classifier(), blobs(200)
+    keys = {"members": 3, "average": True, "calibrate": True, "early_stopping": 2, "optimizer": "sgd", "epochs": 5}
+    histories = fit(native, x, y, **keys), fit(xla, x, y, device="xla", **keys)
+    np.testing.assert_allclose(histories[1]["val_loss"], histories[0]["val_loss"], 1e-3)
+    for pair in zip(native.members, xla.members, strict=True):
+        assert_same_weights(*pair)
+    np.testing.assert_allclose(xla.predict(x, device="xla"), native.predict(x), 0, 1e-4)
+
+
 def test_a_callback_reads_and_writes_the_live_weights():
     def trained(device):
         model, seen = line(), []

@@ -124,8 +124,8 @@ class NumericEmbedding(Layer):
         return contract("bnk,nkc->bnc", _wave(numbers * frequencies + phases), heights)
 
 
-@layer("scale")
-class Scale(Layer):
+@layer("feature_selection")
+class FeatureSelection(Layer):
     """Multiplies each channel by a factor that starts at 1. With `l1`, it learns which to ignore."""
 
     l1: float = option("Adds `l1 * sum(abs(factors))` to the loss.", default=0.0, minimum=0)

@@ -168,9 +168,11 @@ class Checker:
 
     def check_config(self, value: Located, registry: Registry[Any]) -> Any:
         config = self.parse(value, registry.noun, list(registry.kinds))
-        may_be_missing = config and registry in MAY_BE_MISSING and isinstance(config.span.source, ModelFile)
-        if config and may_be_missing and not _is_defined(config.kind, registry):
-            return value.plain()
+        if config and registry in MAY_BE_MISSING and isinstance(source := config.span.source, ModelFile):
+            if config.kind in source.own_kinds:
+                load_plugins()
+            if not _is_defined(config.kind, registry) or source.lacks(registry, config.kind):
+                return value.plain()
         if not config or not (definition := self.definition(config, registry)):
             return None
         if not (written := self.options(config, first_option(definition))):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from graphc_compiler.definition import Config, Definition, Registry
+from graphc_compiler.definition import Config, Definition, Registry, is_built_in
 from graphc_compiler.diagnostics import SourceFile
 from graphc_compiler.objective import Loss, Metric, Optimizer, loss, metric, optimizer
 from graphc_compiler.objective.schedules import Schedule, schedule
@@ -19,6 +19,11 @@ class ModelFile(SourceFile):
 
     loss_expects: Mapping[str, str] = field(default_factory=dict)
     """The `expects` of each loss, by kind, which is all that prediction needs of a loss."""
+    own_kinds: frozenset[str] = frozenset()
+    """Names that meant a user's own definitions, although graphc has definitions of those names."""
+
+    def lacks(self, registry: Registry[Any], kind: str) -> bool:
+        return kind not in registry.kinds or (kind in self.own_kinds and is_built_in(registry.kinds[kind]))
 
 
 class Missing(Definition):
@@ -59,7 +64,7 @@ MAY_BE_MISSING: Mapping[Registry[Any], type[Missing]] = {
 
 def build_or_missing(registry: Registry[Any], config: Config, source: SourceFile) -> Any:
     kind = config if isinstance(config, str) else next(iter(config))
-    if kind in registry.kinds or not isinstance(source, ModelFile):
+    if not (isinstance(source, ModelFile) and source.lacks(registry, kind)):
         return registry.build(config)
     missing = MAY_BE_MISSING[registry]()
     vars(missing)["kind"] = kind
