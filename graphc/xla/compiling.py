@@ -14,8 +14,6 @@ from graphc_compiler.xla.programs import Batch
 from graphc_runtime.execution.cache import cached
 from graphc_runtime.xla.devices import Devices
 
-OPTIONS: dict[str, dict[str, Any]] = {"cpu": {}, "gpu": {}}
-
 
 def lowered(method: Callable[..., Any], devices: Devices, *arguments: Any, donates: bool) -> Lowered:
     """With `donates`, results take over the memory of the first argument."""
@@ -31,11 +29,11 @@ def compiled(batch: Batch, devices: Devices, *arguments: Any, trains: bool) -> C
 
     def build() -> tuple[bytes, Any, Any]:
         program = lowered(batch.train if trains else batch.run, devices, *arguments, donates=trains)
-        built.append(program.compile(OPTIONS.get(devices.all[0].platform)))
+        built.append(program.compile())
         stored: tuple[bytes, Any, Any] = serialize_executable.serialize(built[0])
         return stored
 
-    settings = batch.size, batch.capacity, batch.is_full, trains, arguments, OPTIONS
+    settings = batch.size, batch.capacity, batch.is_full, trains, arguments
     stored = cached(backend.fingerprint(f"{batch.function}\n{settings}\n{devices.fingerprint}", host()), build)
     return built[0] if built else serialize_executable.deserialize_and_load(*stored, execution_devices=devices.all)
 
