@@ -1,10 +1,12 @@
 import os
+import signal
 
 import pytest
 
 from graphc_compiler import passes
 
 passes.verify_each_pass = True
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,7 +20,7 @@ from support.sweeps import RATE, finished, outcomes, wait_for, write_project
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 # A process that a script starts in the background would otherwise inherit an ignored Ctrl-C.
-COMMAND = "import signal, graphc.commands as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
+COMMAND = "import graphc.commands; graphc.commands.main()"
 GRID = {RATE: [1e-5, 0.02]}
 SEARCH = {
     RATE: {"low": 1e-6, "high": 0.1, "log": True},

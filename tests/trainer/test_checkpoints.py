@@ -41,12 +41,11 @@ def test_ctrl_c_within_an_epoch_saves_it_as_far_as_it_got(tmp_path, monkeypatch)
         if run.steps == 6:
             signal.raise_signal(signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "SECONDS_PER_CALL", 0)
         patch.setattr(checkpoints.Checkpoints, "after_steps", interrupt)
         fit(classifier(), *blobs(), epochs=3, checkpoint=checkpoint)
-    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
     epochs = []
     keys = {"checkpoint": checkpoint, "resume": True, "callbacks": [lambda epoch, _: epochs.append(epoch)]}
