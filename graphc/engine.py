@@ -182,14 +182,14 @@ class Engine(BoundFunction):
         runner = self.runner({name: x}, None, len(x))
         if len(x) > runner.rows_per_call:
             return None
-        accepts, places = self.accepts, _probed_places(x.size)
+        predict, accepts, places = runner.predictor(len(x)), self.accepts, _probed_places(x.size)
 
         def probed(x: NDArray[Any]) -> NDArray[Any] | None:
-            return runner.predict(x) if accepts is None or accepts(x.take(places).tolist()) else None
+            return predict(x) if accepts is None or accepts(x.take(places).tolist()) else None
 
         if len(x) <= tuning.FEW_ROWS[-1] and not _is_sampled(x):  # its values have no say in the program
             # A look would cost a single row as much as its prediction does, so only the first of them gets one.
-            self._by_type_and_shape[x.dtype, x.shape] = probed if accepts and len(x) > 1 else runner.predict
+            self._by_type_and_shape[x.dtype, x.shape] = probed if accepts and len(x) > 1 else predict
         return probed
 
 

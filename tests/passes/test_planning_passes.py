@@ -10,7 +10,7 @@ from graphc_compiler.ir import Function
 from graphc_compiler.kernels.kernel import TimeLoop, dependencies
 from support.compiled import descent
 from support.kernels import Passes
-from support.networks import attention, chain, conv_net, data, rectified, recurrent
+from support.networks import attention, chain, conv, conv_net, data, rectified, recurrent
 
 
 def longest(passes):
@@ -79,6 +79,11 @@ def test_tile_carries_a_long_sum_into_float64(terms, carries):
 def test_tile_gives_only_long_products_dynamic_shares(widths, rows, dynamic):
     nest = longest(Passes(descent(chain(*widths)), rows))
     assert (nest.parallel, nest.dynamic) == (True, dynamic)
+
+
+def test_tile_divides_an_outer_loop_if_one_tile_spans_the_preferred_axis():
+    nest = longest(Passes(Function({"y": conv(data(32, 32, 3), 32, "first", padding=1)}), 1))
+    assert [loop.iterations(8) for loop in nest.outer if loop.parallel] == [32, 1]
 
 
 def test_tile_divides_a_second_loop_for_many_threads_but_keeps_its_tiles():

@@ -119,11 +119,7 @@ def spec(tmp_path):
 
 def test_ctrl_c_exits_130_and_prints_a_command_that_resumes(spec, tmp_path):
     command = [sys.executable, "-m", "graphc", "train", spec.name, "--set", "train.epochs=10000000"]
-
-    def heed_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not (tmp_path / "net.safetensors.checkpoint").exists():
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

@@ -1,6 +1,7 @@
 """Runs a compiled program. Kernels trust their pointers, so every array is checked here first."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,16 +43,19 @@ class Runner:
         self.step_size = program.capacity or min(self.rows_per_call, LONGEST_STEP)
         chunks_for_two = (2 * self._cycles_per_thread - program.fixed_cycles) // chunk_cycles
         self._rows_for_threads = (chunks_for_two - 1) * program.chunk if self.threads > 1 else MOST_ROWS
-        self._output_shape = program.outputs[0].shape if program.outputs else ()
         self.idle: list[Workspace] = []
 
-    def predict(self, x: NDArray[Any]) -> NDArray[np.float32] | None:
-        """For one input and one float32 output. The caller vouches for the type, layout and size of `x`."""
-        rows = len(x)
-        out, workspace = np.empty((rows, *self._output_shape), "f"), self.borrow(rows)
-        finite = self.launcher.launch_on(workspace.address, x, out)
-        self.idle.append(workspace)
-        return out if finite else None
+    def predictor(self, rows: int) -> Callable[[NDArray[Any]], NDArray[np.float32] | None]:
+        """For one input and one float32 output. The caller vouches for the type, layout and size of each `x`."""
+        shape = rows, *self.program.outputs[0].shape
+
+        def predict(x: NDArray[Any]) -> NDArray[np.float32] | None:
+            out, workspace = np.empty(shape, "f"), self.borrow(rows)
+            finite = self.launcher.launch_on(workspace.address, x, out)
+            self.idle.append(workspace)
+            return out if finite else None
+
+        return predict
 
     def run(self, data: Arrays, rows: NDArray[np.int32] | None, size: int | None) -> Result:
         """One pass in order, `size` rows at a time if that matters."""

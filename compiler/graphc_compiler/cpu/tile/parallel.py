@@ -11,10 +11,12 @@ from graphc_compiler.kernels.kernel import Kernel
 
 
 def parallelize(outer: Sequence[Loop], first: Axis, kernel: Kernel, target: Target) -> tuple[Loop, ...]:
-    """Marks the loop over `first` as parallel, and also one within it if the threads may outnumber its iterations."""
+    """Marks the loop over `first` as parallel, and also another if the threads may outnumber its iterations."""
     position = next(position for position, loop in enumerate(outer) if loop.axis is first)
-    within = [loop for loop in outer[position + 1 :] if writes_apart(loop.axis, kernel)]
-    second = max(within, key=lambda loop: loop.iterations(target.lanes), default=None)
+    others = [loop for loop in outer[position + 1 :] if writes_apart(loop.axis, kernel)]
+    if not others and outer[position].iterations(target.lanes) == 1:  # only a loop around it can give threads work
+        others = [loop for loop in outer[:position] if writes_apart(loop.axis, kernel)]
+    second = max(others, key=lambda loop: loop.iterations(target.lanes), default=None)
     if outer[position].iterations(target.lanes) >= target.threads or (second and second.iterations(target.lanes) == 1):
         second = None
     return tuple(replace(loop, parallel=loop.axis is first or loop is second) for loop in outer)
